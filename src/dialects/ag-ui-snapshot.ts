@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { BackendEvent } from "../gate/streamed.ts";
 import type { JsonObject } from "../protocol/json.ts";
-import { idSchema, parseWith } from "../protocol/parse.ts";
+import { idSchema, parseWith, toolCallIdSchema } from "../protocol/parse.ts";
 import { lastUserText } from "../protocol/stock.ts";
 import type { StreamedCalls } from "./ag-ui-calls.ts";
 import { contentSchema } from "./ag-ui-results.ts";
@@ -9,7 +9,7 @@ import { contentSchema } from "./ag-ui-results.ts";
 const WHAT = "a message of the backend's snapshot";
 
 const toolCall = z.object({
-  id: idSchema,
+  id: toolCallIdSchema,
   function: z.object({ name: idSchema, arguments: z.string() }),
 });
 const assistantMessage = z.object({
@@ -17,7 +17,7 @@ const assistantMessage = z.object({
   toolCalls: z.array(toolCall).nullish(),
 });
 const toolMessage = z.object({
-  toolCallId: idSchema,
+  toolCallId: toolCallIdSchema,
   content: contentSchema,
   error: z.string().nullish(),
 });

@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { BackendEvent } from "../gate/streamed.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import { isJsonObject, type JsonObject } from "../protocol/json.ts";
-import { idSchema } from "../protocol/parse.ts";
+import { idSchema, toolCallIdSchema } from "../protocol/parse.ts";
 import { StreamedCalls } from "./ag-ui-calls.ts";
 import { messagesToSend, toRunAgentInput } from "./ag-ui-input.ts";
 import { contentSchema } from "./ag-ui-results.ts";
@@ -20,17 +20,25 @@ const parseEvent = eventParser([
   z.object({ type: z.literal("TEXT_MESSAGE_START"), ...text }),
   z.object({ type: z.literal("TEXT_MESSAGE_CONTENT"), ...text, delta: z.string() }),
   z.object({ type: z.literal("TEXT_MESSAGE_CHUNK"), ...text, delta: optionalText }),
-  z.object({ type: z.literal("TOOL_CALL_START"), toolCallId: idSchema, toolCallName: idSchema }),
-  z.object({ type: z.literal("TOOL_CALL_ARGS"), toolCallId: idSchema, delta: z.string() }),
-  z.object({ type: z.literal("TOOL_CALL_END"), toolCallId: idSchema }),
+  z.object({
+    type: z.literal("TOOL_CALL_START"),
+    toolCallId: toolCallIdSchema,
+    toolCallName: idSchema,
+  }),
+  z.object({ type: z.literal("TOOL_CALL_ARGS"), toolCallId: toolCallIdSchema, delta: z.string() }),
+  z.object({ type: z.literal("TOOL_CALL_END"), toolCallId: toolCallIdSchema }),
   z.object({
     type: z.literal("TOOL_CALL_CHUNK"),
-    toolCallId: idSchema.nullish(),
+    toolCallId: toolCallIdSchema.nullish(),
     toolCallName: idSchema.nullish(),
     delta: optionalText,
     subagentRunId: optionalText,
   }),
-  z.object({ type: z.literal("TOOL_CALL_RESULT"), toolCallId: idSchema, content: contentSchema }),
+  z.object({
+    type: z.literal("TOOL_CALL_RESULT"),
+    toolCallId: toolCallIdSchema,
+    content: contentSchema,
+  }),
   z.object({ type: z.literal("STEP_FINISHED") }),
   z.object({
     type: z.literal("MESSAGES_SNAPSHOT"),

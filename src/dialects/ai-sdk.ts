@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { BackendEvent } from "../gate/streamed.ts";
 import { isJsonObject } from "../protocol/json.ts";
-import { idSchema } from "../protocol/parse.ts";
+import { toolCallIdSchema } from "../protocol/parse.ts";
 import { hasHistory, objectsIn } from "../protocol/stock.ts";
 import { chunkPasser } from "./ai-sdk-chunks.ts";
 import { closeHistory } from "./ai-sdk-history.ts";
@@ -10,7 +10,7 @@ import type { Dialect, ReplyReader } from "./dialect.ts";
 import { eventParser, jsonField } from "./event-schema.ts";
 
 const END_OF_STREAM = "[DONE]";
-const toolCall = { toolCallId: idSchema, toolName: z.string(), input: jsonField };
+const toolCall = { toolCallId: toolCallIdSchema, toolName: z.string(), input: jsonField };
 
 const parseChunk = eventParser([
   z.object({ type: z.literal("text-delta"), delta: z.string() }),
@@ -18,11 +18,15 @@ const parseChunk = eventParser([
   z.object({ type: z.literal("tool-input-error"), ...toolCall }),
   z.object({
     type: z.literal("tool-output-available"),
-    toolCallId: idSchema,
+    toolCallId: toolCallIdSchema,
     output: jsonField,
     preliminary: z.boolean().optional(),
   }),
-  z.object({ type: z.literal("tool-output-error"), toolCallId: idSchema, errorText: z.string() }),
+  z.object({
+    type: z.literal("tool-output-error"),
+    toolCallId: toolCallIdSchema,
+    errorText: z.string(),
+  }),
   z.object({ type: z.literal("finish-step") }),
   z.object({ type: z.literal("finish") }),
   z.object({ type: z.literal("abort") }),

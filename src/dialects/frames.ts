@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { BackendEvent } from "../gate/streamed.ts";
-import { idSchema } from "../protocol/parse.ts";
+import { idSchema, toolCallIdSchema } from "../protocol/parse.ts";
 import type { Dialect, ReplyReader } from "./dialect.ts";
 import { eventParser, jsonField } from "./event-schema.ts";
 
@@ -12,14 +12,14 @@ const parseFrame = eventParser([
   z.object({
     type: z.literal("tool_call"),
     tool: idSchema,
-    toolCallId: idSchema,
+    toolCallId: toolCallIdSchema,
     input: jsonField,
     iteration,
   }),
   z.object({
     type: z.literal("tool_result"),
     tool: idSchema.optional(),
-    toolCallId: idSchema,
+    toolCallId: toolCallIdSchema,
     output: jsonField,
     isError: z.boolean().default(false),
   }),

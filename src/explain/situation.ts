@@ -2,7 +2,7 @@
 import * as z from "zod";
 import { jsonObject } from "../protocol/decision-requests.ts";
 import type { Json } from "../protocol/json.ts";
-import { idSchema } from "../protocol/parse.ts";
+import { idSchema, toolCallIdSchema } from "../protocol/parse.ts";
 
 export const principalSchema = z.strictObject({
   id: idSchema.default("somebody"),
@@ -45,7 +45,7 @@ export const callSchema = z
     agent: idSchema.optional(),
     tool: idSchema.optional(),
     input: z.custom<Json>().optional(),
-    toolCallId: idSchema.optional(),
+    toolCallId: toolCallIdSchema.optional(),
     action: idSchema.optional(),
     resource: resourceSchema.optional(),
   })

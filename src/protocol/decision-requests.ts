@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { isJsonObject, type Json, type JsonObject } from "./json.ts";
-import { idSchema } from "./parse.ts";
+import { idSchema, toolCallIdSchema } from "./parse.ts";
 
 /** Taken as it is: a copy would drop `__proto__`. */
 export const jsonObject = z.custom<JsonObject>(isJsonObject, "must be an object");
@@ -14,7 +14,7 @@ export const canBody = z.object({
     attributes: jsonObject.optional(),
   }),
   input: z.custom<Json>().optional(),
-  toolCallId: idSchema.optional(),
+  toolCallId: toolCallIdSchema.optional(),
   agent: idSchema.optional(),
 });
 

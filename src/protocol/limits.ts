@@ -14,6 +14,7 @@ export const LIMITS = {
   storedOutputBytes: 256 * KiB,
   jsonDepth: 64,
   idLength: 256,
+  toolCallIdLength: 4096,
   noteLength: 2000,
   tokenLength: 32 * KiB,
   parkedCalls: 64,
@@ -45,8 +46,14 @@ export const LIMITS = {
 export const TIMING = {
   /** The longest that a request about a parked call is held. */
   maxWaitSeconds: 25,
-  /** How long a parked or approved call outlives the last request about it. */
-  abandonedAfterMs: 60_000,
+  /** A pending call whose guard has not polled for this long has a silent guard. */
+  silentGuardMs: 30_000,
+  /** How much longer that call is kept. It counts from when the gateway notices, so downtime is free. */
+  silentGuardGraceMs: 30_000,
+  /** How long the Worker that holds an MCP call has to come back after its object restarts. */
+  mcpReturnMs: 2000,
+  /** How long a socket that dropped without a close frame has to return, if no `disconnectGrace` is set. */
+  droppedSocketMs: 10_000,
   /** How long after its run's deadline a run token can still collect final replies. */
   collectAfterRunMs: 300_000,
   /** The least time that a person has to reconnect after a restart. */

@@ -14,6 +14,12 @@ export const idSchema: z.ZodString = z
   .max(LIMITS.idLength, `is longer than the limit of ${LIMITS.idLength} characters`)
   .refine((id) => id.isWellFormed(), "holds half of a surrogate pair");
 
+/** Whatever the model's provider sent: it may be long, empty, or the same for several calls. */
+export const toolCallIdSchema: z.ZodString = z
+  .string()
+  .max(LIMITS.toolCallIdLength, `is longer than the limit of ${LIMITS.toolCallIdLength} characters`)
+  .refine((id) => id.isWellFormed(), "holds half of a surrogate pair");
+
 export type Checked<T> = { ok: true; value: T } | { ok: false; problems: ErrorDetail[] };
 
 /** Parses outside data. `what` names it in the error: "the request body". */

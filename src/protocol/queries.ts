@@ -2,7 +2,7 @@
 import * as z from "zod";
 import { AUDIT_KINDS } from "./audit.ts";
 import { LIMITS } from "./limits.ts";
-import { idSchema } from "./parse.ts";
+import { idSchema, toolCallIdSchema } from "./parse.ts";
 import { seqParameter } from "./requests.ts";
 
 const CURSOR_RADIX = 36;
@@ -44,7 +44,7 @@ export const auditQuery = z.strictObject({
   principalId: idSchema.optional(),
   conversationId: idSchema.optional(),
   runId: idSchema.optional(),
-  toolCallId: idSchema.optional(),
+  toolCallId: toolCallIdSchema.optional(),
   authorizationId: idSchema.optional(),
   approverId: idSchema.optional(),
   resourceId: idSchema.optional(),

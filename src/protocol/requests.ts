@@ -3,7 +3,7 @@ import { parseDuration } from "./duration.ts";
 import type { ClientFrame } from "./frames.ts";
 import { isJsonObject, type Json, type JsonObject } from "./json.ts";
 import { LIMITS, TIMING } from "./limits.ts";
-import { idSchema } from "./parse.ts";
+import { idSchema, toolCallIdSchema } from "./parse.ts";
 import type { CallRequest, CallResult } from "./runs.ts";
 import { hasHistory } from "./stock.ts";
 
@@ -75,7 +75,7 @@ export const openRunBody = z.object({ agent: idSchema });
 export const discoveryBody = z.object({ agent: idSchema, tools: z.array(idSchema).optional() });
 
 export const callBody: z.ZodType<CallRequest> = z.object({
-  toolCallId: idSchema,
+  toolCallId: toolCallIdSchema,
   tool: idSchema,
   input: json,
   attempt: idSchema,
