@@ -14,6 +14,7 @@ export function discover(
   runId: string,
   authority: Authority,
   names: string[] | undefined,
+  _unguarded?: string[],
 ): Catalog {
   const { policy, context } = authority;
   const run = requireOpenRun(step, runId);

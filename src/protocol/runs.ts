@@ -26,6 +26,8 @@ export interface Catalog {
   tools: ListedTool[];
   /** The names asked about that the bundle does not declare: a wiring mistake, not a refusal. */
   undeclared: string[];
+  /** Those of the request's `unguarded` that were left out, because the policy must see their calls. */
+  unguarded?: string[];
 }
 
 export interface CallRequest {
@@ -39,10 +41,26 @@ export interface CallRequest {
   honours?: string[];
   /** What the backend's own code looked up. Conditions read it, and the person sees it. */
   facts?: JsonObject;
+  /** Asks for `approvals` in the release, for a host that has a policy of its own to meet. */
+  listApprovals?: boolean;
+}
+
+/** One person's approval of a call. */
+export interface ApprovedBy {
+  principalId: string;
+  /** The roles that they held when they answered, inherited ones included. */
+  roles: readonly string[];
 }
 
 export type CallReply =
-  | { status: "allowed"; input: Json; obligations: Obligation[]; policyVersion: number }
+  | {
+      status: "allowed";
+      input: Json;
+      obligations: Obligation[];
+      policyVersion: number;
+      /** Only if the request set `listApprovals`. */
+      approvals?: ApprovedBy[];
+    }
   | { status: "parked"; authorizationId: string; expiresAt: string }
   | ({ status: "denied" } & Denial);
 
