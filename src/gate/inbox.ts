@@ -1,5 +1,5 @@
-import type { OpenApproval } from "../protocol/approvals.ts";
-import type { Call } from "./call.ts";
+import type { ApprovalOutcome, OpenApproval } from "../protocol/approvals.ts";
+import { type Call, type CallEffect, isOpen, type OpenCall } from "./call.ts";
 import { questionFrameOf } from "./question.ts";
 import type { Run } from "./run.ts";
 
@@ -15,6 +15,8 @@ export interface InboxEntry {
   deadline: number;
   /** Absent once it is settled or replaced. */
   open?: OpenApproval;
+  /** Set in place of `open`. A conversation on release 0.1.0 sends neither. */
+  outcome?: ApprovalOutcome;
 }
 
 /** How the inbox must change when a call goes from one state to the next. */
@@ -23,26 +25,70 @@ export function inboxChanges(
   before: Call | undefined,
   after: Call,
   now: number,
+  effects: readonly CallEffect[] = [],
 ): InboxEntry[] {
-  const [was, is] = [before && entryOf(run, before, now), entryOf(run, after, now)];
-  const isSameQuestion = was?.authorizationId === is?.authorizationId;
-  if (isSameQuestion) {
-    const isUnchanged = before?.approvals === after.approvals && was?.open?.seq === is?.open?.seq;
-    return is && !isUnchanged ? [is] : [];
+  const entries: InboxEntry[] = [];
+  if (isOpen(after) && after.state.is === "parked" && !isListedAs(before, after)) {
+    entries.push({ ...addressOf(run, after), open: approvalOf(run, after, now) });
   }
-  return [...(was ? [{ ...was, open: undefined }] : []), ...(is ? [is] : [])];
+  if (before && isOpen(before)) {
+    const outcome = outcomeOf(before, after, effects);
+    if (outcome) entries.push({ ...addressOf(run, before), outcome });
+  }
+  return entries;
 }
 
-function entryOf(run: Run, call: Call, now: number): InboxEntry | undefined {
-  const { state } = call;
-  if (state.is !== "parked") return undefined;
-  const { authorizationId, needs, askedBy, askedAt, deadline } = state.question;
+function isListedAs(before: Call | undefined, after: Call): boolean {
+  return (
+    before?.state.is === "parked" &&
+    before.authorizationId === after.authorizationId &&
+    before.approvals === after.approvals &&
+    before.questionSeq === after.questionSeq
+  );
+}
+
+/** What became of the request that was open in `before`, if this transition changed that. */
+function outcomeOf(
+  before: OpenCall,
+  { state, edit }: Call,
+  effects: readonly CallEffect[],
+): ApprovalOutcome | undefined {
+  const edited = edit && true;
+  switch (state.is) {
+    case "parked": {
+      const { authorizationId } = state.question;
+      const isReplaced = authorizationId !== before.authorizationId;
+      return isReplaced ? { status: "replaced", replacedBy: authorizationId } : undefined;
+    }
+    case "approved":
+      return before.state.is === "approved" ? undefined : { status: "approved", edited };
+    case "released":
+      return { status: "released", edited };
+    case "denied":
+      return { status: "denied", code: state.denial.code, deniedBy: deniedBy(effects) };
+  }
+}
+
+function deniedBy(effects: readonly CallEffect[]): string | undefined {
+  const notes = effects.flatMap((effect) => (effect.type === "audit" ? effect.note : []));
+  return notes.find(({ kind }) => kind === "denied")?.approverId;
+}
+
+function addressOf(run: Run, { state }: OpenCall): InboxEntry {
+  const { authorizationId, needs, deadline } = state.question;
   const { agent, conversationId } = run;
   const { tenantId, principalId } = run.identity;
-  const frame = questionFrameOf(run, { ...call, state }, now);
+  const roles = [...new Set(needs.approvers.flatMap(({ roles }) => roles))];
+  return { tenantId, conversationId, authorizationId, agent, principalId, deadline, roles };
+}
+
+function approvalOf(run: Run, call: OpenCall, now: number): OpenApproval {
+  const { askedBy, askedAt } = call.state.question;
   return {
-    ...{ tenantId, conversationId, authorizationId, agent, principalId, deadline },
-    roles: [...new Set(needs.approvers.flatMap(({ roles }) => roles))],
-    open: { ...frame, agent, principalId, askedBy, askedAt: new Date(askedAt).toISOString() },
+    ...questionFrameOf(run, call, now),
+    agent: run.agent,
+    principalId: run.identity.principalId,
+    askedBy,
+    askedAt: new Date(askedAt).toISOString(),
   };
 }

@@ -44,6 +44,19 @@ approvalRoutes.get("/v1/approvals/:authorizationId", async (c) => {
   return Response.json(approval, UNCACHED);
 });
 
+approvalRoutes.get("/v1/approvals/:authorizationId/status", async (c) => {
+  const identity = await userOf(c);
+  const authorizationId = parseWith(idSchema, c.req.param("authorizationId"), "the id");
+  const reader = await answererOf(c, identity, false);
+  const status = await callTenant(
+    c.env,
+    identity.tenantId,
+    (tenant) => tenant.approvalStatus(authorizationId, reader),
+    { retry: true },
+  );
+  return Response.json(status, UNCACHED);
+});
+
 approvalRoutes.post("/v1/approvals/:authorizationId", async (c) => {
   const identity = await userOf(c);
   const authorizationId = parseWith(idSchema, c.req.param("authorizationId"), "the id");

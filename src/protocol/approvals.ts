@@ -1,4 +1,4 @@
-import type { Approvers } from "./decision.ts";
+import type { Approvers, DenialCode } from "./decision.ts";
 import type { QuestionFrame } from "./frames.ts";
 import type { Json } from "./json.ts";
 
@@ -16,6 +16,22 @@ export interface InboxPage {
   /** Set if there are more: pass it as `after`. */
   next?: string;
 }
+
+/** What became of a request that takes no more answers. It holds no arguments and no notes. */
+export type ApprovalOutcome =
+  /** It has every yes. The call is decided again before its release, so this is not final. */
+  | { status: "approved"; edited?: true }
+  /** `edited`: with the requester's arguments in place of the agent's. */
+  | { status: "released"; edited?: true }
+  /** By a person, the policy, a deadline or the end of the run: `code` says which. */
+  | { status: "denied"; code: DenialCode; deniedBy?: string }
+  | { status: "replaced"; replacedBy: string };
+
+export type ApprovalStatus =
+  | { status: "pending"; approvedBy: string[] }
+  | ApprovalOutcome
+  /** It takes no more answers, and its conversation has not reported why. */
+  | { status: "unknown" };
 
 /** A remembered answer. It frees matching calls of one tool, in one conversation, for a time. */
 export interface Grant {

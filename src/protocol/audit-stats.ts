@@ -9,6 +9,8 @@ export interface ToolStats extends OutcomeCounts {
   asked: number;
   /** Questions that the requester answered with other arguments. */
   edited: number;
+  /** Calls that got every yes and were then refused. They are among both `asked` and `refused`. */
+  refusedAfterApproval: number;
   /** Calls that a remembered answer freed. They are `unasked` once they have run. */
   remembered: number;
   /** In observe mode, where the call runs and so is `unasked` too. */
@@ -33,6 +35,6 @@ export interface AuditStats {
   toolsLeftOut: number;
 }
 
-export function callsOf({ unasked, refused, asked }: ToolStats): number {
-  return unasked + refused + asked;
+export function callsOf({ unasked, refused, asked, refusedAfterApproval }: ToolStats): number {
+  return unasked + refused + asked - refusedAfterApproval;
 }

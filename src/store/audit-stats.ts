@@ -26,6 +26,7 @@ const NO_CALLS = {
   ...NO_OUTCOMES,
   asked: 0,
   edited: 0,
+  refusedAfterApproval: 0,
   remembered: 0,
   wouldAsk: 0,
   wouldRefuse: 0,
@@ -115,6 +116,7 @@ function toolOf(tool: string, tallies: Tally[]): ToolStats {
   for (const { mark, outcome, count, edited } of tallies) {
     if (mark !== "askedAgain") stats[mark] += count;
     if (outcome) stats[outcome] += count;
+    if (outcome === "refused") stats.refusedAfterApproval += count;
     stats.edited += edited;
   }
   const waits = Float64Array.from(

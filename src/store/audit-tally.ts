@@ -16,7 +16,7 @@ export interface Tally {
   bucket: number;
   mark: "asked" | "askedAgain" | "unasked" | "refused" | "remembered" | "wouldAsk" | "wouldRefuse";
   /** Of a question. One that is open has none, nor has one that was replaced. */
-  outcome: "approved" | "rejected" | "lapsed" | null;
+  outcome: "approved" | "rejected" | "lapsed" | "refused" | null;
   count: number;
   edited: number;
   /** A JSON array: how long each question waited for its last answer. */
@@ -45,14 +45,16 @@ end`;
 
 /**
  * `[outcome, edited, waitedMs]`. An `approved` event may be one yes of a quorum, so a question counts
- * as approved by what only a full one leads to: a release, a result, or a refusal that ends no wait.
+ * as approved by what only a release leads to: its own event, a result, or a second attempt turned
+ * away. Any other denial that ends no wait is the policy's, on deciding again after the last yes.
  */
 const ENDING = sql`(
   select json_array(
     case
       when max(${code} = 'denied_by_person') then 'rejected'
       when max(kind = 'denied' and ${waitedMs} is not null) then 'lapsed'
-      when max(kind in ('allowed_write', 'executed', 'denied')) then 'approved'
+      when max(kind in ('allowed_write', 'executed') or ${code} is 'already_released') then 'approved'
+      when max(kind = 'denied') then 'refused'
     end,
     max(${code} is 'edited'),
     max(${waitedMs}))
@@ -78,7 +80,7 @@ export function tallyCalls(db: D1Database, entries: SQL, timeline: Timeline): Pr
       )
       select tool, bucket, mark, ending ->> 0 as outcome, count(*) as count,
         total(ending ->> 1) as edited,
-        json_group_array(ending ->> 2) filter (where ending ->> 0 in ('approved', 'rejected')) as waits
+        json_group_array(ending ->> 2) filter (where ending ->> 0 != 'lapsed') as waits
       from ended group by tool, bucket, mark, outcome`),
   );
 }

@@ -1,6 +1,6 @@
 import { NO_SUCH_QUESTION } from "../gate/answer.ts";
 import type { InboxEntry } from "../gate/inbox.ts";
-import type { InboxPage, OpenApproval } from "../protocol/approvals.ts";
+import type { ApprovalStatus, InboxPage, OpenApproval } from "../protocol/approvals.ts";
 import { CountersignError } from "../protocol/errors.ts";
 
 export const INBOX_SCHEMA = `
@@ -13,7 +13,7 @@ export const INBOX_SCHEMA = `
     audience TEXT NOT NULL, position INTEGER NOT NULL, PRIMARY KEY (audience, position)
   ) WITHOUT ROWID;`;
 
-/** A settled question is kept so that a late answer is told it is late, and not that it is lost. */
+/** Past its deadline, so that people can read its outcome and a late answer gets 409, not 404. */
 const KEEP_SETTLED_MS = 86_400_000;
 const PAGE_BYTES = 4_000_000;
 
@@ -36,7 +36,8 @@ export class Inbox {
     const { position } = this.#sql
       .exec<{ position: number }>(
         `INSERT INTO questions (id, deadline, address, open) VALUES (?, ?, ?, ?)
-         ON CONFLICT (id) DO UPDATE SET open = excluded.open RETURNING position`,
+         ON CONFLICT (id) DO UPDATE SET address = excluded.address, open = excluded.open
+         RETURNING position`,
         address.authorizationId,
         address.deadline,
         JSON.stringify(address),
@@ -65,6 +66,20 @@ export class Inbox {
       throw new CountersignError("conflict", "this question is settled, replaced or out of time");
     }
     return approvalOf({ open, deadline: address.deadline }, now);
+  }
+
+  status(authorizationId: string, reader: Reader, now: number): ApprovalStatus {
+    const address = this.find(authorizationId, reader);
+    if (!address) throw new CountersignError("not_found", NO_SUCH_QUESTION);
+    if (address.outcome) return address.outcome;
+    // A passed deadline does not prove an expiry: word of a last-moment yes may be on its way.
+    const query = `SELECT open -> '$.approvedBy' AS approvedBy FROM questions
+      WHERE id = ? AND open IS NOT NULL AND deadline > ?`;
+    const [row] = this.#sql
+      .exec<{ approvedBy: string | null }>(query, authorizationId, now)
+      .toArray();
+    if (!row) return { status: "unknown" };
+    return { status: "pending", approvedBy: JSON.parse(row.approvedBy ?? "[]") };
   }
 
   /** Oldest first. It reads one page from each of the reader's audiences, however many are open. */

@@ -9,7 +9,7 @@ import { authorityOf } from "../identity/authority.ts";
 import { Alarm } from "../objects/alarm.ts";
 import { type Reply, replyWith } from "../objects/call.ts";
 import { migrate } from "../objects/migrate.ts";
-import type { InboxPage, OpenApproval } from "../protocol/approvals.ts";
+import type { ApprovalStatus, InboxPage, OpenApproval } from "../protocol/approvals.ts";
 import type { AuditEvent } from "../protocol/audit.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import type { JsonObject } from "../protocol/json.ts";
@@ -104,6 +104,10 @@ export class Tenant extends DurableObject<Env> {
 
   readQuestion(authorizationId: string, reader: Reader): Promise<Reply<OpenApproval>> {
     return replyWith(() => this.#inbox.read(authorizationId, reader, Date.now()));
+  }
+
+  approvalStatus(authorizationId: string, reader: Reader): Promise<Reply<ApprovalStatus>> {
+    return replyWith(() => this.#inbox.status(authorizationId, reader, Date.now()));
   }
 
   inbox(reader: Reader, after: number, limit: number): Promise<Reply<InboxPage>> {

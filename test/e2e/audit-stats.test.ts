@@ -27,6 +27,7 @@ const get = (tenant: string, rest: string, token = gateway.adminToken) =>
 const NOTHING = {
   ...{ unasked: 0, approved: 0, rejected: 0, lapsed: 0, refused: 0 },
   ...{ asked: 0, edited: 0, remembered: 0, wouldAsk: 0, wouldRefuse: 0 },
+  refusedAfterApproval: 0,
 };
 
 /** Once the log has its `last` event, the one tool's counts are these and no others. */
@@ -69,6 +70,36 @@ test("a question that nobody settles is neither a yes nor a no", async () => {
   await run.end();
   await expectCounts(chat, "denied", { asked: 1, lapsed: 1 });
   expect((await get(chat.who.tenant, "/stats")).body.tools[0].waitedMs).toBeUndefined();
+});
+
+test.for([
+  ["a yes", {}, 0],
+  ["a yes that is to be remembered", { remember: "10m" }, 0],
+  ["an edit", { input: { orderId: "A-1", amount: 300 } }, 1],
+])("a call that the policy refuses after %s is refused", async ([, answer, edited]) => {
+  const { chat, call, id, me } = await askForRefund(gateway, 240);
+  await me.answer(id, { allow: true, ...answer });
+  await gateway.request("PUT", `/v1/admin/tenants/${chat.who.tenant}/policy`, {
+    token: gateway.adminToken,
+    body: { restrictions: [onRefunds("freeze", "true", { deny: "No refunds today." })] },
+  });
+  await call.ask();
+  await expectCounts(chat, "denied", { asked: 1, refused: 1, refusedAfterApproval: 1, edited });
+  const { buckets, tools } = (await get(chat.who.tenant, "/stats")).body;
+  expect(buckets.filter(({ approved, refused }) => approved + refused > 0)).toMatchObject([
+    { approved: 0, refused: 1 },
+  ]);
+  expect(tools[0].waitedMs).toBeDefined();
+});
+
+test("a released call stays approved when a second attempt at it is refused", async () => {
+  const { chat, run, call, id, me } = await askForRefund(gateway, 240, "assistant", {
+    toolCallId: "c",
+  });
+  await me.answer(id);
+  await call.ask();
+  await run.attempt("refund_order", { orderId: "A-1", amount: 240 }, { toolCallId: "c" }).ask();
+  await expectCounts(chat, "already_released", { asked: 1, approved: 1 });
 });
 
 test("a remembered answer is not another yes", async () => {

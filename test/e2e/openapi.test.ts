@@ -136,6 +136,7 @@ async function holdAndAnswerCalls() {
     const { authorizationId } = await ok("submitCall", runToken, call);
     await ok("listApprovals", user);
     await ok("getApproval", user, undefined, { authorizationId });
+    await ok("getApprovalStatus", user, undefined, { authorizationId });
     await ok("answerApproval", user, { allow: true, remember: "10m" }, { authorizationId });
     expect((await ok("submitCall", runToken, call)).status).toBe("allowed");
     await ok("reportResult", runToken, { attempt: call.attempt, output: "done", isError: false });

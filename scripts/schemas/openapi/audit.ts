@@ -34,6 +34,7 @@ const stats = objectOf<AuditStats>({
       tool: text,
       ...outcomes,
       ...{ asked: count, edited: count, remembered: count, wouldAsk: count, wouldRefuse: count },
+      refusedAfterApproval: count,
       waitedMs: z.object({ median: z.number(), p90: z.number() }).optional(),
     }),
   ),

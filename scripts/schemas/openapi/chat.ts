@@ -9,7 +9,7 @@ import type {
   Transcript,
   TranscriptRun,
 } from "../../../src/protocol/transcript.ts";
-import { approval, runFrame } from "./frames.ts";
+import { approval, approvalStatus, runFrame } from "./frames.ts";
 import type { Operation } from "./operation.ts";
 import { count, flag, json, named, objectOf, record, runErrorCode, text, time } from "./parts.ts";
 
@@ -162,6 +162,13 @@ export const APPROVALS: Operation[] = [
     summary: "Read one open question",
     tokens: ["user"],
     replies: { 200: ["The question.", approval] },
+  },
+  {
+    route: "GET /v1/approvals/{authorizationId}/status",
+    id: "getApprovalStatus",
+    summary: "Read whether a question is pending, or how it ended",
+    tokens: ["user"],
+    replies: { 200: ["Kept until a day after the question's deadline.", approvalStatus] },
   },
   {
     route: "POST /v1/approvals/{authorizationId}",

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { OpenApproval } from "../../../src/protocol/approvals.ts";
+import type { ApprovalStatus, OpenApproval } from "../../../src/protocol/approvals.ts";
 import type { QuestionFrame, RunFrame, ServerFrame } from "../../../src/protocol/frames.ts";
 import { clientFrame } from "../../../src/protocol/requests.ts";
 import {
@@ -55,6 +55,18 @@ export const approval = named(
     askedBy: texts,
     askedAt: time,
   }),
+);
+
+export const approvalStatus = named(
+  "ApprovalStatus",
+  z.union([
+    z.object({ status: z.literal("pending"), approvedBy: z.array(text) }),
+    z.object({ status: z.literal("approved"), edited: flag }),
+    z.object({ status: z.literal("released"), edited: flag }),
+    z.object({ status: z.literal("denied"), code: denialCode, deniedBy: text.optional() }),
+    z.object({ status: z.literal("replaced"), replacedBy: text }),
+    z.object({ status: z.literal("unknown") }),
+  ]) satisfies z.ZodType<ApprovalStatus>,
 );
 
 function frame<Type extends string, Fields extends z.ZodRawShape>(type: Type, fields: Fields) {
