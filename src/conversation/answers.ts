@@ -1,5 +1,7 @@
 import { type Answerer, answer, type CheckedAnswer, standingOf } from "../gate/answer.ts";
 import type { Judged } from "../gate/case.ts";
+import { noteIdentity } from "../gate/identity.ts";
+import { isMcpCallerInDoubt } from "../gate/mcp.ts";
 import type { Answer } from "../protocol/frames.ts";
 import { callDigestOf } from "../protocol/tool-input.ts";
 import type { Engine } from "./engine.ts";
@@ -7,6 +9,12 @@ import { reachVerdict } from "./verdicts.ts";
 
 /** Takes an answer, from any route. Only one that edits the call needs a verdict first. */
 export async function takeAnswer(engine: Engine, given: Answer, by: Answerer): Promise<void> {
+  const { identity } = by;
+  if (identity) engine.step((step) => noteIdentity(step, identity));
+  // An Allow must not be taken for a call that nobody is left to run.
+  while (engine.step((step) => isMcpCallerInDoubt(step, given.authorizationId))) {
+    await engine.changed(engine.revision, Infinity);
+  }
   const { input, ...rest } = given;
   const checked: CheckedAnswer = rest;
   if (given.allow && input !== undefined) {

@@ -1,4 +1,5 @@
 import { frameOf } from "../gate/entry.ts";
+import { noteIdentity } from "../gate/identity.ts";
 import { notePresence } from "../gate/presence.ts";
 import type { Caller, Turn } from "../gate/run.ts";
 import { acceptMessage, relayedRun } from "../gate/runs.ts";
@@ -20,6 +21,7 @@ export function openSocket(engine: Engine, request: SocketRequest): Response {
   const { sockets, ledger } = engine;
   const pending = engine.step((step) => {
     requireRoom(engine);
+    noteIdentity(step, request.caller.identity);
     notePresence(step, true);
     return pendingQuestions(step);
   });
@@ -40,6 +42,7 @@ export function openSocket(engine: Engine, request: SocketRequest): Response {
 
 /** Takes a message over HTTP: the run's frames as SSE, or 202 if it steers a run under way. */
 export function postMessage(engine: Engine, turn: Turn): Response {
+  engine.step((step) => noteIdentity(step, turn.caller.identity));
   return engine.step((step) => {
     if (!relayedRun(step)) requireRoom(engine);
     if (acceptMessage(step, turn) === "queued") return new Response(null, { status: 202 });

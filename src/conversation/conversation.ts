@@ -1,9 +1,11 @@
 import { DurableObject } from "cloudflare:workers";
 import type { Answerer } from "../gate/answer.ts";
+import type { Actor } from "../gate/audit.ts";
 import { openChild } from "../gate/children.ts";
 import { discover } from "../gate/discover.ts";
+import { activeGrants, revokeGrant } from "../gate/grants.ts";
+import { identityOf } from "../gate/identity.ts";
 import { cancelMcpRequest, wasCancelled } from "../gate/mcp.ts";
-import { activeGrants, revokeGrant } from "../gate/memory.ts";
 import type { Caller } from "../gate/run.ts";
 import { attachRun, endRun, requireOpenRun, stopAll } from "../gate/runs.ts";
 import { cancel, report } from "../gate/settle.ts";
@@ -26,6 +28,9 @@ import { hold, watch } from "./hold.ts";
 import { erase } from "./housekeeping.ts";
 import { readConnection, toResponse } from "./reach.ts";
 import { takeFrame } from "./socket-frames.ts";
+
+/** The code that the runtime gives to a socket that ended without a close frame. */
+const CLOSE_ABNORMAL = 1006;
 
 /** One principal's thread with one agent. The Worker has verified whoever reaches it. */
 export class Conversation extends DurableObject<Env> {
@@ -62,8 +67,13 @@ export class Conversation extends DurableObject<Env> {
     return replyWith(() => this.#engine.step(activeGrants));
   }
 
-  revokeGrant(grantId: string): Promise<Reply<void>> {
-    return replyWith(() => this.#engine.step((step) => revokeGrant(step, grantId)));
+  /** A Worker of 0.1.0 sends no `by`, without which the revocation could not be audited. */
+  revokeGrant(grantId: string, by?: Actor): Promise<Reply<void>> {
+    return replyWith(() => {
+      if (!by)
+        throw new CountersignError("unavailable", "the gateway is being upgraded; try again");
+      this.#engine.step((step) => revokeGrant(step, grantId, by));
+    });
   }
 
   stop(): Promise<Reply<void>> {
@@ -147,17 +157,16 @@ export class Conversation extends DurableObject<Env> {
   }
 
   /** It waits its turn, so that an answer sent just before the close still counts. */
-  override webSocketClose(socket: WebSocket): Promise<void> {
+  override webSocketClose(socket: WebSocket, code: number): Promise<void> {
     return this.#inTurn(socket, () => {
       // The close of a socket that an erasure ended must not bring the storage back.
       if (this.#current.isRetired) return;
-      this.#engine.sockets.close(socket);
-      this.#engine.catchUp();
+      this.#engine.onSocketClosed(socket, code === CLOSE_ABNORMAL);
     });
   }
 
   override webSocketError(socket: WebSocket): Promise<void> {
-    return this.webSocketClose(socket);
+    return this.webSocketClose(socket, CLOSE_ABNORMAL);
   }
 
   override alarm(): Promise<void> {
@@ -165,7 +174,7 @@ export class Conversation extends DurableObject<Env> {
   }
 
   #identityOf(runId: string): Identity {
-    return this.#engine.step((step) => requireOpenRun(step, runId)).identity;
+    return this.#engine.step((step) => identityOf(step, requireOpenRun(step, runId)));
   }
 
   #inTurn(socket: WebSocket, work: () => void | Promise<void>): Promise<void> {

@@ -1,6 +1,7 @@
 import { enforceDeadlines, interruptLostRun, nextDeadline } from "../gate/deadlines.ts";
 import type { Step } from "../gate/ledger.ts";
-import { noteLostConnections, notePresence } from "../gate/presence.ts";
+import { doubtMcpCallers } from "../gate/mcp.ts";
+import { noteDrop, noteLostConnections, notePresence } from "../gate/presence.ts";
 import { relayedRun } from "../gate/runs.ts";
 import { announceListed } from "../gate/settle.ts";
 import type { StreamState } from "../gate/stream-state.ts";
@@ -56,6 +57,7 @@ export class Engine {
     this.#commit((step) => {
       if (this.connections === 0) noteLostConnections(step);
       interruptLostRun(step);
+      doubtMcpCallers(step);
     });
     this.#alarm.wakeBy(tidyAt(this));
   }
@@ -79,6 +81,13 @@ export class Engine {
       if (hasLeft) notePresence(step, false);
       enforceDeadlines(step);
     }, now);
+  }
+
+  onSocketClosed(socket: WebSocket, wasDropped: boolean): void {
+    const wasThere = this.sockets.callerOf(socket) !== undefined;
+    this.sockets.close(socket);
+    if (wasThere && wasDropped) this.#commit(noteDrop);
+    this.catchUp();
   }
 
   /** Counts the steps that have changed something. */

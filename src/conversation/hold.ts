@@ -17,7 +17,7 @@ export async function hold(engine: Engine, submission: Submission): Promise<Call
   await letStreamCatchUp(engine, submission);
   for (;;) {
     const { reply, isHindered, revision } = await ask(engine, submission);
-    if (reply && (reply.status !== "parked" || Date.now() >= until)) return reply;
+    if (reply && (reply.status !== "parked" || reply.edited || Date.now() >= until)) return reply;
     if (Date.now() >= until) {
       throw new CountersignError("unavailable", "the inbox could not be reached; ask again");
     }
@@ -69,13 +69,12 @@ async function ask(
 
 /** A guard can overtake its backend's stream. A moment's wait keeps the model's words before its call. */
 async function letStreamCatchUp(engine: Engine, submission: Submission): Promise<void> {
-  const { runId, toolCallId, attempt, mcp } = submission;
-  if (mcp && engine.ledger.findAttempt(runId, attempt)) return;
+  const { runId, attempt, mcp } = submission;
+  if (!engine.streams.has(runId) || engine.ledger.findAttempt(runId, attempt)) return;
   // An MCP call waits longer, since only the stream has the model's id for it.
   for (let tries = mcp ? CATCH_UP.mcpTries : CATCH_UP.tries; tries > 0; tries--) {
     const stream = engine.streams.get(runId);
-    if (!stream || stream.slots.some((slot) => slot.toolCallId === toolCallId)) return;
-    if (mcp && findStreamed(stream, submission)) return;
+    if (!stream || findStreamed(stream, submission)) return;
     await scheduler.wait(CATCH_UP.everyMs);
   }
 }

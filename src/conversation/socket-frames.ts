@@ -1,3 +1,4 @@
+import { identityOf, noteIdentity } from "../gate/identity.ts";
 import type { Caller } from "../gate/run.ts";
 import { acceptMessage, acceptNamedMessage, stopAll } from "../gate/runs.ts";
 import { spendRequest } from "../identity/rate-limit.ts";
@@ -71,7 +72,11 @@ async function act(
   if (frame.type === "stop") return void engine.step(stopAll);
 
   // A socket can outlast the permission that opened it.
-  const { agent, policyVersion } = await admit(engine.env, identity, caller.agent);
+  const { agent, policyVersion } = await admit(
+    engine.env,
+    identityOf(engine, caller),
+    caller.agent,
+  );
   const { id } = frame;
   if (frame.type === "answer") {
     await takeAnswer(engine, frame, { principalId: identity.principalId, roles: [] });
@@ -86,12 +91,15 @@ async function act(
   return { type: "accepted", id, runId: engine.step((step) => acceptNamedMessage(step, id, turn)) };
 }
 
-async function renewed({ env }: Engine, caller: Caller, token: string): Promise<Caller> {
+async function renewed(engine: Engine, caller: Caller, token: string): Promise<Caller> {
+  const { env } = engine;
   const identity = await verifyUserToken(env, token);
   const { principalId, tenantId } = caller.identity;
   if (identity.principalId !== principalId || identity.tenantId !== tenantId) {
     throw new CountersignError("unauthorized", "the new token is not of this socket's principal");
   }
+  // First, since a token that may no longer open the conversation must still take its roles away.
+  engine.step((step) => noteIdentity(step, identity));
   const { agent } = await admit(env, identity, caller.agent);
   return { ...caller, identity, token: tokenToKeep(agent, token) };
 }

@@ -17,6 +17,7 @@ import type { Courier } from "../objects/courier.ts";
 import type { Grant, Notice } from "../protocol/approvals.ts";
 import type { AuditEvent } from "../protocol/audit.ts";
 import type { RunFrame } from "../protocol/frames.ts";
+import type { Identity } from "../protocol/identity.ts";
 import type { Listing } from "../tenant/directory.ts";
 import type { Couriers } from "./couriers.ts";
 import { Log } from "./log.ts";
@@ -35,6 +36,7 @@ export interface Aftermath {
 const PRESENCE_KEY = "presence";
 const LISTING_KEY = "listing";
 const HISTORY_KEY = "history";
+const IDENTITY_KEY = "identity";
 
 /** The ledger in the object's SQLite. What is open is also kept in memory, as every step reads it. */
 export class SqlLedger implements Ledger {
@@ -45,6 +47,7 @@ export class SqlLedger implements Ledger {
   readonly #openRuns = new Map<string, Run>();
   readonly #openCalls = new Map<string, OpenCall>();
   #presence: Presence;
+  #identity: Identity | undefined;
   #history: History | undefined;
   #grants: Grant[] | undefined;
   #aftermath: Aftermath | undefined;
@@ -54,6 +57,7 @@ export class SqlLedger implements Ledger {
     this.#couriers = couriers;
     this.#queue = new PiecedTable(storage.sql, "queue");
     this.#presence = storage.kv.get(PRESENCE_KEY) ?? NEVER_CONNECTED;
+    this.#identity = storage.kv.get(IDENTITY_KEY);
     for (const run of this.#select<Run>("SELECT run FROM runs WHERE open")) {
       this.#openRuns.set(run.id, run);
     }
@@ -166,6 +170,16 @@ export class SqlLedger implements Ledger {
   saveReceipt(receipt: Receipt): void {
     const row = [receipt.messageId, Date.now(), JSON.stringify(receipt)];
     this.#write("REPLACE INTO receipts VALUES (?, ?, ?)", ...row);
+  }
+
+  identity(): Identity | undefined {
+    return this.#identity;
+  }
+
+  saveIdentity(identity: Identity): void {
+    this.#pending().changed = true;
+    this.#storage.kv.put(IDENTITY_KEY, identity);
+    this.#identity = identity;
   }
 
   presence(): Presence {

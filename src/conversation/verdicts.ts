@@ -11,18 +11,32 @@ import type { Weighed } from "../tenant/tenant.ts";
 
 export type Reached = Judged & Weighed;
 
-/** Judges here, unless the call reads or adds to a total. Any failure on the way is a refusal. */
+/** A denial is final, so a passing failure is retried first, for less time than a guard waits. */
+const RETRY = { firstDelayMs: 50, forMs: 2500 };
+
+/** Judges here, unless the call reads or adds to a total. A failure that lasts is a refusal. */
 export async function reachVerdict(env: Env, call: Case): Promise<Reached> {
-  try {
-    const authority = await authorityOf(env, call.identity, { fresh: call.fresh });
-    const reached = judgeHere(authority, call);
-    if (reached) return reached;
-    const weighed = await callTenant(env, call.identity.tenantId, (tenant) => tenant.weigh(call));
-    return { case: call, ...weighed };
-  } catch (error) {
-    const denial = { code: "unavailable" as const, reason: toErrorBody(error).message };
-    return { case: call, verdict: refusal(denial, call.knownVersion), receipts: [] };
+  const giveUpAt = Date.now() + RETRY.forMs;
+  for (let delayMs = RETRY.firstDelayMs; ; delayMs *= 2) {
+    try {
+      return await judgeOnce(env, call);
+    } catch (error) {
+      const { code, message: reason } = toErrorBody(error);
+      if (code !== "unavailable" || Date.now() + delayMs > giveUpAt) {
+        const verdict = refusal({ code: "unavailable", reason }, call.knownVersion);
+        return { case: call, verdict, receipts: [] };
+      }
+    }
+    await scheduler.wait(delayMs);
   }
+}
+
+async function judgeOnce(env: Env, call: Case): Promise<Reached> {
+  const authority = await authorityOf(env, call.identity, { fresh: call.fresh });
+  const reached = judgeHere(authority, call);
+  if (reached) return reached;
+  const weighed = await callTenant(env, call.identity.tenantId, (tenant) => tenant.weigh(call));
+  return { case: call, ...weighed };
 }
 
 /** The verdict, if it needs neither D1 nor the tenant's object. */

@@ -1,12 +1,14 @@
 import { parseDuration } from "../protocol/duration.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import type { Answer } from "../protocol/frames.ts";
+import type { Identity } from "../protocol/identity.ts";
 import type { Json } from "../protocol/json.ts";
 import type { Call, OpenCall } from "./call.ts";
 import { caseOf, type Judged, type NeedsVerdict, verdictFor } from "./case.ts";
+import { STALE_FACTS } from "./denials.ts";
+import { requireRoomForGrant } from "./grants.ts";
 import type { Step } from "./ledger.ts";
 import type { Edit } from "./life.ts";
-import { addGrant, requireRoomForGrant } from "./memory.ts";
 import { type Approval, countsFor } from "./needs.ts";
 import { applyEvent, runOf } from "./settle.ts";
 import type { Refusal } from "./verdict.ts";
@@ -15,6 +17,8 @@ export interface Answerer {
   principalId: string;
   /** With inherited ones. The requester's do not matter. */
   roles: string[];
+  /** What the requester's token says, if the answer came with one. Never set for anybody else. */
+  identity?: Identity;
 }
 
 export interface CheckedAnswer extends Omit<Answer, "input"> {
@@ -45,17 +49,13 @@ export function answer(
   if (given.remember) {
     requireOption(call, approval, question.rememberable, "remember", "a remember condition");
     requireRoomForGrant(step);
+    approval.rememberUntil = step.now + (parseDuration(given.remember) ?? 0);
   }
   const changed = given.edit?.inputDigest === call.inputDigest ? undefined : given.edit;
   const edit = changed && judgeEdit(step, call, approval, changed, judged);
   if (edit && "is" in edit) return edit;
 
   applyEvent(step, call, { type: "allowed", approval, note, edit });
-  if (given.remember) {
-    const grant = { agent: runOf(step, call).agent, tool: call.tool };
-    const approved = edit ? edit.input : question.input;
-    addGrant(step, { ...grant, approved }, parseDuration(given.remember) ?? 0);
-  }
   return undefined;
 }
 
@@ -111,7 +111,12 @@ function judgeEdit(
   const stage = { approvals: [approval], fresh: true, charging: false };
   const verdict = verdictFor(step, caseOf(step, runOf(step, call), proposal, stage), judged);
   if (verdict.is === "refused") throw refusedEdit(verdict);
-  return verdict.is === "needs_verdict" ? verdict : { ...changed, verdict };
+  if (verdict.is === "needs_verdict") return verdict;
+  const { facts, refreshesFacts } = call.state.question;
+  if (verdict.is === "asks" && facts && !refreshesFacts) {
+    throw new CountersignError("forbidden", `the edit is refused: ${STALE_FACTS.reason}`);
+  }
+  return { ...changed, verdict };
 }
 
 function refusedEdit({ denial: { code, reason } }: Refusal): CountersignError {

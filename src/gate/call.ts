@@ -12,8 +12,14 @@ export interface Terms {
   deadline: number;
   /** The denial that the deadline brings: the call's own timeout, or the end of its run. */
   onDeadline: Denial;
-  /** When an attempt last asked about the call. Nobody is left to run one that is not asked about. */
+  /** When its guard last polled. */
   polledAt: number;
+  /** Set while its guard is silent: when the call is cancelled, unless a poll comes first. */
+  abandonAt?: number;
+  /** Its guard can look up the facts of an edited input. */
+  refreshesFacts?: boolean;
+  /** The input was edited, and `facts` are still those of the earlier one. */
+  staleFacts?: boolean;
 }
 
 /** What people are asked. */
@@ -89,6 +95,7 @@ export type CallEffect =
   | { type: "frame"; body: FrameBody }
   | { type: "audit"; note: AuditNote }
   | { type: "history"; untrusted: boolean }
+  | { type: "remember"; approved: Json; until: number }
   | { type: "result"; output: Json; isError: boolean };
 
 export interface Transition {

@@ -1,8 +1,10 @@
 import type { Grant } from "../protocol/approvals.ts";
 import type { Identity } from "../protocol/identity.ts";
 import type { Json, JsonObject } from "../protocol/json.ts";
+import { activeGrants } from "./grants.ts";
+import { identityOf } from "./identity.ts";
 import type { Step } from "./ledger.ts";
-import { activeGrants, type History } from "./memory.ts";
+import type { History } from "./memory.ts";
 import type { Approval } from "./needs.ts";
 import type { Run } from "./run.ts";
 import type { Verdict } from "./verdict.ts";
@@ -57,7 +59,7 @@ export function caseOf(
   return {
     ...{ tool, toolCallId, input, facts, inputDigest, honours },
     ...stage,
-    identity: run.identity,
+    identity: identityOf(step, run),
     conversationId: run.conversationId,
     agent: run.agent,
     knownVersion: run.policyVersion,
@@ -78,7 +80,8 @@ export function verdictFor(
 }
 
 function fingerprintOf(it: Case): string {
-  const { inputDigest, discovered, history, approvals, fresh, charging } = it;
+  const { identity, inputDigest, discovered, history, approvals, fresh, charging } = it;
   const grantIds = it.grants.map(({ id }) => id);
-  return JSON.stringify([inputDigest, discovered, history, grantIds, approvals, fresh, charging]);
+  const stage = [approvals, fresh, charging];
+  return JSON.stringify([identity, inputDigest, discovered, history, grantIds, stage]);
 }

@@ -1,7 +1,7 @@
 import type { Authority } from "../policy/authority.ts";
 import type { Denial } from "../protocol/decision.ts";
+import { runEvent } from "./audit.ts";
 import type { Step } from "./ledger.ts";
-import { runEvent } from "./record.ts";
 import type { Run } from "./run.ts";
 import { requireOpenRun, requireRoomForRun } from "./runs.ts";
 

@@ -1,4 +1,5 @@
 import { formatDuration } from "../protocol/duration.ts";
+import { TIMING } from "../protocol/limits.ts";
 import { CONNECTION_CLOSED } from "./denials.ts";
 import type { Step } from "./ledger.ts";
 import { lapseOf } from "./life.ts";
@@ -48,6 +49,12 @@ function* deadlines(step: Step): Generator<Deadline> {
   for (const call of ledger.openCalls()) {
     const { at, denial } = lapseOf(call);
     yield { at, enforce: () => applyEvent(step, call, { type: "cut_off", denial }) };
+
+    const { polledAt, abandonAt } = call.state.question;
+    if (abandonAt === undefined) {
+      const silent = { type: "silent", graceMs: TIMING.silentGuardGraceMs } as const;
+      yield { at: polledAt + TIMING.silentGuardMs, enforce: () => applyEvent(step, call, silent) };
+    }
 
     const closedAt = isAskingRequester(call) ? desertedAt(presence, runOf(step, call)) : undefined;
     if (closedAt === undefined) continue;

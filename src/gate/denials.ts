@@ -27,6 +27,12 @@ export const AUDIT_BACKLOG: Denial = {
   reason: `the audit log is behind by its limit of ${LIMITS.outboxEvents} events, so this could not be recorded`,
 };
 
+export const STALE_FACTS: Denial = {
+  code: "approval_required",
+  reason:
+    "the changed arguments need another approval, and this guard cannot look up their facts; deny the call, and ask for it again with those arguments",
+};
+
 export function deniedByPerson(note?: string): Denial {
   const reason = "a person denied this call";
   return { code: "denied_by_person", reason: note ? `${reason}: ${note}` : reason };

@@ -65,7 +65,8 @@ function enforce(
   const needs = grant ? { ...asked, requester: false } : asked;
   if (isMet(needs, approvals)) {
     const { ruleId } = ruling;
-    return { ...permit(tool, charges, version), ruleId, obligations, grantId: grant?.id };
+    const remembered = grant && { grantId: grant.id, grantedBy: context.principalId };
+    return { ...permit(tool, charges, version), ruleId, obligations, ...remembered };
   }
   return {
     is: "asks",

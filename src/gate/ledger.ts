@@ -1,5 +1,6 @@
 import type { Grant, Notice } from "../protocol/approvals.ts";
 import type { AuditEvent } from "../protocol/audit.ts";
+import type { Identity } from "../protocol/identity.ts";
 import type { Attempt, Call, CallRef, OpenCall } from "./call.ts";
 import type { Case } from "./case.ts";
 import type { Entry } from "./entry.ts";
@@ -35,6 +36,10 @@ export interface Ledger {
   dequeue(): Turn | undefined;
   findReceipt(messageId: string): Receipt | undefined;
   saveReceipt(receipt: Receipt): void;
+
+  /** What the principal's newest token says. */
+  identity(): Identity | undefined;
+  saveIdentity(identity: Identity): void;
 
   presence(): Presence;
   savePresence(presence: Presence): void;

@@ -9,7 +9,6 @@
  */
 import type { Denial } from "../protocol/decision.ts";
 import type { Json } from "../protocol/json.ts";
-import { TIMING } from "../protocol/limits.ts";
 import {
   type Call,
   type CallRecord,
@@ -41,6 +40,8 @@ export type CallEvent =
   /** The connection closed, the run ended or the deadline passed. */
   | { type: "cut_off"; denial: Denial }
   | { type: "cancelled" }
+  /** Its guard has stopped polling, and has `graceMs` to come back. */
+  | { type: "silent"; graceMs: number }
   | { type: "reported"; output: Json; isError: boolean };
 
 /** A poll this soon after the last is not worth a write. */
@@ -56,18 +57,21 @@ export function begin(
   const { policyVersion, auditInput = record.auditInput } = verdict;
   const call = { ...record, policyVersion, auditInput };
   switch (verdict.is) {
-    case "refused":
-      return collect(deny(call, verdict.denial, { ruleId: verdict.ruleId }));
+    case "refused": {
+      const { denial, ruleId, approverId } = verdict;
+      return collect(deny(call, denial, { ruleId, approverId }));
+    }
     case "asks":
       return ask(call, verdict, terms, moment);
     case "permitted":
-      return release(call, verdict);
+      return release(call, verdict, terms.input);
   }
 }
 
 export function advance(call: Call, event: CallEvent, moment: Moment): Transition {
   // The clock is read before the event, so a late alarm can never let a late answer in.
-  const lapse = isOpen(call) && event.type !== "cut_off" ? lapseOf(call) : undefined;
+  const isOfClock = event.type === "cut_off" || event.type === "silent";
+  const lapse = isOpen(call) && !isOfClock ? lapseOf(call) : undefined;
   if (!lapse || moment.now < lapse.at) return apply(call, event, moment);
   const lapsed = apply(call, { type: "cut_off", denial: lapse.denial }, moment);
   return andThen(lapsed, (denied) => apply(denied, event, moment));
@@ -75,11 +79,10 @@ export function advance(call: Call, event: CallEvent, moment: Moment): Transitio
 
 /** When, and how, an open call ends if nothing else happens to it. */
 export function lapseOf({ state }: OpenCall): { at: number; denial: Denial } {
-  const { deadline, onDeadline, polledAt } = state.question;
-  const abandonedAt = polledAt + TIMING.abandonedAfterMs;
-  return state.is === "parked" && deadline <= abandonedAt
+  const { deadline, onDeadline, abandonAt = Infinity } = state.question;
+  return state.is === "parked" && deadline <= abandonAt
     ? { at: deadline, denial: onDeadline }
-    : { at: abandonedAt, denial: RUN_ENDED };
+    : { at: abandonAt, denial: RUN_ENDED };
 }
 
 function apply(call: Call, event: CallEvent, moment: Moment): Transition {
@@ -88,6 +91,7 @@ function apply(call: Call, event: CallEvent, moment: Moment): Transition {
   if (event.type === "reported") return reported(call, event.output, event.isError);
   // A cancelled attempt takes its refusal with it, so that a later call does not find it.
   if (!isOpen(call)) return event.type === "cancelled" ? poll(call, undefined, moment) : unchanged;
+  if (event.type === "silent") return noteSilence(call, moment.now + event.graceMs);
   // Whatever happens to a question, clients hear the question first.
   if (!call.state.question.announced) {
     return andThen(announce(call, moment.now), (announced) => apply(announced, event, moment));
@@ -120,10 +124,17 @@ function poll(call: Call, verdict: Verdict | undefined, moment: Moment): Transit
   const { now } = moment;
   if (state.is === "denied") return collect({ call, effects: [] });
   if (state.is === "released") return repeat(call, state.repeatable ? verdict : undefined);
-  const question = { ...state.question, polledAt: now };
+  const { polledAt, abandonAt } = state.question;
+  const question = { ...state.question, polledAt: now, abandonAt: undefined };
   if (state.is === "approved" && verdict) return begin(call, verdict, question, moment);
-  if (now - state.question.polledAt < POLL_RESOLUTION_MS) return { call, effects: [] };
+  if (now - polledAt < POLL_RESOLUTION_MS && abandonAt === undefined) return { call, effects: [] };
   return { call: { ...call, state: { ...state, question } }, effects: [] };
+}
+
+function noteSilence(call: OpenCall, until: number): Transition {
+  const abandonAt = Math.min(call.state.question.abandonAt ?? Infinity, until);
+  const question = { ...call.state.question, abandonAt };
+  return { call: { ...call, state: { ...call.state, question } }, effects: [] };
 }
 
 function andThen(first: Transition, second: (call: Call) => Transition): Transition {

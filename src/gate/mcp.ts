@@ -1,12 +1,11 @@
 /** What differs for a call that the gateway runs itself, over MCP, which carries no model's call id. */
-import canonicalize from "canonicalize";
 import type { Denial } from "../protocol/decision.ts";
-import type { Json } from "../protocol/json.ts";
+import { TIMING } from "../protocol/limits.ts";
 import { type Call, isOpen } from "./call.ts";
 import { RUN_ENDED } from "./denials.ts";
 import type { Step } from "./ledger.ts";
 import { applyEvent, cancel } from "./settle.ts";
-import type { Slot, StreamState } from "./stream-state.ts";
+import { findByInput, type Slot, type StreamState } from "./stream-state.ts";
 import type { Verdict } from "./verdict.ts";
 
 export interface McpTerms {
@@ -36,19 +35,27 @@ export function wasCancelled({ ledger }: Step, runId: string, requestKey: string
   return ledger.findAttempt(runId, requestKey) !== undefined;
 }
 
+/** Whether the attempt's call waits for people, and for nothing from its guard. */
 export function isParked({ ledger }: Step, runId: string, attemptId: string): boolean {
   const ref = ledger.findAttempt(runId, attemptId)?.call;
-  return ref !== undefined && ledger.findCall(ref)?.state.is === "parked";
+  const state = ref && ledger.findCall(ref)?.state;
+  return state?.is === "parked" && state.question.abandonAt === undefined;
 }
 
-/** The first of the slots that has this tool and input. */
-export function findByInput(
-  slots: readonly Slot[],
-  { tool, input }: { tool: string; input: Json },
-): Slot | undefined {
-  const candidates = slots.filter((slot) => slot.tool === tool);
-  const text = candidates.length > 0 && canonicalize(input);
-  return candidates.find((slot) => canonicalize(slot.input) === text);
+/** Only the Worker that holds an MCP request can run its call, and a restart may have ended it too. */
+export function doubtMcpCallers(step: Step): void {
+  for (const call of step.ledger.openCalls()) {
+    if (call.mcpRequest === undefined) continue;
+    applyEvent(step, call, { type: "silent", graceMs: TIMING.mcpReturnMs });
+  }
+}
+
+/** Whether an MCP call is about to be cancelled, unless its Worker comes back. */
+export function isMcpCallerInDoubt({ ledger }: Step, authorizationId: string): boolean {
+  const call = ledger.findCallByQuestion(authorizationId);
+  return (
+    call?.mcpRequest !== undefined && isOpen(call) && call.state.question.abandonAt !== undefined
+  );
 }
 
 /**

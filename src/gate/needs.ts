@@ -12,6 +12,8 @@ export interface Approval {
   own: boolean;
   /** The roles that they held when they answered. */
   roles: string[];
+  /** The requester asked for this answer to be remembered, once the call is released. */
+  rememberUntil?: number;
 }
 
 export function needsOf(obligations: readonly Obligation[]): Needs {

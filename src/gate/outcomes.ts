@@ -7,9 +7,10 @@ import { ALREADY_RELEASED } from "./denials.ts";
 import type { Permit, Verdict } from "./verdict.ts";
 import { askedNote } from "./waiting.ts";
 
-export function release(record: CallRecord, permit: Permit): Transition {
+export function release(record: CallRecord, permit: Permit, input: Json): Transition {
   const { effect, obligations, untrusted, observed } = permit;
-  const notes = releaseNotes(permit, record.approvals.at(-1)?.principalId);
+  const notes = releaseNotes(permit, record.approvals.at(-1)?.principalId ?? permit.grantedBy);
+  const until = record.approvals.find(({ own }) => own)?.rememberUntil;
   const terms = { repeatable: effect === "read", redact: fieldsToRedact(obligations) };
   const state = { is: "released" as const, ...terms, reported: false };
   return {
@@ -18,6 +19,7 @@ export function release(record: CallRecord, permit: Permit): Transition {
       ...notes.map(audit),
       ...signal(record, { allowed: true, ...record.edit }),
       { type: "history", untrusted },
+      ...(until === undefined ? [] : [{ type: "remember" as const, approved: input, until }]),
     ],
     reply: allowed(record, permit),
   };
@@ -80,9 +82,12 @@ export function collect({ call, effects }: Transition): Transition {
 }
 
 export function releaseNotes(permit: Permit, approverId?: string): AuditNote[] {
-  const { effect, ruleId, grantId, observed } = permit;
+  const { effect, ruleId, grantId, grantedBy, observed } = permit;
   const notes = notesOn(observed ?? permit);
-  if (grantId) notes.unshift({ kind: "approved", code: "remembered", reason: `by ${grantId}` });
+  if (grantId) {
+    const reason = `by ${grantId}`;
+    notes.unshift({ kind: "approved", code: "remembered", reason, approverId: grantedBy });
+  }
   if (effect !== "read") notes.push({ kind: "allowed_write", code: effect, ruleId, approverId });
   return notes;
 }

@@ -3,15 +3,24 @@ import type { Step } from "./ledger.ts";
 import type { Run } from "./run.ts";
 
 /** Whether anybody is there to be asked. */
-export type Presence = { is: "connected" } | { is: "alone"; since: number; leastGraceMs: number };
+export type Presence = {
+  /** When a socket last ended without a close frame. */
+  droppedAt?: number;
+} & ({ is: "connected" } | { is: "alone"; since: number; leastGraceMs: number });
 
 export const NEVER_CONNECTED: Presence = { is: "alone", since: 0, leastGraceMs: 0 };
 
 export function notePresence({ ledger, now }: Step, connected: boolean): void {
-  if (connected === (ledger.presence().is === "connected")) return;
+  const { is, droppedAt } = ledger.presence();
+  if (connected === (is === "connected")) return;
   ledger.savePresence(
-    connected ? { is: "connected" } : { is: "alone", since: now, leastGraceMs: 0 },
+    connected ? { is: "connected" } : { is: "alone", since: now, leastGraceMs: 0, droppedAt },
   );
+}
+
+/** A drop is the network's doing, so the person gets time to return. */
+export function noteDrop({ ledger, now }: Step): void {
+  ledger.savePresence({ ...ledger.presence(), droppedAt: now });
 }
 
 /** Connections that vanish in a restart are not the person's doing, so they get time to return. */
@@ -23,6 +32,10 @@ export function noteLostConnections({ ledger, now }: Step): void {
 /** When the run's `ifClosed` applies, unless somebody connects first. */
 export function desertedAt(presence: Presence, { settings, openedAt }: Run): number | undefined {
   if (presence.is === "connected" || settings.ifClosed === "wait") return undefined;
-  const { since, leastGraceMs } = presence;
-  return Math.max(Math.max(since, openedAt) + settings.disconnectGraceMs, since + leastGraceMs);
+  const { since, leastGraceMs, droppedAt = 0 } = presence;
+  return Math.max(
+    Math.max(since, openedAt) + settings.disconnectGraceMs,
+    since + leastGraceMs,
+    droppedAt + (settings.dropGraceMs ?? 0),
+  );
 }

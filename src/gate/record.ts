@@ -1,8 +1,10 @@
 import type { AuditEvent } from "../protocol/audit.ts";
 import type { FrameBody } from "../protocol/frames.ts";
 import type { Json } from "../protocol/json.ts";
+import { runEvent } from "./audit.ts";
 import type { Call, CallRecord, Transition } from "./call.ts";
 import type { NoteBody } from "./entry.ts";
+import { remember } from "./grants.ts";
 import { inboxChanges } from "./inbox.ts";
 import type { Step } from "./ledger.ts";
 import { addToHistory } from "./memory.ts";
@@ -37,6 +39,9 @@ export function record(step: Step, run: Run, before: Call | undefined, next: Tra
         break;
       case "history":
         addToHistory(step, effect.untrusted, call.tool);
+        break;
+      case "remember":
+        remember(step, run, call, effect);
         break;
       case "result":
         recordResult(step, run, call, effect.output, effect.isError);
@@ -86,6 +91,8 @@ export function miswiringId(mistake: string, agent: string, tool: string): strin
 
 function recordResult(step: Step, run: Run, call: Call, output: Json, isError: boolean): void {
   if (call.callSeq === undefined) return;
+  const slot = step.streams.get(run.id)?.slots.find(({ callSeq }) => callSeq === call.callSeq);
+  if (slot) slot.result = { output, isError };
   // A call that a relayed backend ran gets its frame from the stream, and an ended run gets none.
   const ranInBackend = call.state.is === "released" && call.mcpRequest === undefined;
   if (run.ended || (run.kind === "relayed" && ranInBackend)) {
@@ -111,17 +118,4 @@ function callEvent(step: Step, run: Run, call: Call): Omit<AuditEvent, "kind"> {
 
 function toolEvent(step: Step, run: Run, tool: string): Omit<AuditEvent, "kind"> {
   return { ...runEvent(step, run), action: "execute", resource: { type: "tool", id: tool } };
-}
-
-export function runEvent(step: Step, run: Run): Omit<AuditEvent, "kind" | "action" | "resource"> {
-  return {
-    id: `evt_${step.randomId()}`,
-    at: new Date(step.now).toISOString(),
-    tenantId: run.identity.tenantId,
-    principalId: run.identity.principalId,
-    policyVersion: run.policyVersion,
-    agent: run.agent,
-    conversationId: run.conversationId,
-    runId: run.id,
-  };
 }

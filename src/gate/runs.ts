@@ -3,6 +3,7 @@ import { CountersignError } from "../protocol/errors.ts";
 import type { FrameBody, RunErrorCode } from "../protocol/frames.ts";
 import { LIMITS } from "../protocol/limits.ts";
 import { RUN_ENDED } from "./denials.ts";
+import { identityOf, noteIdentity } from "./identity.ts";
 import type { Step } from "./ledger.ts";
 import { emit, note } from "./record.ts";
 import { type Caller, type Run, rootIdOf, type Turn } from "./run.ts";
@@ -40,7 +41,13 @@ export function attachRun(
   policyVersion: number,
 ): Run {
   requireRoomForRun(step);
+  noteIdentity(step, caller.identity);
   return openRun(step, "attached", { caller, settings, policyVersion });
+}
+
+/** Whether a message of the person's waits for this run to end. It then steers the run. */
+export function isSteered(step: Step, run: Run): boolean {
+  return rootIdOf(run) === relayedRun(step)?.id && step.ledger.queueLength() > 0;
 }
 
 export function requireRoomForRun({ ledger }: Step): void {
@@ -149,7 +156,7 @@ function openRun(
     conversationId: caller.conversationId,
     origin: caller.origin,
     agent: caller.agent,
-    identity: caller.identity,
+    identity: identityOf({ ledger }, caller),
     settings,
     policyVersion,
     openedAt: now,

@@ -1,3 +1,4 @@
+import canonicalize from "canonicalize";
 import type { Json } from "../protocol/json.ts";
 import type { CallRef } from "./call.ts";
 
@@ -19,6 +20,13 @@ export interface Slot {
   rejected: boolean;
   call?: CallRef;
   overMcp?: boolean;
+  /** What its guard reported, or the denial. It tells apart the results of calls that share an id. */
+  result?: SlotResult;
+}
+
+export interface SlotResult {
+  output: Json;
+  isError: boolean;
 }
 
 /** Where a relayed run's stream has got to. */
@@ -40,4 +48,14 @@ export function enterIteration(stream: StreamState): number {
   if (stream.stepEnded) stream.iteration += 1;
   stream.stepEnded = false;
   return stream.iteration;
+}
+
+/** The first of the slots that has this tool and input. */
+export function findByInput(
+  slots: readonly Slot[],
+  { tool, input }: { tool: string; input: Json },
+): Slot | undefined {
+  const candidates = slots.filter((slot) => slot.tool === tool);
+  const text = candidates.length > 0 && canonicalize(input);
+  return candidates.find((slot) => canonicalize(slot.input) === text);
 }

@@ -3,13 +3,13 @@ import type { Json, JsonObject } from "../protocol/json.ts";
 import { formatBytes, LIMITS } from "../protocol/limits.ts";
 import { type CallRecord, type CallRef, isOpen } from "./call.ts";
 import type { Step } from "./ledger.ts";
-import { findByInput, type McpTerms, takeMcpResult, takeUnpaired } from "./mcp.ts";
+import { type McpTerms, takeMcpResult, takeUnpaired } from "./mcp.ts";
 import { outputToShow } from "./outcomes.ts";
 import { emit, note, reportMiswiring } from "./record.ts";
 import type { Run } from "./run.ts";
 import { endRun } from "./runs.ts";
 import { applyEvent } from "./settle.ts";
-import { enterIteration, type Slot, type StreamState } from "./stream-state.ts";
+import { enterIteration, findByInput, type Slot, type StreamState } from "./stream-state.ts";
 
 interface ToolCall {
   tool: string;
@@ -60,15 +60,13 @@ export function findStreamed(
   submitted: ToolCall & { mcp?: McpTerms },
 ): Slot | undefined {
   const free = slots.filter(({ call, rejected }) => !call && !rejected);
-  return submitted.mcp
-    ? findByInput(free, submitted)
-    : free.find((slot) => isSameCall(slot, submitted));
+  return submitted.mcp ? findByInput(free, submitted) : findById(free, submitted);
 }
 
 function findSubmitted({ slots }: StreamState, streamed: ToolCall): Slot | undefined {
   const unseen = slots.filter((slot) => !slot.streamed);
   const overMcp = unseen.filter((slot) => slot.overMcp);
-  return unseen.find((slot) => isSameCall(slot, streamed)) ?? findByInput(overMcp, streamed);
+  return findById(unseen, streamed) ?? findByInput(overMcp, streamed);
 }
 
 export function takeBackendEvent(
@@ -165,8 +163,7 @@ function takeResult(
   result: ToolResult,
 ): void {
   const { toolCallId, isError } = result;
-  const candidates = stream.slots.filter((it) => (it.streamedAs ?? it.toolCallId) === toolCallId);
-  const slot = candidates.find(({ streamed }) => streamed) ?? candidates[0];
+  const slot = findByResult(step, stream, result);
   stream.slots = stream.slots.filter((other) => other !== slot);
   const tool = slot?.tool ?? result.tool ?? toolCallId;
   const call = slot?.call && step.ledger.findCall(slot.call);
@@ -226,6 +223,30 @@ function announce(step: Step, run: Run, { tool, toolCallId, input }: ToolCall): 
   return emit(step, run, { type: "tool_call", tool, toolCallId, input });
 }
 
-function isSameCall(slot: Slot, { tool, toolCallId }: ToolCall): boolean {
-  return slot.toolCallId === toolCallId && slot.tool === tool;
+/** The input tells apart calls that share an id. It may also differ, if a framework transformed it. */
+function findById(slots: readonly Slot[], call: ToolCall): Slot | undefined {
+  const named = slots.filter((it) => it.toolCallId === call.toolCallId && it.tool === call.tool);
+  return (named.length > 1 && findByInput(named, call)) || named[0];
+}
+
+/** A result names its call by id alone. Of calls that share one, it is taken to be the likeliest's. */
+function findByResult({ ledger }: Step, stream: StreamState, result: ToolResult): Slot | undefined {
+  const named = stream.slots.filter((it) => (it.streamedAs ?? it.toolCallId) === result.toolCallId);
+  if (named.length < 2) return named[0];
+  const text = textOf(result.output);
+  const tests: ((slot: Slot) => boolean)[] = [
+    (slot) => slot.result !== undefined && textOf(slot.result.output) === text,
+    (slot) => (slot.rejected || slot.result?.isError) === result.isError,
+    (slot) => result.isError && slot.call === undefined,
+    (slot) => (slot.call && ledger.findCall(slot.call))?.state.is === "released",
+    (slot) => slot.result !== undefined,
+    (slot) => slot.call === undefined,
+    (slot) => slot.streamed,
+  ];
+  return tests.map((test) => named.find(test)).find(Boolean) ?? named[0];
+}
+
+/** Frameworks show an error, and some any output, as its JSON text. */
+function textOf(output: Json): string {
+  return typeof output === "string" ? output : JSON.stringify(output);
 }

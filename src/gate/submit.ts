@@ -1,3 +1,4 @@
+import canonicalize from "canonicalize";
 import type { Denial } from "../protocol/decision.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import { LIMITS } from "../protocol/limits.ts";
@@ -16,23 +17,29 @@ import { type Case, caseOf, type Judged, type NeedsVerdict, verdictFor } from ".
 import {
   AUDIT_BACKLOG,
   CONNECTION_CLOSED,
+  deniedByPerson,
   RUN_ENDED,
+  STALE_FACTS,
   TOO_MANY_PARKED,
   timedOut,
 } from "./denials.ts";
 import type { Step } from "./ledger.ts";
 import { advance, begin } from "./life.ts";
 import { type McpTerms, obstructs, wasCancelled } from "./mcp.ts";
+import { type Approval, awaitsRequester } from "./needs.ts";
 import { desertedAt } from "./presence.ts";
 import { record, reportMiswiring } from "./record.ts";
 import type { Run } from "./run.ts";
-import { requireRun } from "./runs.ts";
+import { isSteered, requireRun } from "./runs.ts";
 import { announceSubmitted } from "./streamed.ts";
-import { type Ask, isOutage, refusal, type Verdict } from "./verdict.ts";
+import { isOutage, refusal, type Verdict } from "./verdict.ts";
+import { refreshFacts } from "./waiting.ts";
 
 export interface Submission extends CallRequest {
   runId: string;
   inputDigest: string;
+  /** The digest of `edited`. */
+  editedDigest?: string;
   /** Set by the gateway alone, when it is the guard. */
   mcp?: McpTerms;
 }
@@ -41,7 +48,7 @@ export type Progress =
   | NeedsVerdict
   /** The call is parked, but its id must not be told until the inbox has it. */
   | { is: "needs_listing" }
-  /** `released`: by this very step, so what its verdict added to the totals stands. */
+  /** `released`: to this attempt by this very step, so what its verdict added to the totals stands. */
   | { is: "reply"; reply: CallReply; released: boolean };
 
 /** Takes a guard's request: a new call, a poll, or the repeat of one whose reply was lost. */
@@ -56,7 +63,10 @@ export function submit(step: Step, submission: Submission, judged?: Judged): Pro
       "this attempt was already used for another call; use a new random `attempt` for each execution",
     );
   }
-  if (attempt?.reply) return finalReply(attempt.reply, submission, false);
+  if (attempt?.reply) {
+    const call = attempt.call && ledger.findCall(attempt.call);
+    return { is: "reply", reply: finalReply(attempt.reply, submission, call), released: false };
+  }
 
   // Denials are recorded too, so in the end a new attempt is turned away with no record at all.
   if (!attempt && ledger.auditBacklog() >= 2 * LIMITS.outboxEvents) {
@@ -75,8 +85,9 @@ export function submit(step: Step, submission: Submission, judged?: Judged): Pro
   if (reply || !attempt) {
     ledger.saveAttempt({ runId: run.id, id: submission.attempt, call: refOf(call), reply });
   }
-  const released = call.state.is === "released" && existing?.state.is !== "released";
-  return reply ? finalReply(reply, submission, released) : parkedReply(call);
+  if (!reply) return parkedReply(call);
+  const released = reply.status === "allowed";
+  return { is: "reply", reply: finalReply(reply, submission, call), released };
 }
 
 function open(
@@ -89,9 +100,8 @@ function open(
   const stage = { approvals: [], fresh: false, charging: true };
   const found = verdictOn(step, run, caseOf(step, run, submission, stage), judged);
   if (found.is === "needs_verdict") return found;
-  const obstacle =
-    obstacleToRunning(step, run, submission, found) ??
-    (found.is === "asks" && obstacleToAsking(step, run, found));
+  const isFull = found.is === "asks" && step.ledger.openCalls().length >= LIMITS.parkedCalls;
+  const obstacle = obstacleToRunning(step, run, submission, found) ?? (isFull && TOO_MANY_PARKED);
   const verdict = obstacle ? { ...found, ...refusal(obstacle, found.policyVersion) } : found;
 
   const { tool, toolCallId, inputDigest } = submission;
@@ -100,28 +110,44 @@ function open(
   const { policyVersion } = verdict;
   const names = { tool, toolCallId, inputDigest, mcpRequest: submission.mcp?.requestKey };
   const call = { ...ref, ...names, ...place, approvals: [], policyVersion };
-  return begin(call, verdict, termsOf(step, run, submission), step);
+  return begin(call, ifAskable(step, run, verdict, []), termsOf(step, run, submission), step);
 }
 
 function poll(
   step: Step,
   run: Run,
-  call: Call,
+  stored: Call,
   submission: Submission,
   judged: Judged | undefined,
 ): Transition | NeedsVerdict {
+  const call = withFreshFacts(stored, submission);
   const { state, approvals, edit, inputDigest } = call;
-  const isReleasing = state.is === "approved";
+  const isReleasing = state.is === "approved" && !awaitsFacts(state.question);
   if (!isReleasing && !(state.is === "released" && state.repeatable)) {
     return advance(call, { type: "polled" }, step);
   }
-  const stage = { approvals, fresh: isReleasing, charging: isReleasing };
-  const current = caseOf(step, run, { ...submission, ...edit, inputDigest }, stage);
+  // A repeated read runs again, so it adds to the totals again.
+  const stage = { approvals, fresh: isReleasing, charging: true };
+  const { facts } = isReleasing ? state.question : (submission.edited ?? submission);
+  const current = caseOf(step, run, { ...submission, ...edit, facts, inputDigest }, stage);
   const verdict = verdictOn(step, run, current, judged);
   if (verdict.is === "needs_verdict") return verdict;
   // A passing outage does not cost an approval: the call waits for as long as it could have.
   const canWait = isReleasing && isOutage(verdict) && step.now < state.question.deadline;
-  return advance(call, { type: "polled", verdict: canWait ? undefined : verdict }, step);
+  if (canWait) return advance(call, { type: "polled" }, step);
+  const hasStaleFacts = isReleasing && state.question.staleFacts && verdict.is === "asks";
+  const final = hasStaleFacts ? refusal(STALE_FACTS, verdict.policyVersion) : verdict;
+  return advance(call, { type: "polled", verdict: ifAskable(step, run, final, approvals) }, step);
+}
+
+function awaitsFacts({ staleFacts, refreshesFacts }: Terms): boolean {
+  return staleFacts === true && refreshesFacts === true;
+}
+
+function withFreshFacts(call: Call, { edited, editedDigest }: Submission): Call {
+  if (!edited || !editedDigest || !isOpen(call) || !awaitsFacts(call.state.question)) return call;
+  const isOfThisEdit = canonicalize(edited.input) === canonicalize(call.state.question.input);
+  return isOfThisEdit ? refreshFacts(call, edited.facts, editedDigest) : call;
 }
 
 function verdictOn(
@@ -151,17 +177,25 @@ function obstacleToRunning(
   return wasCancelled(step, run.id, mcp.requestKey) ? RUN_ENDED : mcp.obstacle;
 }
 
-function obstacleToAsking({ ledger, now }: Step, run: Run, { needs }: Ask): Denial | undefined {
-  const isDeserted = now >= (desertedAt(ledger.presence(), run) ?? Infinity);
-  if (needs.requester && isDeserted) return CONNECTION_CLOSED;
-  return ledger.openCalls().length >= LIMITS.parkedCalls ? TOO_MANY_PARKED : undefined;
+/** Refuses what would have been denied had it been parked a moment earlier. */
+function ifAskable(step: Step, run: Run, verdict: Verdict, approvals: Approval[]): Verdict {
+  if (verdict.is !== "asks") return verdict;
+  const { policyVersion, auditInput, needs } = verdict;
+  if (isSteered(step, run)) {
+    const approverId = run.identity.principalId;
+    return { ...refusal(deniedByPerson(), policyVersion), auditInput, approverId };
+  }
+  const isDeserted = step.now >= (desertedAt(step.ledger.presence(), run) ?? Infinity);
+  if (!isDeserted || !awaitsRequester(needs, approvals)) return verdict;
+  return { ...refusal(CONNECTION_CLOSED, policyVersion), auditInput };
 }
 
-function termsOf({ now }: Step, run: Run, { input, facts, honours, mcp }: Submission): Terms {
+function termsOf({ now }: Step, run: Run, submission: Submission): Terms {
+  const { input, facts, refreshesFacts, honours, mcp } = submission;
   const timeoutMs = Math.min(run.settings.authorizeTimeoutMs, mcp?.timeoutMs ?? Infinity);
   const ownDeadline = now + timeoutMs;
   return {
-    ...{ input, facts, honours },
+    ...{ input, facts, refreshesFacts, honours },
     deadline: Math.min(ownDeadline, run.deadline),
     onDeadline: ownDeadline <= run.deadline ? timedOut(timeoutMs) : RUN_ENDED,
     polledAt: now,
@@ -169,14 +203,20 @@ function termsOf({ now }: Step, run: Run, { input, facts, honours, mcp }: Submis
 }
 
 /** Unless it was edited, the submitted input has the digest that was decided and approved. */
-function finalReply(final: FinalReply, { input }: Submission, released: boolean): Progress {
-  return { is: "reply", reply: final.status === "allowed" ? { input, ...final } : final, released };
+function finalReply(final: FinalReply, submission: Submission, call: Call | undefined): CallReply {
+  if (final.status !== "allowed") return final;
+  const { input, listApprovals } = submission;
+  const approvals = call?.approvals.map(({ principalId, roles }) => ({ principalId, roles }));
+  return { input, ...final, ...(listApprovals && { approvals }) };
 }
 
 function parkedReply(call: Call): Progress {
   if (!isOpen(call)) throw new Error("a settled call gave no reply");
-  const { authorizationId, deadline, announced } = call.state.question;
+  const { question } = call.state;
+  const { authorizationId, deadline, announced, input } = question;
   if (!announced) return { is: "needs_listing" };
   const expiresAt = new Date(deadline).toISOString();
-  return { is: "reply", reply: { status: "parked", authorizationId, expiresAt }, released: false };
+  const edited = awaitsFacts(question) ? { input } : undefined;
+  const reply = { status: "parked" as const, authorizationId, expiresAt, edited };
+  return { is: "reply", reply, released: false };
 }

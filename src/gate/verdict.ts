@@ -12,6 +12,8 @@ export interface Refusal extends Decided {
   is: "refused";
   denial: Denial;
   ruleId?: string;
+  /** The person whose message steered the run away from this call. */
+  approverId?: string;
 }
 
 /** The call may run once somebody has said yes who has not yet. */
@@ -34,6 +36,7 @@ export interface Permit extends Decided {
   charges: Charge[];
   /** The remembered answer that stands in for the requester's. */
   grantId?: string;
+  grantedBy?: string;
   /** In observe mode: what would have been said. */
   observed?: Verdict;
 }

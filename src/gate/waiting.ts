@@ -1,4 +1,5 @@
 /** The transitions of a call that waits for people. */
+import type { JsonObject } from "../protocol/json.ts";
 import type { AuditNote, CallEffect, CallRecord, OpenCall, Terms, Transition } from "./call.ts";
 import type { Moment } from "./ledger.ts";
 import type { Edit } from "./life.ts";
@@ -43,8 +44,10 @@ export function approve(call: OpenCall, approval: Approval, remark: Remark): Tra
   const { question } = call.state;
   const approvals = [...others, approval];
   const isComplete = isMet(question.needs, approvals);
-  // Saying yes twice is saying it once.
-  if (others.length < call.approvals.length && !isComplete) return { call, effects: [] };
+  // Saying yes twice is saying it once, though the second may ask to be remembered.
+  if (others.length < call.approvals.length && !isComplete) {
+    return { call: approval.rememberUntil ? { ...call, approvals } : call, effects: [] };
+  }
 
   const effects: CallEffect[] = [approvedEffect(approval, remark)];
   if (isComplete) {
@@ -70,14 +73,23 @@ export function edit(
   const { policyVersion, auditInput } = verdict;
   const approvals = [approval];
   const edited = { ...call, approvals, edit: { input }, inputDigest, auditInput, policyVersion };
-  const question = { ...call.state.question, input };
+  const { facts, refreshesFacts } = call.state.question;
+  const question = { ...call.state.question, input, staleFacts: facts !== undefined };
   const { authorizationId } = question;
   const effect = approvedEffect(approval, { ...remark, code: "edited", authorizationId });
-  if (verdict.is === "permitted") {
+  // Nobody is asked beside stale facts: the call is decided again once its guard has sent new ones.
+  if (verdict.is === "permitted" || (facts && refreshesFacts)) {
     return { call: { ...edited, state: { is: "approved", question } }, effects: [effect] };
   }
   const asked = ask(edited, verdict, question, moment);
   return { ...asked, effects: [effect, ...asked.effects] };
+}
+
+/** Takes the facts of an edited input. The requester has not seen other facts, so their yes is void. */
+export function refreshFacts(call: OpenCall, facts: JsonObject, inputDigest: string): OpenCall {
+  const approvals = inputDigest === call.inputDigest ? call.approvals : [];
+  const question = { ...call.state.question, facts, staleFacts: false };
+  return { ...call, approvals, inputDigest, state: { ...call.state, question } };
 }
 
 function approvedEffect({ principalId }: Approval, note: Omit<AuditNote, "kind">): CallEffect {

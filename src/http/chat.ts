@@ -41,7 +41,8 @@ chatRoutes.on("POST", CHAT_PATHS, async (c) => {
   const given = answerOf(agent, request);
   if (given) {
     const fields = parseWith(answerFields, request.body, "the request body");
-    const by = { principalId: caller.identity.principalId, roles: [] };
+    const { identity } = caller;
+    const by = { principalId: identity.principalId, roles: [], identity };
     await callConversation(c.env, caller.conversationId, (conversation) =>
       conversation.answer({ ...fields, ...given }, by),
     );
@@ -77,9 +78,10 @@ chatRoutes.on("GET", besideChat("grants"), async (c) => {
 });
 
 chatRoutes.on("DELETE", besideChat("grants/:grantId"), async (c) => {
-  const { caller } = await arriveAtChat(c, bearerOf(c), queryOf);
+  const { caller, policyVersion } = await arriveAtChat(c, bearerOf(c), queryOf);
   const grantId = parseWith(idSchema, c.req.param("grantId"), "the id");
-  await callConversation(c.env, caller.conversationId, (object) => object.revokeGrant(grantId));
+  const by = { ...caller, policyVersion };
+  await callConversation(c.env, caller.conversationId, (object) => object.revokeGrant(grantId, by));
   return c.body(null, 204);
 });
 

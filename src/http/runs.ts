@@ -56,8 +56,10 @@ runRoutes.post("/v1/run/tools", async (c) => {
 runRoutes.post("/v1/run/calls", async (c) => {
   const run = await runOf(c);
   const request = await readBody(c, callBody);
-  const inputDigest = await callDigestOf(request.tool, request.input, request.facts);
-  const submission = { ...request, runId: run.runId, inputDigest };
+  const { tool, input, facts, edited } = request;
+  const inputDigest = await callDigestOf(tool, input, facts);
+  const editedDigest = edited && (await callDigestOf(tool, edited.input, edited.facts));
+  const submission = { ...request, runId: run.runId, inputDigest, editedDigest };
   return Response.json(await onRun(c, run, (object) => object.submit(submission)));
 });
 

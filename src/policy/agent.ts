@@ -44,6 +44,8 @@ export interface RunSettings {
   runTimeoutMs: number;
   ifClosed: "deny" | "stop" | "wait";
   disconnectGraceMs: number;
+  /** The grace after a socket drops without a close frame. Runs opened by 0.1.0 have none. */
+  dropGraceMs?: number;
   /** The frame types that clients get, with `stream: false` applied and `error` added. */
   emit: readonly RunFrameType[];
   /** Whether the bundle has a webhook to tell of its questions. */

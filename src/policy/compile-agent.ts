@@ -1,6 +1,7 @@
 import { parseDuration } from "../protocol/duration.ts";
 import { RUN_FRAME_TYPES } from "../protocol/frames.ts";
 import type { JsonObject } from "../protocol/json.ts";
+import { TIMING } from "../protocol/limits.ts";
 import type { Agent, AnswerPath, RunSettings, Tool } from "./agent.ts";
 import { type AgentSpec, DEFAULT_TIMEOUTS, type ToolSpec } from "./bundle.ts";
 import { LazyCondition, REMEMBER_VARIABLES, REQUEST_VARIABLES } from "./lazy-condition.ts";
@@ -76,6 +77,7 @@ function settingsOf(spec: AgentSpec): Omit<RunSettings, "notifies"> {
     runTimeoutMs: msOf(spec.runTimeout ?? DEFAULT_TIMEOUTS.runTimeout),
     ifClosed: spec.ifClosed ?? (spec.backend ? "deny" : "wait"),
     disconnectGraceMs: msOf(spec.disconnectGrace ?? "0s"),
+    dropGraceMs: spec.disconnectGrace === undefined ? TIMING.droppedSocketMs : 0,
     emit: RUN_FRAME_TYPES.filter(
       (type) => type === "error" || (emit.includes(type) && (stream || type !== "text")),
     ),

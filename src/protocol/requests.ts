@@ -72,7 +72,13 @@ export const clientFrame: z.ZodType<ClientFrame> = z.discriminatedUnion(
 
 export const openRunBody = z.object({ agent: idSchema });
 
-export const discoveryBody = z.object({ agent: idSchema, tools: z.array(idSchema).optional() });
+export const discoveryBody = z.object({
+  agent: idSchema,
+  tools: z.array(idSchema).optional(),
+  unguarded: z.array(idSchema).optional(),
+});
+
+const facts = z.custom<JsonObject>(isJsonObject, "must be a JSON object");
 
 export const callBody: z.ZodType<CallRequest> = z.object({
   toolCallId: toolCallIdSchema,
@@ -85,7 +91,10 @@ export const callBody: z.ZodType<CallRequest> = z.object({
     .transform((seconds) => Math.min(seconds, TIMING.maxWaitSeconds))
     .optional(),
   honours: z.array(idSchema).optional(),
-  facts: z.custom<JsonObject>(isJsonObject, "must be a JSON object").optional(),
+  facts: facts.optional(),
+  listApprovals: z.boolean().optional(),
+  refreshesFacts: z.boolean().optional(),
+  edited: z.object({ input: json, facts }).optional(),
 });
 
 export const resultBody: z.ZodType<CallResult> = z.object({

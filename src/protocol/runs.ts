@@ -41,6 +41,10 @@ export interface CallRequest {
   honours?: string[];
   /** What the backend's own code looked up. Conditions read it, and the person sees it. */
   facts?: JsonObject;
+  /** The guard can look up the facts of an edited input, when a `parked` reply has `edited`. */
+  refreshesFacts?: boolean;
+  /** That input, with its facts. */
+  edited?: { input: Json; facts: JsonObject };
   /** Asks for `approvals` in the release, for a host that has a policy of its own to meet. */
   listApprovals?: boolean;
 }
@@ -61,7 +65,7 @@ export type CallReply =
       /** Only if the request set `listApprovals`. */
       approvals?: ApprovedBy[];
     }
-  | { status: "parked"; authorizationId: string; expiresAt: string }
+  | { status: "parked"; authorizationId: string; expiresAt: string; edited?: { input: Json } }
   | ({ status: "denied" } & Denial);
 
 export interface CallResult {

@@ -269,6 +269,7 @@ describe("remembered answers", () => {
   async function remembered(amount: number, remember = "10m") {
     const asked = await refund(amount);
     expect(await status(asked.me.answer(asked.id, { allow: true, remember }))).toBe(204);
+    await asked.call.ask();
     const again = (amount: number, orderId = "A-1") =>
       asked.run.attempt("refund_order", { orderId, amount }).ask();
     const grants = (method: string, id = "") =>
@@ -291,6 +292,33 @@ describe("remembered answers", () => {
     expect(grant).toMatchObject({ tool: "refund_order", approved: { amount: 240 } });
     expect(await status(grants("DELETE", `/${grant.id}`))).toBe(204);
     expect(await status(again(200))).toBe("parked");
+  });
+
+  test("count only once their own call is released", async () => {
+    const { again, grants, me, id } = await remembered(2000);
+    expect(await status(again(1000))).toBe("parked");
+    await me.answer(id, { allow: false });
+    expect(await status(again(900))).toBe("parked");
+    expect((await grants("GET")).body.grants).toEqual([]);
+  });
+
+  test("are audited when made and revoked, and each use names the person", async () => {
+    const { chat, again, grants } = await remembered(240);
+    await again(200);
+    const [{ id }] = (await grants("GET")).body.grants;
+    await grants("DELETE", `/${id}`);
+
+    const change = { principalId: "user-1", resource: { type: "grant", id } };
+    await expect
+      .poll(() => gateway.audit(chat.who.tenant, { kind: "policy_changed" }))
+      .toMatchObject([
+        { ...change, action: "create", input: { amount: 240 } },
+        { ...change, action: "revoke" },
+      ]);
+    expect(await gateway.audit(chat.who.tenant, { kind: "approved" })).toMatchObject([
+      { approverId: "user-1" },
+      { approverId: "user-1", code: "remembered", reason: `by ${id}` },
+    ]);
   });
 
   test("do not reach another thread", async () => {
@@ -321,7 +349,9 @@ describe("remembered answers", () => {
   });
 
   test("never stand in for another approver", async () => {
-    const { again, me } = await remembered(3000);
+    const { again, me, call, id, person } = await remembered(3000);
+    for (const name of ["manager-1", "manager-2"]) await (await person(name, "manager")).answer(id);
+    expect(await status(call.ask())).toBe("allowed");
     const { authorizationId } = await again(2000);
     expect(await status(me.answer(authorizationId))).toBe(403);
   });

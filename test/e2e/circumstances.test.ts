@@ -21,6 +21,7 @@ beforeAll(async () => {
       tools: [...wary, { name: "lookup_web", effect: "read", runsAt: "provider", untrusted: true }],
     },
     sequenced: gatedBy('!("lookup_order" in history.tools)'),
+    quota: { tools: [{ name: "lookup_order", effect: "read", authorize: "totals.reads >= 3.0" }] },
     observed: { mode: "observe" },
   };
   const total = (per: string, window = "1h") => ({
@@ -33,6 +34,7 @@ beforeAll(async () => {
     mine: total("principal"),
     ours: total("tenant"),
     here: total("conversation"),
+    reads: { ...total("principal"), tools: ["lookup_order"], sum: 1 },
     lately: { ...total("principal", "1s"), sum: 1 },
   };
   const restrictions = [onRefunds("ceiling", "input.amount == 6000", { deny: "Too much." })];
@@ -132,6 +134,15 @@ describe("totals", () => {
     await expect.poll(() => refund(run, 1), { interval: 250 }).toBe("allowed");
     expect(Date.now() - startedAt).toBeGreaterThanOrEqual(1000);
   });
+});
+
+test("a read that is repeated under one id adds to a total each time that it is released", async () => {
+  const run = await (await newChat(gateway, "quota")).attach();
+  const statuses = [];
+  for (let n = 0; n < 5; n++) {
+    statuses.push((await run.attempt("lookup_order", {}, { toolCallId: "same" }).ask()).status);
+  }
+  expect(statuses).toEqual(["allowed", "allowed", "allowed", "denied", "denied"]);
 });
 
 describe("facts", () => {

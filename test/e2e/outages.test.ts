@@ -37,6 +37,19 @@ async function takeD1Down() {
   return () => rename("_away", "");
 }
 
+test("a passing D1 error does not cost a new call", async () => {
+  const run = await (await newChat(gateway)).attach();
+  await gateway.restart();
+  const bringBack = await takeD1Down();
+  const reply = run.attempt("refund_order", { amount: 5 }).ask();
+  try {
+    await vi.waitUntil(() => gateway.logs.length > 0, { timeout: 20_000, interval: 5 });
+  } finally {
+    await bringBack();
+  }
+  expect((await reply).status).toBe("allowed");
+});
+
 test(
   "while D1 is down nothing runs, and afterwards each waiting call runs once and is on record",
   async () => {

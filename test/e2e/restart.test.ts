@@ -49,9 +49,10 @@ test("a relayed run is interrupted, no seq is reused, and a queued message still
   const turn = await backend.nextTurn();
   const run = runWith(gateway, turn.runToken);
   await run.discover();
-  expect((await chat.post({}, { message: "second" })).status).toBe(202);
   const call = run.attempt("refund_order", { amount: 240 });
-  await call.ask();
+  // Approved and not yet collected, since a queued message would deny a call that is parked.
+  await chat.answer((await call.ask()).authorizationId);
+  expect((await chat.post({}, { message: "second" })).status).toBe(202);
   turn.send({ type: "text", text: "never stored" });
   const { seq } = await socket.next("text");
 

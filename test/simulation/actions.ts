@@ -1,7 +1,7 @@
 import { answer } from "../../src/gate/answer.ts";
 import { openChild } from "../../src/gate/children.ts";
 import { discover } from "../../src/gate/discover.ts";
-import { revokeGrant } from "../../src/gate/memory.ts";
+import { revokeGrant } from "../../src/gate/grants.ts";
 import { notePresence } from "../../src/gate/presence.ts";
 import { acceptMessage, attachRun, endRun, stopAll } from "../../src/gate/runs.ts";
 import { announceListed, cancel, report } from "../../src/gate/settle.ts";
@@ -34,7 +34,7 @@ const waits = (choose) => choose([TO_THE_END, TO_THE_END, TO_THE_END, 1, 2]);
 const recent = (items) => items.slice(-3);
 
 function turnOf(world, conversation) {
-  const identity = { principalId: "requester", tenantId: "tenant" };
+  const identity = { principalId: "requester", tenantId: "tenant", claims: {} };
   const caller = { identity, conversationId: conversation.id, agent: "assistant" };
   return { caller, text: "hello", settings: world.policy.agent.settings, policyVersion: 0 };
 }
@@ -282,7 +282,7 @@ export const ACTIONS = {
     inConversation((step, conversation, world) => {
       const [grant] = step.ledger.grants();
       if (!grant) return;
-      revokeGrant(step, grant.id);
+      revokeGrant(step, grant.id, turnOf(world, conversation).caller);
       world.rules.onRevoke(conversation, grant);
     }),
   ],

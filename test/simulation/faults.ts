@@ -38,8 +38,8 @@ export const FAULTS = {
   ],
   "an approved release is not added to the total": [
     "submit.ts",
-    "charging: isReleasing",
-    "charging: false",
+    "fresh: isReleasing, charging: true",
+    "fresh: isReleasing, charging: false",
     "a total was too low",
   ],
   "a remembered answer stands in for managers": [
@@ -48,10 +48,18 @@ export const FAULTS = {
     "{ approvers: [], requester: false }",
     "two others had not approved",
   ],
+  "an answer is remembered before its call is released": [
+    "answer.ts",
+    '  applyEvent(step, call, { type: "allowed"',
+    `const expiresAt = new Date(approval.rememberUntil ?? 0).toISOString();
+     step.ledger.saveGrant({ id: "g", agent: "assistant", tool: call.tool, approved: question.input, expiresAt });
+     applyEvent(step, call, { type: "allowed"`,
+    "the requester had not approved",
+  ],
   "the guard is given the input from before an edit": [
     "submit.ts",
-    "{ input, ...final }",
-    "{ ...final, input }",
+    "{ input, ...final,",
+    "{ ...final, input,",
     "had not approved",
   ],
   "a released write is not audited": [

@@ -13,6 +13,7 @@ export function createLedger() {
   const grants = new Map();
   const queue = [];
   let presence = NEVER_CONNECTED;
+  let identity;
   let history = NO_HISTORY;
 
   const ledger = {
@@ -34,6 +35,7 @@ export function createLedger() {
     findAttempt: (runId, id) => attempts.get(`${runId} ${id}`),
     auditBacklog: () => 0,
     queueLength: () => queue.length,
+    identity: () => identity,
     presence: () => presence,
     history: () => history,
     grants: () => [...grants.values()],
@@ -48,6 +50,9 @@ export function createLedger() {
     saveAttempt: write((attempt) => attempts.set(`${attempt.runId} ${attempt.id}`, attempt)),
     enqueue: write((turn) => queue.push(turn)),
     dequeue: () => queue.shift(),
+    saveIdentity: write((next) => {
+      identity = next;
+    }),
     savePresence: write((next) => {
       presence = next;
     }),

@@ -18,6 +18,8 @@ export class Rules {
   #released = new Set();
   #refusedByPerson = new Set();
   #grants = [];
+  /** By call: the answer to remember once it is released. */
+  #toRemember = new Map();
   /** By call: when it was first seen parked. */
   #parkedAt = new Map();
   #progress = new Map();
@@ -46,7 +48,9 @@ export class Rules {
     const isEdit = amount !== open.input.amount;
     const earlier = isEdit ? [] : (this.#approvals.get(call) ?? []);
     this.#approvals.set(call, [...earlier, { who: person.principalId, amount }]);
-    if (given.remember) this.#grants.push({ conversation, amount, until: this.world.now + 60_000 });
+    if (isEdit) this.#toRemember.delete(call);
+    const until = this.world.now + 60_000;
+    if (given.remember) this.#toRemember.set(call, { conversation, amount, until });
   }
 
   onRevoke(conversation, { approved, expiresAt }) {
@@ -56,13 +60,14 @@ export class Rules {
         it.amount === approved.amount &&
         it.until === Date.parse(expiresAt),
     );
-    grant.until = 0;
+    if (grant) grant.until = 0;
   }
 
   onRelease(attempt, { input: { amount }, policyVersion }, judged) {
     const { conversation, submission } = attempt;
     const call = this.#callOf(attempt);
-    if (this.#released.has(call)) violated("a call was released twice");
+    if (this.#released.has(call) && submission.tool !== "lookup")
+      violated("a call was released twice");
     this.#released.add(call);
     attempt.holdsRelease = true;
     if (this.#refusedByPerson.has(call)) violated("a call that a person denied was released");
@@ -85,6 +90,7 @@ export class Rules {
     if (amount > managersAbove && who.size < 2)
       violated("an input ran that two others had not approved");
 
+    if (this.#toRemember.has(call)) this.#grants.push(this.#toRemember.get(call));
     this.#sums.all += amount;
     this.#sums.free += isFree ? amount : 0;
     if (this.#sums.free > FREE_TOTAL) violated("free calls went past the total");

@@ -36,8 +36,9 @@ test("an answer in time is honoured by a poll that comes after the deadline", ()
 });
 
 test("a call that no attempt has asked about for 60 s is denied, approved or not", () => {
-  const parked = advance(parkedUntil(300_000), { type: "polled" }, 30_000).call;
-  const approved = advance(parked, ALLOW, 31_000).call;
+  const polled = advance(parkedUntil(300_000), { type: "polled" }, 30_000).call;
+  const parked = advance(polled, { type: "silent", graceMs: 30_000 }, 60_000).call;
+  const approved = advance(parked, ALLOW, 61_000).call;
   for (const call of [parked, approved]) {
     expect(advance(call, { type: "polled" }, 89_999).reply).toBeUndefined();
     expect(advance(call, { type: "polled", verdict }, 90_000).reply.code).toBe("run_ended");

@@ -8,7 +8,11 @@ const pass = (ms) => vi.setSystemTime(Date.now() + ms);
 let gateway;
 beforeAll(async () => {
   gateway = await gatewayInWorker(
-    shopBundle({ assistant: { authorizeTimeout: "30s" }, watchful: { ifClosed: "deny" } }),
+    shopBundle({
+      assistant: { authorizeTimeout: "30s" },
+      watchful: { ifClosed: "deny" },
+      patient: { authorizeTimeout: "8h", runTimeout: "9h" },
+    }),
   );
 });
 afterEach(() => vi.useRealTimers());
@@ -45,6 +49,27 @@ test("an alarm that comes early, twice, and again to a new instance denies once,
   await expect
     .poll(() => gateway.story("twice"))
     .toEqual(["obligation:requires-approval", "denied:timeout"]);
+});
+
+test("time that the gateway was down does not count as its guard's silence", async () => {
+  const { run, ask, allow } = await park("down", "patient");
+  await evictDurableObject(run.object);
+  pass(600_000);
+  await runDurableObjectAlarm(run.object);
+  pass(20_000);
+
+  expect((await ask()).status).toBe("parked");
+  await allow();
+  expect((await ask()).status).toBe("allowed");
+});
+
+test("a call whose guard has not polled for 60 s is cancelled", async () => {
+  const { run, ask } = await park("silent", "patient");
+  for (const ms of [30_000, 30_000]) {
+    pass(ms);
+    await runDurableObjectAlarm(run.object);
+  }
+  expect(await ask()).toMatchObject({ code: "run_ended" });
 });
 
 test("a peer that pinged and then vanishes without closing is given up after 90 s", async () => {

@@ -279,3 +279,17 @@ describe("a relayed backend with no guard", () => {
     expect(await socket.next("error")).toMatchObject({ code: "capability_unavailable" });
   });
 });
+
+test("after a restart has cut off a parked call, an Allow is refused and the call is denied", async () => {
+  const { chat, socket, token, ran } = await open(REVISIONS[0]);
+  const params = { name: "refund_order", arguments: REFUND };
+  const reply = await post(token, "session", { id: 1, method: "tools/call", params });
+  const cutOff = reply.text().catch(() => {});
+  const { authorizationId } = await socket.next("tool_authorization");
+  await gateway.restart();
+  await cutOff;
+
+  expect((await chat.answer(authorizationId)).status).toBe(409);
+  await expect.poll(chat.story).toEqual(["obligation:requires-approval", "denied:run_ended"]);
+  expect(ran()).toEqual([]);
+});
