@@ -17,7 +17,7 @@ export async function query<T>(
   work: (orm: DrizzleD1Database) => PromiseLike<T>,
 ): Promise<T> {
   const { promise: timedOut, reject } = Promise.withResolvers<never>();
-  const timer = setTimeout(() => reject(new Error(`no answer within ${timeoutMs} ms`)), timeoutMs);
+  const timer = setTimeout(() => reject(new Error(`timed out after ${timeoutMs} ms`)), timeoutMs);
   try {
     return await Promise.race([work(drizzle(db)), timedOut]);
   } catch (error) {
@@ -29,12 +29,12 @@ export async function query<T>(
 }
 
 function explain(error: unknown): CountersignError {
+  logFailure("d1_failed", error);
   if (error instanceof Error && /no such (table|column)|has no column named/.test(error.message)) {
     return new CountersignError(
       "capability_unavailable",
       "the database DB lacks its migrations; run `wrangler d1 migrations apply DB` with --remote or --local",
     );
   }
-  logFailure("d1_failed", error);
   return new CountersignError("unavailable", "the database DB did not answer; try again");
 }
