@@ -1,5 +1,6 @@
 import type { Caller, Run } from "../gate/run.ts";
 import { signRunToken } from "../identity/run-token.ts";
+import { sendRequest } from "../outbound.ts";
 import type { Backend } from "../policy/agent.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import { type OpenedRun, RUN_TOKEN_HEADER } from "../protocol/runs.ts";
@@ -42,15 +43,9 @@ export async function callBackend(
       "backend_unavailable",
       `the backend at agents.${run.agent}.backend.url ${cause}`,
     );
-  // A redirect would carry the run token and the secrets to an address that nobody configured.
-  const request = {
-    method: "POST",
-    headers,
-    body: JSON.stringify(body),
-    redirect: "manual",
-    signal,
-  };
-  const response = await fetch(backend.url, request).catch(() => {
+  const payload = body instanceof ReadableStream ? body : JSON.stringify(body);
+  const request = { method: "POST", headers, body: payload, signal };
+  const response = await sendRequest(backend.url, request).catch(() => {
     throw failure("could not be reached");
   });
 

@@ -1,5 +1,6 @@
 import { currentBundle } from "../identity/authority.ts";
 import { logFailure } from "../log.ts";
+import { sendRequest } from "../outbound.ts";
 import type { Notice } from "../protocol/approvals.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import type { Env } from "../settings/env.ts";
@@ -39,8 +40,8 @@ export async function deliverNotice(env: Env, { notice, origin }: PendingNotice)
     "webhook-signature": signatures.join(" "),
   };
   const signal = AbortSignal.timeout(TIMEOUT_MS);
-  const request = { method: "POST", headers, body, redirect: "manual", signal };
-  const response = await fetch(webhook.url, request).catch(() => {
+  const request = { method: "POST", headers, body, signal };
+  const response = await sendRequest(webhook.url, request).catch(() => {
     throw failure("did not answer");
   });
   await response.body?.cancel();

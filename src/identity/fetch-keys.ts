@@ -1,5 +1,6 @@
 import { createLocalJWKSet, type JWTVerifyGetKey } from "jose";
 import * as z from "zod";
+import { sendRequest } from "../outbound.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import { type Issuer, isKeyUrl } from "../settings/issuers.ts";
 
@@ -45,9 +46,8 @@ async function fetchDocument<T>(
       "unavailable",
       `could not fetch ${what}: ${signal.aborted ? "it did not answer in time" : cause}; try again, or check AUTH_ISSUERS`,
     );
-  // A redirect could lead away from https.
-  const request = { signal, redirect: "manual", headers: { Accept: "application/json" } } as const;
-  const response = await fetch(url, request).catch(() => {
+  const request = { signal, headers: { Accept: "application/json" } };
+  const response = await sendRequest(url, request).catch(() => {
     throw failure("it is unreachable");
   });
   if (response.status !== 200) {

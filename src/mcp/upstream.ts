@@ -9,6 +9,7 @@ import {
   StreamableHTTPClientTransport,
   type Tool,
 } from "@modelcontextprotocol/client";
+import { sendRequest } from "../outbound.ts";
 import type { McpServer } from "../policy/agent.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import type { Identity } from "../protocol/identity.ts";
@@ -123,8 +124,7 @@ async function fetchWithinLimits(url: string | URL, init?: RequestInit): Promise
   if (init?.method === "GET" && !new Headers(init.headers).has("Last-Event-ID")) {
     return new Response(null, { status: 405 });
   }
-  // A redirect would carry the secrets to an address that nobody configured.
-  const response = await fetch(url, { ...init, redirect: "manual" });
+  const response = await sendRequest(url, init);
   let bytes = 0;
   const counter = new TransformStream<Uint8Array, Uint8Array>({
     transform(chunk, controller): void {

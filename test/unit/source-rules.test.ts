@@ -27,6 +27,7 @@ const WORKER = [
   "identity",
   "store",
   "settings",
+  "outbound.ts",
   "log.ts",
 ];
 const CLIENTS = ["cli", "console", "sdk"];
@@ -76,4 +77,12 @@ test("every property test is awaited, since one that is not cannot fail", () => 
     /(?<!await )\bfc\.assert\(/.test(source),
   );
   expect(loose.map(([path]) => path)).toEqual([]);
+});
+
+test("the Worker sends every request through outbound.ts", () => {
+  const senders = read("src/**/*.ts").filter(
+    ([path, source]) =>
+      WORKER.includes(path.split("/")[1]) && /(?<![.#]|async )\bfetch\(/.test(source),
+  );
+  expect(senders.map(([path]) => path)).toEqual(["src/outbound.ts"]);
 });

@@ -1,3 +1,4 @@
+import { sendRequest } from "../../outbound.ts";
 import type { Bundle } from "../../policy/bundle.ts";
 import { formatPath } from "../../policy/document/problem.ts";
 import type { Finding } from "../../protocol/diagnostics.ts";
@@ -21,8 +22,7 @@ async function checkEndpoint({ path, url }: Endpoint, signal: AbortSignal): Prom
     repair,
   });
 
-  const request = { method: "OPTIONS", redirect: "manual", signal };
-  const response = await fetch(url, request).catch(() => undefined);
+  const response = await sendRequest(url, { method: "OPTIONS", signal }).catch(() => undefined);
   if (!response) {
     return failed(
       signal.aborted ? `did not answer in ${PROBE_TIMEOUT_MS / 1000} s` : "could not be reached",
