@@ -28,6 +28,27 @@ export async function readMembership(
   return stored && { version: stored.version, content: JSON.parse(stored.content) };
 }
 
+/** The memberships that these principals had at the version `asOf`, in one query. */
+export async function readMemberships(
+  db: D1Database,
+  tenantId: string,
+  principalIds: readonly string[],
+  asOf: number,
+): Promise<Map<string, Membership>> {
+  // The ids are bound as one value, since D1 takes only 100. A membership is one piece.
+  const rows = await query(db, TIMEOUT_MS.lookup, (orm) =>
+    orm.all<{ principalId: string; content: string }>(sql`
+      select ids.value as "principalId", content
+      from json_each(${JSON.stringify(principalIds)}) as ids cross join ${pieces}
+      where form = 'json' and ${pieces.version} = (
+        select max(version) from ${changes}
+        where tenant_id = ${tenantId} and subject_type = 'member' and subject_id = ids.value
+          and version <= ${asOf}
+      )`),
+  );
+  return new Map(rows.map(({ principalId, content }) => [principalId, JSON.parse(content)]));
+}
+
 /** A tenant's present members, by id. The cursor is a version, so it gives away nobody's id. */
 export async function listMembers(
   db: D1Database,

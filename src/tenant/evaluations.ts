@@ -1,12 +1,15 @@
 /** Decisions that one principal asks for about others of the same tenant. */
+
 import { authorityOf } from "../identity/authority.ts";
 import type { Authority } from "../policy/authority.ts";
+import { rolesOf } from "../policy/compile.ts";
 import type { Audited, EventDraft } from "../policy/point/asker.ts";
 import { evaluate } from "../policy/point/evaluate.ts";
 import type { Evaluation, EvaluationResult } from "../protocol/authzen.ts";
 import { CountersignError, ERROR_STATUS } from "../protocol/errors.ts";
 import type { Identity } from "../protocol/identity.ts";
 import type { Env } from "../settings/env.ts";
+import { readMemberships } from "../store/memberships.ts";
 import { authorize } from "./authorize.ts";
 import { recordEvents } from "./record.ts";
 
@@ -43,27 +46,51 @@ export async function evaluateAll(
 
 /** Checks the caller's right and loads each subject once. A change in between starts it afresh. */
 async function prepare(env: Env, caller: Identity, items: readonly Item[]): Promise<Prepared[]> {
+  const named = items.flatMap((item) => (item instanceof CountersignError ? [] : item.subject.id));
+  const ids = [...new Set(named)];
   for (let tried = 0; tried < TRIES; tried++) {
     const authority = await authorityOf(env, caller);
     await authorize(env, authority, "evaluate", { type: "policy", tenantId: caller.tenantId });
-    const loads = new Map<string, Promise<Authority>>();
-    const prepared = await Promise.all(
-      items.map(async (item) => {
-        if (item instanceof CountersignError) return item;
-        const { id } = item.subject;
-        // The subject showed no token, so it has no claims, and none of the caller's roles.
-        const load =
-          loads.get(id) ??
-          authorityOf(env, { ...caller, principalId: id, claimedRoles: [], claims: {} });
-        loads.set(id, load);
-        return { evaluation: item, subject: await load };
-      }),
-    );
-    const subjects = await Promise.all(loads.values());
-    if (subjects.every(({ policy }) => policy.version === authority.policy.version))
-      return prepared;
+    const subjectOf = await loadSubjects(env, caller, authority, ids);
+    // Asked again, since the policy may have changed or passed its five seconds during the load.
+    const { version } = (await authorityOf(env, caller)).policy;
+    const isCurrent = ({ policy }: Authority): boolean => policy.version === version;
+    if (isCurrent(authority) && ids.map(subjectOf).every(isCurrent)) {
+      return items.map((item) =>
+        item instanceof CountersignError
+          ? item
+          : { evaluation: item, subject: subjectOf(item.subject.id) },
+      );
+    }
   }
   throw new CountersignError("unavailable", "the policy kept changing meanwhile; try again");
+}
+
+/** A subject showed no token, so it has no claims, and none of the caller's roles. */
+async function loadSubjects(
+  env: Env,
+  caller: Identity,
+  { policy }: Authority,
+  ids: readonly string[],
+): Promise<(id: string) => Authority> {
+  const [first, ...others] = ids;
+  // One subject is the common case, and the cache answers it with no query.
+  if (first !== undefined && others.length === 0) {
+    const subject = await authorityOf(env, {
+      ...caller,
+      principalId: first,
+      claimedRoles: [],
+      claims: {},
+    });
+    return () => subject;
+  }
+  const { tenantId } = caller;
+  const memberships = await readMemberships(env.DB, tenantId, ids, policy.version);
+  return (principalId) => {
+    const { roles = [], attributes = {} } = memberships.get(principalId) ?? {};
+    const roleIds = rolesOf(policy.bundle, roles);
+    return { policy, context: { principalId, tenantId, roleIds, attributes, claims: {} } };
+  };
 }
 
 function failed(error: unknown): Audited<EvaluationResult> {
