@@ -16,7 +16,13 @@ const TokenRequest = z.object({ account: z.enum(accountIds) });
 export interface DemoIssuer {
   url: string;
   /** The entry for AUTH_ISSUERS. */
-  settings: { issuer: string; audience: string; tenant: string; console: object };
+  settings: {
+    issuer: string;
+    audience: string;
+    tenant: string;
+    rolesSeparator: null;
+    console: object;
+  };
   token(account: string, lifeSeconds?: number): Promise<string>;
   stop(): Promise<void>;
 }
@@ -103,6 +109,7 @@ export async function startDemoIssuer(pageOrigins: string[]): Promise<DemoIssuer
       issuer: url,
       audience: AUDIENCE,
       tenant: DEMO_TENANT,
+      rolesSeparator: null,
       console: { clientId: CONSOLE_CLIENT, label: "a demo account" },
     },
     token,

@@ -1,7 +1,7 @@
 import { spendRequest } from "../identity/rate-limit.ts";
 import { type RunClaims, verifyRunToken } from "../identity/run-token.ts";
 import { secretMatches } from "../identity/secrets.ts";
-import { verifyUserToken } from "../identity/user-token.ts";
+import { type TokenUse, verifyUserToken } from "../identity/user-token.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import type { Identity } from "../protocol/identity.ts";
 import { settingsOf } from "../settings/settings.ts";
@@ -16,8 +16,8 @@ export function bearerOf(c: Ctx): string {
   );
 }
 
-export async function userOf(c: Ctx, token = bearerOf(c)): Promise<Identity> {
-  const identity = await verifyUserToken(c.env, token);
+export async function userOf(c: Ctx, token = bearerOf(c), use?: TokenUse): Promise<Identity> {
+  const identity = await verifyUserToken(c.env, token, use);
   spendRequest(c.env, "user", identity);
   return identity;
 }

@@ -9,7 +9,7 @@ import { CountersignError } from "../protocol/errors.ts";
 import { isKeyUrl } from "../settings/issuers.ts";
 import { settingsOf } from "../settings/settings.ts";
 import { PolicyCache } from "../store/policy-cache.ts";
-import { requireRunOf, runOf, userOf } from "./authenticate.ts";
+import { bearerOf, requireRunOf, runOf, userOf } from "./authenticate.ts";
 import { readJson } from "./body.ts";
 import type { AppEnv, Ctx } from "./context.ts";
 import { answerError } from "./errors.ts";
@@ -68,7 +68,9 @@ async function mcpAgentOf(c: Ctx): Promise<Agent> {
 }
 
 async function guardOf(c: Ctx, agent: Agent): Promise<Guard> {
-  if (agent.type === "mcp-router") return routerGuard(c.env, agent, await userOf(c));
+  if (agent.type === "mcp-router") {
+    return routerGuard(c.env, agent, await userOf(c, bearerOf(c), { mcpAgent: agent.name }));
+  }
   return runGuard(c.env, agent, requireRunOf(await runOf(c), agent.name));
 }
 

@@ -1,5 +1,4 @@
 import type * as z from "zod";
-import { CountersignError } from "../protocol/errors.ts";
 import type { Identity } from "../protocol/identity.ts";
 import { isJsonObject, type Json, type JsonObject } from "../protocol/json.ts";
 import { checkWith, idSchema, listProblems } from "../protocol/parse.ts";
@@ -9,19 +8,25 @@ import {
   namedTenantSchema,
   PERSONAL_TENANT_PREFIX,
 } from "../settings/issuers.ts";
+import { checkAudience } from "./audience.ts";
+import { claimedRolesOf } from "./claimed-roles.ts";
+import { findClaim, hasClaim, integerAsText, refusal, requireClaim } from "./read-claim.ts";
 
 /** Who a token with a good signature names, by its issuer's entry in `AUTH_ISSUERS`. */
-export function identityOf(issuer: Issuer, claims: JsonObject, now: number): Identity {
+export function identityOf(
+  issuer: Issuer,
+  claims: JsonObject,
+  now: number,
+  mcpAgent?: string,
+): Identity {
   const expiresAt = expiryOf(claims, now);
-  checkAudience(issuer, claims);
+  checkAudience(issuer, claims, mcpAgent);
+  checkClaimRules(issuer, claims);
   const subject = readId(idSchema, requireClaim(claims, "sub"), `the token's "sub" claim`);
   const principalId = readId(idSchema, issuer.subjectPrefix + subject, "subjectPrefix + sub");
   const tenantId = tenantOf(issuer, claims, principalId);
-  return { principalId, tenantId, claimedRoles: rolesOf(issuer, claims), claims, expiresAt };
-}
-
-export function refusal(message: string): CountersignError {
-  return new CountersignError("unauthorized", message);
+  const claimedRoles = claimedRolesOf(issuer, claims, tenantId);
+  return { principalId, tenantId, claimedRoles, claims, expiresAt };
 }
 
 function expiryOf(claims: JsonObject, now: number): number {
@@ -33,53 +38,47 @@ function expiryOf(claims: JsonObject, now: number): number {
   return exp * 1000;
 }
 
-function checkAudience({ audience, audienceClaim }: Issuer, claims: JsonObject): void {
-  const named = [requireClaim(claims, audienceClaim)].flat();
-  if (audience.some((accepted) => named.includes(accepted))) return;
-  throw refusal(`the token's "${audienceClaim}" claim is not the audience set in AUTH_ISSUERS`);
+function checkClaimRules({ requireClaims, refuseClaims }: Issuer, claims: JsonObject): void {
+  for (const [name, value] of Object.entries(requireClaims)) {
+    if (hasClaim(claims, name, value)) continue;
+    throw refusal(
+      `the token's "${name}" claim lacks the value that requireClaims in AUTH_ISSUERS asks for`,
+    );
+  }
+  for (const [name, value] of Object.entries(refuseClaims)) {
+    if (!hasClaim(claims, name, value)) continue;
+    throw refusal(
+      `the token's "${name}" claim has a value that refuseClaims in AUTH_ISSUERS lists`,
+    );
+  }
+  // Clerk signs a token for such a session, which its own SDKs treat as signed out.
+  if (hasClaim(claims, "sts", "pending")) {
+    throw refusal(`the user has not finished signing in: the token's "sts" claim is "pending"`);
+  }
 }
 
 function tenantOf(issuer: Issuer, claims: JsonObject, principalId: string): string {
   const { tenant, tenantClaim, tenantFallback } = issuer;
   if (tenant || !tenantClaim) return tenant ?? DEFAULT_TENANT;
-  const claimed = findClaim(claims, tenantClaim);
-  if (claimed !== undefined) {
-    return readId(namedTenantSchema, claimed, `the token's tenant claim "${tenantClaim}"`);
-  }
+  const what = `the token's tenant claim "${tenantClaim}"`;
+  const [claimed, ...others] = tenantsIn(claims, tenantClaim);
+  if (others.length > 0) throw refusal(`${what} names several tenants; ask for a token for one`);
+  if (claimed !== undefined) return readId(namedTenantSchema, claimed, what);
   if (!tenantFallback) throw refusal(`the token has no "${tenantClaim}" claim to name its tenant`);
   return readId(idSchema, PERSONAL_TENANT_PREFIX + principalId, "the user's own tenant id");
 }
 
-function rolesOf({ rolesClaim }: Issuer, claims: JsonObject): string[] {
-  const claimed = (rolesClaim && findClaim(claims, rolesClaim)) ?? [];
-  const roles = typeof claimed === "string" ? claimed.split(" ") : claimed;
-  // Not skipped: a restriction may hang on a role, so losing one could widen access.
-  if (!Array.isArray(roles) || !roles.every((role) => typeof role === "string")) {
-    throw refusal(
-      `the token's roles claim "${rolesClaim}" must be a list of strings or a space-separated string`,
-    );
+function tenantsIn(claims: JsonObject, name: string): Json[] {
+  const claimed = findClaim(claims, name) ?? [];
+  // Keycloak's claim alone: the key of any other object may be a field's name, which all users share.
+  if (name === "organization" && isJsonObject(claimed)) {
+    if (Object.values(claimed).every(isJsonObject)) return Object.keys(claimed);
   }
-  return [...new Set(roles)].filter((role) => role !== "");
+  return [claimed].flat();
 }
 
 function readId(schema: z.ZodType<string>, value: Json, what: string): string {
-  const checked = checkWith(schema, value);
+  const checked = checkWith(schema, integerAsText(value));
   if (checked.ok) return checked.value;
   throw refusal(`${what} is invalid: ${listProblems(checked.problems)}`);
-}
-
-function requireClaim(claims: JsonObject, name: string): Json {
-  const value = findClaim(claims, name);
-  if (value === undefined) throw refusal(`the token has no "${name}" claim`);
-  return value;
-}
-
-/** The whole name comes first, since a namespaced claim is a URL. A null counts as absent. */
-function findClaim(claims: JsonObject, name: string): Json | undefined {
-  const path = Object.hasOwn(claims, name) ? [name] : name.split(".");
-  let value: Json | undefined = claims;
-  for (const key of path) {
-    value = isJsonObject(value) && Object.hasOwn(value, key) ? value[key] : undefined;
-  }
-  return value ?? undefined;
 }

@@ -5,8 +5,11 @@ import { type JsonObject, parseJson } from "../protocol/json.ts";
 import type { Env } from "../settings/env.ts";
 import type { Issuer } from "../settings/issuers.ts";
 import { settingsOf } from "../settings/settings.ts";
-import { identityOf, refusal } from "./claims.ts";
+import { PolicyCache } from "../store/policy-cache.ts";
+import { ambiguousRolesClaim } from "./claimed-roles.ts";
+import { identityOf } from "./claims.ts";
 import { keysOf } from "./issuer-keys.ts";
+import { refusal } from "./read-claim.ts";
 import { isRunToken } from "./run-token.ts";
 
 export const ALGORITHMS =
@@ -15,8 +18,17 @@ const SHARED_SECRET_ALGORITHMS = ["HS256", "HS384", "HS512"];
 /** For `nbf` alone: `identityOf` holds `exp` to the millisecond. */
 const CLOCK_SKEW_SECONDS = 5;
 
+export interface TokenUse {
+  /** The agent whose MCP endpoint is asking. Without it, a token for such an endpoint is refused. */
+  mcpAgent?: string;
+}
+
 /** Verifies a user's JWT. An error names the cause and quotes nothing from the token. */
-export async function verifyUserToken(env: Env, token: string): Promise<Identity> {
+export async function verifyUserToken(
+  env: Env,
+  token: string,
+  { mcpAgent }: TokenUse = {},
+): Promise<Identity> {
   const issuer = claimedIssuer(settingsOf(env).issuers, token);
   await jwtVerify(token, keysOf(issuer), {
     algorithms: ALGORITHMS,
@@ -25,7 +37,17 @@ export async function verifyUserToken(env: Env, token: string): Promise<Identity
   }).catch((error: unknown) => {
     throw error instanceof CountersignError ? error : refusal(explain(error));
   });
-  return identityOf(issuer, claimsIn(token), Date.now());
+  const identity = identityOf(issuer, claimsIn(token), Date.now(), mcpAgent);
+  const whole = ambiguousRolesClaim(issuer, identity.claims);
+  return whole && (await isRoleName(env, whole))
+    ? { ...identity, claimedRoles: [whole] }
+    : identity;
+}
+
+async function isRoleName(env: Env, name: string): Promise<boolean> {
+  const cache = PolicyCache.of(env.DB);
+  const head = await cache.head();
+  return head.bundle !== undefined && (await cache.bundle(head)).compiled.roles.has(name);
 }
 
 /** Not jose's reading, in which two 64-bit ids can round to the same number. */

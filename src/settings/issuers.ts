@@ -29,6 +29,13 @@ export const namedTenantSchema: z.ZodType<string> = idSchema
 
 const nameSchema = z.string().min(1, "must not be empty");
 
+const claimValuesSchema = z
+  .record(
+    nameSchema,
+    z.union([z.string(), z.number(), z.boolean()], "must be a string, a number or a boolean"),
+  )
+  .default({});
+
 const publicKeySchema = z
   .looseObject({ kty: z.string() })
   .refine(
@@ -50,6 +57,9 @@ const issuerSchema = z
     tenantClaim: nameSchema.optional(),
     tenantFallback: z.literal("subject").optional(),
     rolesClaim: nameSchema.optional(),
+    rolesSeparator: z.string().min(1, "must not be empty; use null to split nothing").nullish(),
+    requireClaims: claimValuesSchema,
+    refuseClaims: claimValuesSchema,
     subjectPrefix: z.string().default(""),
     console: consoleClientSchema.optional(),
   })

@@ -51,7 +51,13 @@ export async function startIssuer() {
     url,
     jwksUrl,
     /** An entry for AUTH_ISSUERS. */
-    settings: { issuer: url, audience: AUDIENCE, tenantClaim: "tenant", rolesClaim: "roles" },
+    settings: {
+      issuer: url,
+      audience: AUDIENCE,
+      tenantClaim: "tenant",
+      rolesClaim: "roles",
+      rolesSeparator: " ",
+    },
     /** The paths that were asked for, in order. */
     requests,
     token,

@@ -13,7 +13,20 @@ const check = "issuers";
 export async function checkIssuers(env: Env): Promise<Finding[]> {
   const issuers = issuersSchema.safeParse(env.AUTH_ISSUERS).data;
   if (!issuers) return [{ check, status: "skipped", message: "they need a valid AUTH_ISSUERS" }];
-  return probeEach(check, issuers, checkIssuer);
+  return [...(await probeEach(check, issuers, checkIssuer)), ...issuers.flatMap(checkSeparator)];
+}
+
+function checkSeparator({ issuer, rolesClaim, rolesSeparator }: Issuer): Finding[] {
+  if (!rolesClaim || rolesSeparator !== undefined) return [];
+  return [
+    {
+      check,
+      status: "warning",
+      message: `${issuer} has no rolesSeparator, so "${rolesClaim}": "Helpdesk admin" can give the role admin`,
+      repair:
+        'in AUTH_ISSUERS, set rolesSeparator to null, or to " " if the claim is a space-separated list',
+    },
+  ];
 }
 
 async function checkIssuer(issuer: Issuer, signal: AbortSignal): Promise<Finding> {

@@ -89,6 +89,19 @@ test("a gateway that answers 503 still has its settings, migrations and issuers 
   expect(text).toMatch(/^failed .*keyless has no public key/m);
 });
 
+test("an issuer with a rolesClaim and no rolesSeparator gets a warning", async () => {
+  const { url } = await startServer();
+  const AUTH_ISSUERS = [
+    { tenant: "unset", rolesClaim: "group" },
+    { tenant: "whole", rolesClaim: "group", rolesSeparator: null },
+    { tenant: "roleless" },
+  ].map((entry) => ({ ...entry, issuer: `${url}/${entry.tenant}`, audience: "a" }));
+  const { text } = await doctor(await gatewayWith({ vars: { AUTH_ISSUERS } }));
+  expect(text.match(/^warning .*/gm)).toEqual([
+    expect.stringMatching(/unset has no rolesSeparator/),
+  ]);
+});
+
 test("a gateway with no ADMIN_TOKEN says so, and shows nobody its diagnostics", async () => {
   const gateway = await gatewayWith({ vars: { ADMIN_TOKEN: " " } });
   const { code, text } = await doctor({ url: gateway.url, adminToken: "anything" });

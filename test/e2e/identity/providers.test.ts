@@ -38,6 +38,7 @@ test.each([
       tenantClaim: "o.id",
       tenantFallback: "subject",
       rolesClaim: "o.rol",
+      refuseClaims: { sts: "pending" },
     },
     claims: { sub: "user_1", azp: "https://app.example.com", nbf: now, fva: [7, -1], v: 2, o },
     tenantId: o ? "org_1" : "user:user_1",
@@ -98,6 +99,25 @@ test.each([
     roleIds: ["member", "support"],
   },
   {
+    name: "Zitadel",
+    issuerPath: "",
+    discoveryPath: "/.well-known/openid-configuration",
+    keysPath: "/oauth/v2/keys",
+    entry: {
+      audience: "300",
+      tenantClaim: "urn:zitadel:iam:user:resourceowner:id",
+      rolesClaim: "urn:zitadel:iam:org:project:roles",
+    },
+    claims: {
+      sub: "200",
+      aud: ["client-1", "300"],
+      "urn:zitadel:iam:user:resourceowner:id": "100",
+      "urn:zitadel:iam:org:project:roles": { support: { 100: "acme.example.com" } },
+    },
+    tenantId: "100",
+    roleIds: ["member", "support"],
+  },
+  {
     name: "Cloudflare Access",
     issuerPath: "",
     keysPath: "/cdn-cgi/access/certs",
@@ -114,10 +134,30 @@ test.each([
   if (shape.discoveryPath)
     provider.documents.set(shape.discoveryPath, { issuer, jwks_uri: jwksUrl });
   const keys = shape.discoveryPath ? {} : { jwksUrl };
-  const { identify } = await startGatewayFor({ issuer, ...keys, ...shape.entry });
+  const { identify } = await startGatewayFor({
+    issuer,
+    ...keys,
+    rolesSeparator: null,
+    ...shape.entry,
+  });
 
   const context = await identify(await key.sign({ iss: issuer, ...shape.claims }));
 
   expect(context).toMatchObject({ principalId: shape.claims.sub, tenantId: shape.tenantId });
   expect(context.roleIds.toSorted()).toEqual(shape.roleIds);
+});
+
+test("a Clerk session that is still pending opens no run, whatever the entry says", async () => {
+  const key = await createKey();
+  const issuer = "https://clerk.example.com";
+  const { identify } = await startGatewayFor({
+    issuer,
+    audience: "app",
+    jwks: { keys: [key.jwk] },
+  });
+  const withStatus = async (sts) =>
+    identify(await key.sign({ iss: issuer, aud: "app", sub: "user_1", sts }));
+
+  expect(await withStatus("active")).toMatchObject({ principalId: "user_1" });
+  expect(await withStatus("pending")).toMatchObject({ status: 401 });
 });
