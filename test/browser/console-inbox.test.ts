@@ -59,7 +59,7 @@ test("the keyboard alone can deny with a note, and keeps its place", async () =>
   await page.keyboard.type("needs a receipt");
   await page.keyboard.press("Enter");
 
-  await page.getByText("Closed. You said no").waitFor();
+  await page.getByText("Denied by you").waitFor();
   expect((await call.ask()).reason).toBe("a person denied this call: needs a receipt");
   expect(await page.locator(":focus").inputValue()).toBe("needs a receipt");
   expect(await axeViolations(page)).toEqual([]);
@@ -92,7 +92,7 @@ test("the requester can edit, and a refused edit loses nothing", async () => {
 
   await page.getByLabel("amount").fill("120");
   await button(page, "Allow as edited").click();
-  await page.getByText("Closed. You edited it").waitFor();
+  await page.getByText("Edited, not yet released").waitFor();
   expect(await amounts(page)).toEqual(["120"]);
   expect(await call.ask()).toMatchObject({ status: "allowed", input: { amount: 120 } });
 });
@@ -106,7 +106,7 @@ test("a question that somebody else settles keeps its place, so no click lands o
   const place = await button(second, "Allow").boundingBox();
 
   await me.answer(id, { allow: false });
-  await first.getByText("Closed").waitFor();
+  await first.getByText("Denied by user-1").waitFor();
   expect(await button(second, "Allow").boundingBox()).toEqual(place);
   expect(await button(first, "Allow").isDisabled()).toBe(true);
 

@@ -12,14 +12,25 @@ interface AnswerFormProps {
   standing: Standing;
   /** The question takes no more answers. The form stays, with its focus and its note. */
   isClosed?: boolean;
+  /** Shown as an alert, for a page that follows up an unconfirmed answer itself. */
+  warning?: string;
   onAnswer(reply: Reply): Promise<unknown>;
 }
 
 const DURATIONS = { "10m": "For 10 minutes", "1h": "For 1 hour", "24h": "For 24 hours" };
 
+/** A request that failed in this way may still have been carried out. */
+export function isUnconfirmed(error: unknown): error is Error {
+  return (error as { code?: string }).code === "unavailable";
+}
+
+export function couldNotConfirm({ message }: Error): string {
+  return `Could not confirm your answer: ${message}.`;
+}
+
 /** It never takes the focus: a key that was meant for something else must not answer. */
 export function AnswerForm(props: AnswerFormProps): ReactElement {
-  const { question, standing, isClosed = false, onAnswer } = props;
+  const { question, standing, isClosed = false, warning, onAnswer } = props;
   const [note, setNote] = useState("");
   const [draft, setDraft] = useState<Draft>();
   const [remember, setRemember] = useState("");
@@ -29,13 +40,19 @@ export function AnswerForm(props: AnswerFormProps): ReactElement {
   const isIdle = !isClosed && !isSending;
   const canAllow = isIdle && standing.mayAllow;
 
+  const alert = !isSending && (problem || warning);
+
   async function send(reply: () => Reply): Promise<void> {
     setIsSending(true);
     setProblem("");
     try {
       await onAnswer(reply());
     } catch (error) {
-      setProblem((error as Error).message);
+      setProblem(
+        isUnconfirmed(error)
+          ? couldNotConfirm(error)
+          : `Your answer was not taken: ${(error as Error).message}.`,
+      );
     }
     setIsSending(false);
   }
@@ -101,9 +118,9 @@ export function AnswerForm(props: AnswerFormProps): ReactElement {
           {draft && standing.mayEdit ? "Allow as edited" : "Allow"}
         </button>
       </form>
-      {problem ? (
+      {alert ? (
         <p role="alert" className="problem">
-          Your answer was not taken: {problem}.
+          {alert}
         </p>
       ) : (
         <p className="muted hint">

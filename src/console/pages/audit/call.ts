@@ -12,7 +12,7 @@ export interface EventPage {
 export const CALL_IDS = ["conversationId", "principalId", "runId", "toolCallId"] as const;
 
 export function storyHref(event: AuditEvent): string | undefined {
-  if (!event.toolCallId) return undefined;
+  if (event.toolCallId === undefined) return undefined;
   return hrefOf(["audit", event.id], Object.fromEntries(CALL_IDS.map((id) => [id, event[id]])));
 }
 

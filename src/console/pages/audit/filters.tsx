@@ -10,7 +10,7 @@ const KINDS: Record<AuditKind, string> = {
   allowed_write: "Released",
   executed: "Ran",
   misconfigured: "Misconfigured",
-  policy_changed: "Policy changed",
+  policy_changed: "Policy or remembered answers changed",
 };
 
 const IDS: [Filter, string][] = [

@@ -23,13 +23,14 @@ export function happeningOf(event: AuditEvent): Happening {
       if (code === "denied_by_person") return { label: "Denied", tone: "bad" };
       return event.waitedMs === undefined ? { label: "Refused", tone: "bad" } : { label: "Lapsed" };
     case "allowed_write":
-      return { label: event.toolCallId ? "Released" : "Allowed" };
+      return { label: event.toolCallId === undefined ? "Allowed" : "Released" };
     case "executed":
       return code === "failed" ? { label: "Ran and failed", tone: "bad" } : { label: "Ran" };
     case "misconfigured":
       return { label: "Misconfigured", tone: "bad" };
     case "policy_changed":
-      return { label: "Policy changed" };
+      if (event.resource.type !== "grant") return { label: "Policy changed" };
+      return { label: event.action === "revoke" ? "Answer revoked" : "Answer remembered" };
   }
 }
 

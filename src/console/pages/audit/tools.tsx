@@ -8,11 +8,18 @@ import { hrefWith, useView } from "./view.ts";
 const FIRST_TOOLS = 8;
 const CEREMONY = { leastAnswers: 20, leastPercent: 95 };
 
+/** People's answer was yes, even where the policy then refused the call. */
+function yesCountOf({ approved, refusedAfterApproval }: ToolStats): number {
+  return approved + refusedAfterApproval;
+}
+
 /** An edit is a yes, but one that shows that the question was read. */
-function isCeremony({ approved, rejected, edited }: ToolStats): boolean {
-  const answers = approved + rejected;
+function isCeremony(stats: ToolStats): boolean {
+  const yes = yesCountOf(stats);
+  const answers = yes + stats.rejected;
   return (
-    answers >= CEREMONY.leastAnswers && 100 * (approved - edited) >= CEREMONY.leastPercent * answers
+    answers >= CEREMONY.leastAnswers &&
+    100 * (yes - stats.edited) >= CEREMONY.leastPercent * answers
   );
 }
 
@@ -62,9 +69,10 @@ export function Tools({ stats: { tools, toolsLeftOut } }: { stats: AuditStats })
 }
 
 function ToolRow({ stats }: { stats: ToolStats }): ReactNode {
-  const { tool, asked, approved, rejected, waitedMs } = stats;
+  const { tool, asked, rejected, waitedMs } = stats;
   const calls = callsOf(stats);
-  const answers = approved + rejected;
+  const yes = yesCountOf(stats);
+  const answers = yes + rejected;
   return (
     <tr className={isCeremony(stats) ? "ceremony" : undefined}>
       <th scope="row">
@@ -80,8 +88,8 @@ function ToolRow({ stats }: { stats: ToolStats }): ReactNode {
       <Figure label="Asks" value={calls > 0 && formatShare(asked, calls)}>
         {counted({ asked, "would ask": stats.wouldAsk, remembered: stats.remembered })}
       </Figure>
-      <Figure label="Answer is yes" value={answers > 0 && formatShare(approved, answers)}>
-        {counted({ yes: approved, no: rejected, edited: stats.edited, lapsed: stats.lapsed })}
+      <Figure label="Answer is yes" value={answers > 0 && formatShare(yes, answers)}>
+        {counted({ yes, no: rejected, edited: stats.edited, lapsed: stats.lapsed })}
       </Figure>
       <Figure label="Median wait" value={waitedMs && formatWait(waitedMs.median)}>
         {waitedMs && `90% within ${formatWait(waitedMs.p90)}`}

@@ -1,38 +1,55 @@
 import { type ReactElement, useId, useState } from "react";
+import type { CountersignError } from "../../../protocol/errors.ts";
 import { hrefOf } from "../../route.ts";
 import { useSession } from "../../session.ts";
-import { AnswerForm, type Reply } from "../../ui/answer-form.tsx";
+import { AnswerForm, isUnconfirmed, type Reply } from "../../ui/answer-form.tsx";
 import { Countdown } from "../../ui/countdown.tsx";
 import { ExactText } from "../../ui/exact-text.tsx";
 import { CallDetails, Names, QuestionTitle, QuorumRows } from "../../ui/question-details.tsx";
 import { standingOf } from "../../ui/standing.ts";
-import { AuditLink } from "./audit-link.tsx";
+import { cardStateOf, type Sent } from "./card-state.ts";
 import type { Entry } from "./entries.ts";
+import { OutcomeLink } from "./outcome.tsx";
+import { useStatus } from "./use-status.ts";
 
 interface ApprovalCardProps {
   entry: Entry;
+  /** The last poll failed, so the entry may be out of date. */
+  isStale: boolean;
   refresh(): Promise<unknown>;
 }
 
-export function ApprovalCard({ entry, refresh }: ApprovalCardProps): ReactElement {
+export function ApprovalCard({ entry, isStale, refresh }: ApprovalCardProps): ReactElement {
   const { api, me } = useSession();
   const reader = me.kind === "user" ? me.principalId : "";
-  const [given, setGiven] = useState<Reply>();
+  const [sent, setSent] = useState<Sent>();
   const id = useId();
+  const { authorizationId, principalId, askedAt } = entry.question;
+  const isListed = entry.isOpen;
+  const status = useStatus(authorizationId, sent || !isListed ? `${sent?.at} ${isListed}` : null);
 
-  const question =
-    given?.input === undefined ? entry.question : { ...entry.question, input: given.input };
-  const { authorizationId, principalId, askedAt } = question;
+  const edit = sent?.failure ? undefined : sent?.reply.input;
+  const question = {
+    ...entry.question,
+    ...(edit !== undefined && { input: edit }),
+    ...(status?.status === "pending" && { approvedBy: status.approvedBy }),
+  };
   const standing = standingOf(question, principalId, reader);
-  const isClosed = !entry.isOpen || given?.allow === false;
-  const waiting = standing.mayAllow ? "Waiting for your answer" : "Waiting for others";
+  const evidence = { ...standing, reader, isListed, isStale, sent, status };
+  const { label, isClosed, warning } = cardStateOf(evidence);
 
   async function answer(reply: Reply): Promise<void> {
     try {
       await api.send("POST", `/v1/approvals/${authorizationId}`, { body: reply });
-      setGiven(reply);
+      setSent({ reply, at: Date.now() });
+    } catch (error) {
+      // After an unconfirmed answer, a conflict may be with that very answer.
+      const mayHaveCounted = (error as CountersignError).code === "conflict" && sent?.failure;
+      if (mayHaveCounted) setSent({ ...sent, at: Date.now() });
+      else if (isUnconfirmed(error)) setSent({ reply, at: Date.now(), failure: error });
+      else throw error;
     } finally {
-      await refresh();
+      void refresh();
     }
   }
 
@@ -42,9 +59,11 @@ export function ApprovalCard({ entry, refresh }: ApprovalCardProps): ReactElemen
       aria-labelledby={`${id}-title ${id}-asker`}
     >
       <header>
-        <span role="status">{isClosed ? describeClosed(given) : waiting}</span>
+        <span role="status" title={label}>
+          {label}
+        </span>
         {isClosed ? (
-          <AuditLink authorizationId={authorizationId} />
+          <OutcomeLink id={authorizationId} status={status} />
         ) : (
           <Countdown deadline={entry.deadline} />
         )}
@@ -72,16 +91,15 @@ export function ApprovalCard({ entry, refresh }: ApprovalCardProps): ReactElemen
         </dd>
         <QuorumRows question={question} requester={principalId} />
       </dl>
-      <AnswerForm question={question} standing={standing} isClosed={isClosed} onAnswer={answer} />
+      <AnswerForm
+        question={question}
+        standing={standing}
+        isClosed={isClosed}
+        warning={warning}
+        onAnswer={answer}
+      />
     </article>
   );
 }
 
 const TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
-
-/** One person's yes is not the outcome: another may have denied the call since. */
-function describeClosed(given: Reply | undefined): string {
-  if (!given) return "Closed";
-  if (!given.allow) return "Closed. You said no";
-  return given.input === undefined ? "Closed. You said yes" : "Closed. You edited it";
-}

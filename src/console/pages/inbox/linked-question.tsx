@@ -6,8 +6,9 @@ import { hrefOf } from "../../route.ts";
 import { useSession } from "../../session.ts";
 import { ErrorNotice, Loading } from "../../ui/notice.tsx";
 import { ApprovalCard } from "./approval-card.tsx";
-import { AuditLink } from "./audit-link.tsx";
+import { describeStatus, OutcomeLink } from "./outcome.tsx";
 import { useEntries } from "./use-entries.ts";
+import { useStatus } from "./use-status.ts";
 
 interface Absence {
   title: string;
@@ -42,16 +43,23 @@ export function LinkedQuestion({ id }: { id: string }): ReactElement {
         <a href={hrefOf(["inbox"])}>All open questions</a>
       </div>
       {!page && !error && <Loading />}
-      {entry && <ApprovalCard entry={entry} refresh={refresh} />}
-      {!entry && page?.absence && (
-        <div className="empty">
-          <h2>{page.absence.title}</h2>
-          <p>{page.absence.detail}</p>
-          <AuditLink authorizationId={id} />
-        </div>
-      )}
+      {entry && <ApprovalCard entry={entry} isStale={error !== undefined} refresh={refresh} />}
+      {!entry && page?.absence && <AbsentQuestion id={id} absence={page.absence} />}
       <ErrorNotice error={error} retry={refresh} />
     </>
+  );
+}
+
+function AbsentQuestion({ id, absence }: { id: string; absence: Absence }): ReactElement {
+  const { me } = useSession();
+  const status = useStatus(id, absence === ABSENCES.conflict ? "closed" : null);
+  const reader = me.kind === "user" ? me.principalId : "";
+  return (
+    <div className="empty">
+      <h2>{absence.title}</h2>
+      <p role="status">{status ? describeStatus(status, reader) : absence.detail}</p>
+      <OutcomeLink id={id} status={status} />
+    </div>
   );
 }
 

@@ -39,18 +39,23 @@ export function QuestionList({ after }: { after: string }): ReactElement {
           </button>
         )}
         <p role="status" className="muted">
-          {page && countOf(page, after)}
+          {page && !error && countOf(page, after)}
         </p>
       </div>
       {!page && !error && <Loading />}
-      {page && entries.length === 0 && (
+      {page && !error && entries.length === 0 && (
         <div className="empty">
           <h2>{after ? "There are no later questions" : "Nothing is waiting for you"}</h2>
           <p>A call that you may answer appears here when it is held.</p>
         </div>
       )}
       {entries.map((entry) => (
-        <ApprovalCard key={entry.question.authorizationId} entry={entry} refresh={refresh} />
+        <ApprovalCard
+          key={entry.question.authorizationId}
+          entry={entry}
+          isStale={error !== undefined}
+          refresh={refresh}
+        />
       ))}
       {entries.length === MOST_ENTRIES && (
         <p className="notice">This page is full. Clear the closed questions to see new ones.</p>

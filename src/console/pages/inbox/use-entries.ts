@@ -1,10 +1,18 @@
 import { useCallback, useState } from "react";
-import useSWR from "swr";
+import useSWR, { type SWRConfiguration } from "swr";
 import type { InboxPage } from "../../../protocol/approvals.ts";
 import type { CountersignError } from "../../../protocol/errors.ts";
 import { type Entry, mergeEntries } from "./entries.ts";
 
-const REFRESH_MS = 2000;
+export const REFRESH_MS = 2000;
+
+/** SWR's own retries back off to minutes, during which a card would not be corrected. */
+export const POLLING = {
+  dedupingInterval: 0,
+  onErrorRetry(error: CountersignError, _key, _config, revalidate, options): void {
+    if (error.code !== "not_found") setTimeout(revalidate, REFRESH_MS, options);
+  },
+} satisfies SWRConfiguration;
 
 export interface LiveEntries<Page> {
   /** The latest reply, once there is one. */
@@ -25,9 +33,8 @@ export function useEntries<Page extends InboxPage>(
   const [page, setPage] = useState<Page>();
   const [entries, setEntries] = useState<Entry[]>([]);
   const { error, mutate } = useSWR<Page, CountersignError>(path, load, {
+    ...POLLING,
     refreshInterval: page && isFinal?.(page) ? 0 : REFRESH_MS,
-    errorRetryInterval: REFRESH_MS / 2,
-    dedupingInterval: 0,
     onSuccess(loaded) {
       const now = Date.now();
       setPage(loaded);

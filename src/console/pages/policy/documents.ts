@@ -51,6 +51,13 @@ const OVERTAKEN = new CountersignError(
   "Somebody made a newer version meanwhile, so nothing was changed. Look at theirs first.",
 );
 
+function explain(error: CountersignError): CountersignError {
+  if (error.code === "conflict") return OVERTAKEN;
+  if (error.code !== "unavailable") return error;
+  const message = `Could not confirm the change: ${error.message}. If it was made, the history will list it.`;
+  return new CountersignError("unavailable", message);
+}
+
 export function useChange(): Change {
   const { api } = useSession();
   const { mutate } = useSWRConfig();
@@ -62,7 +69,7 @@ export function useChange(): Change {
     const headers = { "If-Match": `"${over.version}"` };
     const reply: { policyVersion?: number; error?: CountersignError } = await api
       .send<{ policyVersion: number }>(method, path, { headers, body })
-      .catch((error) => ({ error: error.code === "conflict" ? OVERTAKEN : error }));
+      .catch((error) => ({ error: explain(error) }));
     // After a failure too: a conflict means that there is something new to show.
     await mutate(() => true);
     setState({ isSending: false, error: reply.error });

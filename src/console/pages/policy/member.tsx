@@ -75,6 +75,7 @@ function MemberForm(props: { path: string; current: Revision; mayEdit: boolean }
     ...new Set([...(declared ?? (isAdministrator ? [] : me.roles)), ...stored.roles]),
   ];
   const isOvertaken = edit.base.version !== current.version && !change.isSending;
+  const isUnconfirmed = change.error?.code === "unavailable";
   const canSave = !isOvertaken && (pending !== undefined || !current.text);
 
   async function send(method: string, what: string, body?: object): Promise<void> {
@@ -163,7 +164,7 @@ function MemberForm(props: { path: string; current: Revision; mayEdit: boolean }
             </button>
           )}
           <p role="status" className="muted">
-            {pending ? "Not saved yet." : done}
+            {isUnconfirmed ? "Not confirmed." : pending ? "Not saved yet." : done}
           </p>
         </div>
       )}

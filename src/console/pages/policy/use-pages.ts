@@ -27,7 +27,13 @@ export function usePages<Name extends string, T>(
     },
     ([url]: [string]) => api.get<Page>(url),
     // A row that was changed a moment ago may be on any page.
-    { revalidateOnMount: true, dedupingInterval: 0, keepPreviousData: true, persistSize: true },
+    {
+      revalidateAll: true,
+      revalidateOnMount: true,
+      dedupingInterval: 0,
+      keepPreviousData: true,
+      persistSize: true,
+    },
   );
   return {
     items: data?.flatMap((page) => page[name]),

@@ -1,0 +1,45 @@
+import type { ReactNode } from "react";
+import type { ApprovalStatus } from "../../../protocol/approvals.ts";
+import type { DenialCode } from "../../../protocol/decision.ts";
+import { hrefOf } from "../../route.ts";
+import { useSession } from "../../session.ts";
+import { escapeHidden } from "../../ui/hidden-characters.ts";
+
+const DENIALS: Partial<Record<DenialCode, string>> = {
+  denied_by_person: "Denied by a person",
+  timeout: "Expired",
+  connection_closed: "Cancelled: the requester left",
+  run_ended: "Cancelled: its run ended",
+  no_permission: "Refused by policy",
+  restricted: "Refused by policy",
+};
+
+/** A release is all that the inbox hears of: whether the tool then succeeded is in the audit log. */
+export function describeStatus(known: ApprovalStatus, reader: string): string {
+  switch (known.status) {
+    case "pending":
+      return "Still open, on another page";
+    case "approved":
+      return known.edited ? "Edited, not yet released" : "Approved, not yet released";
+    case "released":
+      return known.edited ? "Released to run, as edited" : "Released to run";
+    case "denied": {
+      const { code, deniedBy } = known;
+      if (deniedBy === undefined) return DENIALS[code] ?? `Refused: ${code}`;
+      return `Denied by ${deniedBy === reader ? "you" : escapeHidden(deniedBy)}`;
+    }
+    case "replaced":
+      return "Replaced";
+    case "unknown":
+      return "Closed. Outcome not known";
+  }
+}
+
+/** Where a closed question leads: to its replacement, or else to its events. */
+export function OutcomeLink({ id, status }: { id: string; status?: ApprovalStatus }): ReactNode {
+  const { may } = useSession().me;
+  if (status?.status === "replaced") {
+    return <a href={hrefOf(["inbox", status.replacedBy])}>Open the new question</a>;
+  }
+  return may.readAudit && <a href={hrefOf(["audit"], { authorizationId: id })}>Outcome</a>;
+}
