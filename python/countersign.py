@@ -206,6 +206,14 @@ def _to_run(original: Any, released: _Json) -> Any:
 
 _WITHHELD = object()
 _MCP_PARTS = ("text", "image", "audio", "resource", "resource_link")
+_MCP_WRAPPER = "result"  # Where the official server puts an output that is not an object.
+
+
+@dataclasses.dataclass
+class _Number:
+    """A number in JSON text, as it was written."""
+
+    text: str
 
 
 def _redacted(output: object, fields: list[str]) -> object:
@@ -216,42 +224,105 @@ def _redacted(output: object, fields: list[str]) -> object:
         return _WITHHELD
 
 
-def _redact(output: _Json, fields: list[str]) -> object:
+def _redact(output: Any, fields: list[str]) -> object:
     if _is_prose(output):  # It has no fields to remove, and may say the same thing in words.
         return _WITHHELD
-    content = output.get("content") if isinstance(output, dict) else None
-    parts: list[Any] = content if isinstance(content, list) else [None]
-    if all(isinstance(part, dict) and part.get("type") in _MCP_PARTS for part in parts):
-        if any(part["type"] != "text" or _is_prose(part.get("text", "")) for part in parts):
-            return _WITHHELD
-        # MCP wraps an output twice, as text and as data. A policy's paths name what is inside.
-        for wrapper in ("content.text", "structuredContent"):
-            output = _without(output, [f"{wrapper}.{field}" for field in fields])
-    return _without(output, fields)
+    if isinstance(output, str):
+        redacted = _redact(_embedded(output), fields)
+        return _WITHHELD if redacted is _WITHHELD else _embed(redacted)
+    if _are_mcp_parts(output):  # A tool may pass on an MCP result's `content` alone.
+        return _without(output, fields + _under("text", fields))
+    is_mcp = isinstance(output, dict) and _are_mcp_parts(output.get("content"))
+    if is_mcp and (output["content"] or "structuredContent" in output):
+        output = _redact_mcp_result(output, fields)
+    return _WITHHELD if output is _WITHHELD else _without(output, fields)
 
 
-def _without(value: _Json, fields: list[str]) -> _Json:
-    """`fields` are dotted paths. They pass through lists, and through text that holds JSON."""
+def _are_mcp_parts(value: object) -> bool:
+    return isinstance(value, list) and all(
+        isinstance(part, dict) and part.get("type") in _MCP_PARTS for part in value
+    )
+
+
+def _redact_mcp_result(result: dict[str, Any], fields: list[str]) -> object:
+    """MCP sends an output twice, as text and as data. A path into either copy applies to both."""
+    texts = [part.get("text", "") if part["type"] == "text" else "" for part in result["content"]]
+    data = result.get("structuredContent")
+    members = data if isinstance(data, dict) else {}
+    text_keys, data_keys = _keys(texts), _keys(data)
+    is_wrapped = data_keys == {_MCP_WRAPPER} and _MCP_WRAPPER not in text_keys
+    unwrapped = members.get(_MCP_WRAPPER, data) if is_wrapped else data
+    if _is_prose(texts) or _is_prose(unwrapped):
+        return _WITHHELD
+    # If a field holds all that the text says, no part of the text can stay.
+    if text_keys and any(f not in text_keys and _keys(members.get(f)) == text_keys for f in fields):
+        return _WITHHELD
+
+    paths = [
+        *fields,
+        *(_under(_MCP_WRAPPER, fields) if is_wrapped else []),
+        *_rebased(fields, data_keys, text_keys),
+        *_rebased(fields, text_keys, data_keys),
+    ]
+    # Copies of different shapes are wrapped in some other way, so a path may start at any depth.
+    is_aligned = not text_keys or not data_keys or text_keys == _keys(unwrapped)
+    anywhere = [] if is_aligned else paths
+    # Clients add copies under names of their own, such as `data` and `structured_content`.
+    known = ("content", "structuredContent", "_meta")
+    redacted = _without({key: result[key] for key in result if key not in known}, paths, paths)
+    redacted["content"] = [{"type": "text", "text": _without(t, paths, anywhere)} for t in texts]
+    if "structuredContent" in result:
+        redacted["structuredContent"] = _without(data, paths, anywhere)
+    return redacted
+
+
+def _rebased(fields: list[str], source: set[str], target: set[str]) -> Iterator[str]:
+    """Paths that start in a wrapper which only one copy has, as they read in the other copy."""
+    for steps in (field.split(".") for field in fields):
+        start = next((at for at, step in enumerate(steps) if step in target), 0)
+        if start > 0 and steps[0] in source:
+            yield ".".join(steps[start:])
+
+
+def _keys(value: object) -> set[str]:
+    """The keys with which a path into this value can start."""
+    if isinstance(value, str):
+        return _keys(_embedded(value))
+    if isinstance(value, list):
+        return {key for item in value for key in _keys(item)}
+    return set(value) if isinstance(value, dict) else set()
+
+
+def _under(key: str, fields: list[str]) -> list[str]:
+    return [f"{key}.{field}" for field in fields]
+
+
+def _without(value: object, fields: list[str], anywhere: Collection[str] = ()) -> Any:
+    """Dotted paths pass through lists, and through text that holds JSON.
+
+    `fields` start at this value. `anywhere` start at each value inside it.
+    """
     if not fields:
         return value
     if isinstance(value, list):
-        return [_without(item, fields) for item in value]
+        return [_without(item, fields, anywhere) for item in value]
     if isinstance(value, str):
         if (embedded := _embedded(value)) is not None:
-            return _to_text(_without(embedded, fields))
+            return _embed(_without(embedded, fields, anywhere))
         # An object that was cut short, or printed by `repr`, may still hold the field.
         return None if "{" in value else value
     if not isinstance(value, dict):
         return value
-    # A key may itself hold dots, so it is compared with the path's text and not with its steps.
-    return {
-        key: _without(item, [f[len(key) + 1 :] for f in fields if f.startswith(f"{key}.")])
-        for key, item in value.items()
-        if not any(key == field or key.startswith(f"{field}.") for field in fields)
-    }
+    kept = {}
+    for key, item in value.items():
+        # A key may itself hold dots, so it is compared with the path's text and not with its steps.
+        if not any(key == field or key.startswith(f"{field}.") for field in fields):
+            below = [field[len(key) + 1 :] for field in fields if field.startswith(f"{key}.")]
+            kept[key] = _without(item, [*below, *anywhere], anywhere)
+    return kept
 
 
-def _is_prose(value: _Json) -> bool:
+def _is_prose(value: object) -> bool:
     if isinstance(value, list):
         return any(map(_is_prose, value))
     if not isinstance(value, str):
@@ -260,14 +331,26 @@ def _is_prose(value: _Json) -> bool:
     return embedded is None or _is_prose(embedded)
 
 
-def _embedded(text: str) -> _Json:
+def _embedded(text: str) -> object:
+    """What the text holds as JSON, if that is more than one plain value."""
     try:
-        value = json.loads(text.strip().removeprefix("\ufeff"))
+        source = text.strip().removeprefix("\ufeff")
+        # `int` refuses NaN and Infinity, which are not JSON.
+        value = json.loads(source, parse_int=_Number, parse_float=_Number, parse_constant=int)
     except ValueError:
         return None
     if isinstance(value, str):  # JSON that was serialized twice is a string which holds it.
         return None if _embedded(value) is None else value
     return value if isinstance(value, dict | list) else None
+
+
+def _embed(value: object) -> str:
+    """The reverse of `_embedded`. `json.dumps` has no way to write a number as given."""
+    if isinstance(value, list):
+        return "[" + ",".join(map(_embed, value)) + "]"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_to_text(k)}:{_embed(item)}" for k, item in value.items()) + "}"
+    return value.text if isinstance(value, _Number) else _to_text(value)
 
 
 # The gateway

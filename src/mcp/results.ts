@@ -23,8 +23,7 @@ export function redactResult(result: CallToolResult, fields: readonly string[]):
   const content = result.content.map((part) =>
     part.type === "text" ? { type: part.type, text: part.text } : { type: part.type },
   );
-  const isReadable = redactOutput((structuredContent ?? null) as Json, fields) !== undefined;
-  const redacted = isReadable ? redactOutput({ content, ...structure } as Json, fields) : undefined;
+  const redacted = redactOutput({ content, ...structure } as Json, fields);
   if (!isJsonObject(redacted)) return textResult(isError ? ERROR_WITHHELD : WITHHELD, isError);
   return { content: [], ...redacted, isError };
 }

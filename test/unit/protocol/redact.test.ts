@@ -1,13 +1,14 @@
 import { expect, test } from "vitest";
+import { redactResult } from "../../../src/mcp/results.ts";
 import { fieldsToRedact, redactOutput } from "../../../src/protocol/redact.ts";
 import { FIELDS, REMOVED, UNCHANGED, WITHHELD } from "./redact-vectors.ts";
 
 test.for(REMOVED)(
   "a field is removed from %s, and a second pass changes nothing",
-  ([, output, expected]) => {
+  ([, output, expected, fields = FIELDS]) => {
     const before = structuredClone(output);
-    expect(redactOutput(output, FIELDS)).toEqual(expected);
-    expect(redactOutput(expected, FIELDS)).toEqual(expected);
+    expect(redactOutput(output, fields)).toEqual(expected);
+    expect(redactOutput(expected, fields)).toEqual(expected);
     expect(output).toEqual(before);
   },
 );
@@ -16,10 +17,16 @@ test.for(UNCHANGED)("%j has no such field, and stays as it is", ([output]) =>
   expect(redactOutput(output, FIELDS)).toEqual(output),
 );
 
-test.for(WITHHELD)("%s is withheld, but only under a redaction", ([, output]) => {
-  expect(redactOutput(output, FIELDS)).toBeUndefined();
+test.for(WITHHELD)("%s is withheld, but only under a redaction", ([, output, fields = FIELDS]) => {
+  expect(redactOutput(output, fields)).toBeUndefined();
   expect(redactOutput(output, [])).toBe(output);
 });
+
+test.for(REMOVED.filter(([, output]) => output.structuredContent))(
+  "the MCP endpoint removes a field from %s",
+  ([, output, expected, fields = FIELDS]) =>
+    expect(redactResult(output, fields)).toEqual({ ...expected, isError: false }),
+);
 
 test("__proto__ and constructor are ordinary keys", () => {
   const output = JSON.parse('{"__proto__":{"card":1,"id":2},"constructor":3}');
