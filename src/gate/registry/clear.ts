@@ -44,11 +44,16 @@ export async function requireCheck(visit: Visit, owner: Layer): Promise<Approval
   );
 }
 
-export async function ask(visit: Visit, check: ApprovalCheck, input: Json): Promise<Granted> {
+export async function ask(
+  visit: Visit,
+  check: ApprovalCheck,
+  input: Json,
+  obligations: readonly Obligation[],
+): Promise<Granted> {
   const { layer, context, tool, toolCallId, signal } = visit;
   const request = { context, agent: layer.agent, tool, toolCallId, signal };
   const approval = await orUnavailable(visit, layer.field, async () => ({
-    ...(await check({ ...request, input: structuredClone(input) })),
+    ...(await check({ ...request, ...structuredClone({ input, obligations }) })),
   }));
   // A check in plain JavaScript may return anything, and only this one value is a yes.
   if (approval.approved === true) return approval;

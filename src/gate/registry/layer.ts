@@ -10,15 +10,25 @@ import { RUN_ENDED } from "../denials.ts";
 import { CallDeniedError } from "../execution/denied.ts";
 import { jsonFormOf } from "../execution/input.ts";
 import { FAILED, lastOf, outcomeOfError, redacting, resultOf } from "../execution/output.ts";
+import { type Approval as Counted, needsOf } from "../needs.ts";
+import { approvalsIn, findMissing, requireMet } from "./approvals.ts";
 import { ask, decideCall, type Granted, requireCheck, requireKnown } from "./clear.ts";
-import { audit, orUnavailable, quietly, refuse, type Visit } from "./trail.ts";
+import {
+  audit,
+  type Note,
+  orUnavailable,
+  quietly,
+  refuse,
+  refuseMiswired,
+  type Visit,
+} from "./trail.ts";
 import type { ApprovalCheck, Layer, ProvidedTool, ToolExecution } from "./types.ts";
 
 /** What one layer has established about a call, and hands to the next. */
 export interface Passage {
   visit: Visit;
   obligations: Obligation[];
-  approvedBy?: ApprovalCheck | undefined;
+  approved?: { check: ApprovalCheck; approvals: Counted[] } | undefined;
   /** Set by whichever layer denies the call. Unlike a tool's error, it holds no output. */
   denial?: CallDeniedError;
 }
@@ -71,11 +81,15 @@ export async function passLayer(
       const check = await requireCheck(visit, visit.layer);
       // Nobody should be asked about a call that the next layer is bound to refuse.
       if (inner?.policy === visit.layer.policy) await requireCheck(visit, inner);
-      if (!isApproved(outer, visit, check)) {
-        granted = await ask(visit, check, input);
-        passage.obligations.push(...(await confirm(visit, tool, input, granted)));
+      let approvals = approvalsOf(outer, visit, check);
+      if (!approvals || findMissing(obligations, approvals) !== undefined) {
+        granted = await ask(visit, check, input, obligations);
+        approvals = approvalsIn(granted, visit.context.principalId);
+        await requireListed(visit, obligations, granted);
+        await requireMet(visit, obligations, approvals);
+        passage.obligations.push(...(await confirm(visit, tool, input, granted, approvals)));
       }
-      passage.approvedBy = check;
+      passage.approved = { check, approvals };
     }
     if (visit.signal?.aborted) throw await refuse(visit, RUN_ENDED);
 
@@ -93,29 +107,53 @@ export async function passLayer(
   }
 }
 
-/** Whether this same check has just approved this same call. The digest covers tool and input. */
-function isApproved(outer: Passage | undefined, visit: Visit, check: ApprovalCheck): boolean {
-  return (
-    outer?.approvedBy === check &&
+/** What this same check has just given for this same call. The digest covers tool and input. */
+function approvalsOf(
+  outer: Passage | undefined,
+  visit: Visit,
+  check: ApprovalCheck,
+): Counted[] | undefined {
+  const isSame =
+    outer?.approved?.check === check &&
     outer.visit.inputDigest === visit.inputDigest &&
-    outer.visit.layer.agent === visit.layer.agent
-  );
+    outer.visit.layer.agent === visit.layer.agent;
+  return isSame ? outer.approved?.approvals : undefined;
 }
 
-/** Decides again, since a wait is long enough for a role to be taken away, and audits the release. */
+/** A check that never says who approved can never meet a quorum, which is not a person's refusal. */
+async function requireListed(
+  visit: Visit,
+  obligations: readonly Obligation[],
+  { approvals }: Granted,
+): Promise<void> {
+  if (approvals !== undefined || needsOf(obligations).approvers.length === 0) return;
+  const { field } = visit.layer;
+  const message = `the tool "${visit.tool}" requires approvers, but ${field} did not say who approved; return \`approvals\` from it`;
+  throw await refuseMiswired(visit, field, message);
+}
+
+/** Decides again, since the policy or a role can change during a wait, and audits the release. */
 async function confirm(
   visit: Visit,
   { effect }: ProvidedTool,
   input: Json,
-  { approverId, obligations = [] }: Granted,
+  granted: Granted,
+  approvals: readonly Counted[],
 ): Promise<Obligation[]> {
-  const record = (kind: "approved" | "allowed_write", code?: string): Promise<void> =>
-    orUnavailable(visit, "the audit sink", () => audit(visit, { kind, code, approverId }));
+  const record = (note: Note): Promise<void> =>
+    orUnavailable(visit, "the audit sink", () => audit(visit, note));
+  const { obligations = [] } = granted;
+  const approverIds = granted.approvals
+    ? approvals.map(({ principalId }) => principalId)
+    : [granted.approverId];
 
-  await record("approved");
+  for (const approverId of approverIds) await record({ kind: "approved", approverId });
   await requireKnown(visit, obligations);
   const current = await decideCall(visit, input);
-  if (effect !== "read" && !visit.signal?.aborted) await record("allowed_write", effect);
+  await requireMet(visit, current, approvals);
+  if (effect !== "read" && !visit.signal?.aborted) {
+    await record({ kind: "allowed_write", code: effect, approverId: approverIds.at(-1) });
+  }
   return [...obligations, ...current];
 }
 

@@ -12,7 +12,7 @@ export interface Visit extends ToolExecution {
   inputDigest?: string;
 }
 
-type Note = Pick<AuditEvent, "kind" | "code" | "reason" | "ruleId" | "approverId">;
+export type Note = Pick<AuditEvent, "kind" | "code" | "reason" | "ruleId" | "approverId">;
 
 /** Rejects if the event could not be recorded. */
 export async function audit(visit: Visit, note: Note): Promise<void> {

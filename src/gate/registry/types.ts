@@ -2,6 +2,7 @@ import type { AuthorizationPolicy, ExecutionContext, ToolDescriptor } from "../.
 import type { AuditEvent } from "../../protocol/audit.ts";
 import type { Obligation } from "../../protocol/decision.ts";
 import type { Json } from "../../protocol/json.ts";
+import type { ApprovedBy } from "../../protocol/runs.ts";
 import type { Outcome } from "../execution/output.ts";
 
 /** What a tool is told about the call that it executes. */
@@ -27,11 +28,19 @@ export interface ApprovalRequest extends ToolExecution {
   readonly tool: string;
   /** A copy: changing it changes nothing that runs. */
   readonly input: Json;
+  /** A copy of the call's obligations. Each `requires-approval` says who must approve. */
+  readonly obligations: readonly Obligation[];
 }
 
 export type Approval =
   | {
       approved: true;
+      /**
+       * Everybody who approved, the requester included. An obligation with `approvers` needs it.
+       * Without it, this answer counts as the requester's approval alone.
+       */
+      approvals?: readonly ApprovedBy[];
+      /** For the audit log, when there is no `approvals`. */
       approverId?: string;
       /** Redactions to carry out besides the policy's own. */
       obligations?: readonly Obligation[];

@@ -21,6 +21,7 @@ export type {
   ToolProvider,
   ToolRegistryConfig,
 } from "../../gate/registry/types.ts";
+export type { ApprovedBy } from "../../protocol/runs.ts";
 export { gatewayApproval } from "./gateway-approval.ts";
 
 const stamp: Stamp = () => ({ id: crypto.randomUUID(), at: new Date().toISOString() });
