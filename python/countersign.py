@@ -516,6 +516,7 @@ class _Attempt:
         self._id = str(uuid4())
         self._abandoned = False
         self._status = "parked"
+        self._deadline: float | None = None
         self.edit: dict[str, _Json] = {}
         self._released: _Json = None
         self._fields: list[str] = []
@@ -532,11 +533,15 @@ class _Attempt:
         except RecursionError:
             raise CallDeniedError("invalid_input", "input is cyclic or too deep") from None
 
-    def await_release(self) -> None:
-        """Returns once the call may run, however long a person takes. Else raises the denial."""
+    def await_release(self) -> bool:
+        """True once the call may run, and False if an edit needs its facts. Raises a denial."""
         try:
             verdict = self._await_verdict()
             self._status = _field(verdict, "status", str)
+            if self._status == "parked":
+                edited = _field(verdict, "edited", dict)
+                self._released = cast(_Json, _field(edited, "input", object))
+                return False
             if self._status != "allowed":
                 raise CallDeniedError(_field(verdict, "code", str), _field(verdict, "reason", str))
             self._released = cast(_Json, _field(verdict, "input", object))
@@ -551,20 +556,23 @@ class _Attempt:
             raise CallDeniedError(*_RUN_ENDED) if self._stopped() else _denial_for(error) from None
         if not _says(self.request["input"], self._released):
             self.edit = {"edited": True, "note": _EDIT_NOTE, "input": self._released}
+        return True
 
     def _await_verdict(self) -> object:
         ask = functools.partial(self._run._gateway.send, "POST /v1/run/calls")
         # The first request is not held, or a silent network would look like a person thinking.
-        wait, deadline = 0, None
+        wait = 0
         while not self._stopped():
             next_poll_at = time.monotonic() + (0.25 if wait else 0)
             body = {**self.request, "waitSeconds": wait}
-            verdict = ask(body, timeout=wait + 5, retry_until=deadline, stopped=self._stopped)
+            verdict = ask(body, timeout=wait + 5, retry_until=self._deadline, stopped=self._stopped)
             if _field(verdict, "status", str) != "parked":
                 return verdict
             with suppress(ValueError):
                 expires_at = _field(verdict, "expiresAt", str).replace("Z", "+00:00")
-                deadline = datetime.fromisoformat(expires_at).timestamp()
+                self._deadline = datetime.fromisoformat(expires_at).timestamp()
+            if "facts" in self.request and "edited" in cast(_Arguments, verdict):
+                return verdict
             wait = _MAX_WAIT_SECONDS
             time.sleep(max(0, next_poll_at - time.monotonic()))
         raise CountersignError(*_RUN_ENDED)
@@ -588,8 +596,17 @@ class _Attempt:
             body = {"attempt": self._id}
             self._run._gateway.send("POST /v1/run/cancel", body, timeout=1, patience=1)
 
+    def set_facts(self, facts: _Json) -> None:
+        self.request |= {"facts": facts, "refreshesFacts": True}
+
+    def refresh_facts(self, facts: _Json) -> None:
+        self.request["edited"] = {"input": self._released, "facts": facts}
+
+    def has_stale_facts(self) -> bool:
+        return bool(self.edit) and "edited" not in self.request
+
     def confirm(self, facts: _Json) -> None:
-        """The gateway decided an edit on the submitted input's facts, so they must still hold."""
+        """A 0.1.0 gateway decides an edit on the submitted input's facts, so they must hold."""
         if not _says(self.request["facts"], facts):
             raise CallDeniedError(
                 "approval_required",
@@ -712,10 +729,12 @@ class Run:
         """Waits for the call's release, then executes it once. Else raises `CallDeniedError`."""
         attempt = _Attempt(self, tool, input, call_id)
         if facts:
-            attempt.request["facts"] = _look_up(facts, input)
+            attempt.set_facts(_look_up(facts, input))
         try:
-            attempt.await_release()
-            if facts and attempt.edit:
+            while not attempt.await_release():
+                assert facts
+                attempt.refresh_facts(_look_up(facts, attempt.input_to_run()))
+            if facts and attempt.has_stale_facts():
                 attempt.confirm(_look_up(facts, attempt.input_to_run()))
             released = attempt.input_to_run()
         except BaseException as error:
@@ -742,10 +761,12 @@ class Run:
         """`call` for a coroutine function. A task that is cancelled first never executes it."""
         attempt = _Attempt(self, tool, input, call_id)
         if facts:
-            attempt.request["facts"] = await _alook_up(facts, input)
+            attempt.set_facts(await _alook_up(facts, input))
         try:
-            await _in_thread(attempt.await_release)
-            if facts and attempt.edit:
+            while not await _in_thread(attempt.await_release):
+                assert facts
+                attempt.refresh_facts(await _alook_up(facts, attempt.input_to_run()))
+            if facts and attempt.has_stale_facts():
                 attempt.confirm(await _alook_up(facts, attempt.input_to_run()))
             # Nothing is awaited from here to `execute`, so no other task can come in between.
             released = attempt.input_to_run()

@@ -27,6 +27,7 @@ for (const revision of REVISIONS) {
     name: `MCP, with the official ${revision} client`,
     inapplicable: {
       ...{ facts: NO_FACTS, factsFail: NO_FACTS, factsEdited: NO_FACTS },
+      editedFactsFail: NO_FACTS,
       ...{ unreachable: NO_LINE, retry: NO_LINE },
       undeclared: "it is reported in the audit log, which test/e2e/mcp checks",
     },

@@ -154,9 +154,21 @@ const SCENARIOS = {
     expect(s.executed).toEqual([]);
   }),
 
-  factsEdited: scenario("an edit that changes the facts does not run", async (s) => {
+  factsEdited: scenario("an edit that changes the facts is asked about beside them", async (s) => {
     const { report } = await s.start([[refund(240)]], TOTALS);
-    s.answer(await s.question(), true, { input: refund(240, "call_0", "A-2").input });
+    const other = refund(240, "call_0", "A-2");
+    s.answer(await s.question(), true, { input: other.input });
+    const again = await s.question();
+    expect(again).toMatchObject({ input: other.input, facts: { total: 900 } });
+    expect(s.executed).toEqual([]);
+    s.answer(again, true);
+    expect(read((await report).told)).toMatchObject([{ edited: true, input: other.input }]);
+    expect(s.executed).toEqual(ran(other));
+  }),
+
+  editedFactsFail: scenario("an edit whose facts cannot be looked up is denied", async (s) => {
+    const { report } = await s.start([[refund(240)]], TOTALS);
+    s.answer(await s.question(), true, { input: refund(240, "call_0", "A-3").input });
     expect(read((await report).told)).toEqual([denial("facts")]);
     expect(s.executed).toEqual([]);
   }),

@@ -4,6 +4,7 @@ import { CallDeniedError } from "../../gate/execution/denied.ts";
 import { inputToRun } from "../../gate/execution/input.ts";
 import { FAILED, outcomeOfError, redacting } from "../../gate/execution/output.ts";
 import { toDenialResult } from "../../protocol/decision.ts";
+import type { Json } from "../../protocol/json.ts";
 import { fieldsToRedact } from "../../protocol/redact.ts";
 import { type Edited, EditedCallError, editTo } from "./edited.ts";
 import { confirm, type Facts, lookUp } from "./facts.ts";
@@ -17,7 +18,7 @@ export interface ToolCall<Input> {
   toolCallId: string;
   /** What the tool is about to receive, after the framework's defaults and transforms. */
   input: Input;
-  /** If it throws, or gives other facts for an edited input, the call is denied. */
+  /** Called again for an edited input. If it throws, the call is denied. */
   facts?: Facts<Input> | undefined;
   /** Aborting it cancels a call that has not started, which then never does. */
   signal?: AbortSignal | undefined;
@@ -32,19 +33,19 @@ export async function* executeOnRelease<Input, Output>(
   const { gateway } = link;
   const signal = untilEnded(link, call.signal);
   const request = newAttempt(call);
-  if (call.facts) request.facts = await lookUp(call.facts, call.input);
-  const { input, obligations } = await awaitRelease(gateway, request, signal);
+  const { facts } = call;
+  if (facts) request.facts = await lookUp(facts, call.input);
+  const factsOf = facts && ((edited: Json) => lookUp(facts, structuredClone(edited) as Input));
+  const { input, obligations, edited } = await awaitRelease(gateway, request, signal, factsOf);
   const isAsSubmitted = canonicalize(input) === canonicalize(request.input);
   const edit = isAsSubmitted ? undefined : editTo(structuredClone(input));
 
-  if (edit && call.facts) {
-    await confirm(call.facts, structuredClone(input) as Input, request.facts).catch(
-      async (denial) => {
-        // The person has seen the call allowed, and must learn that it did not run.
-        await report(gateway, request, { output: toDenialResult(denial), isError: true });
-        throw denial;
-      },
-    );
+  if (edit && facts && !edited) {
+    await confirm(facts, structuredClone(input) as Input, request.facts).catch(async (denial) => {
+      // The person has seen the call allowed, and must learn that it did not run.
+      await report(gateway, request, { output: toDenialResult(denial), isError: true });
+      throw denial;
+    });
   }
 
   // Nothing is awaited from here to `execute`, so no abort or mutation can come in between.

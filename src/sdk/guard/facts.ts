@@ -19,7 +19,7 @@ export async function lookUp<Input>(facts: Facts<Input>, input: Input): Promise<
   }
 }
 
-/** The gateway decided an edit on the facts of the submitted input, so they must still hold. */
+/** A 0.1.0 gateway decides an edit on the submitted input's facts, so they must still hold. */
 export async function confirm<Input>(
   facts: Facts<Input>,
   edited: Input,

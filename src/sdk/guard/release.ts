@@ -3,7 +3,7 @@ import { CallDeniedError } from "../../gate/execution/denied.ts";
 import { jsonFormOf } from "../../gate/execution/input.ts";
 import type { Denial, Obligation } from "../../protocol/decision.ts";
 import { CountersignError, toErrorBody } from "../../protocol/errors.ts";
-import type { Json } from "../../protocol/json.ts";
+import type { Json, JsonObject } from "../../protocol/json.ts";
 import { TIMING } from "../../protocol/limits.ts";
 import type { CallRequest } from "../../protocol/runs.ts";
 import { type Gateway, pause, send } from "./gateway.ts";
@@ -20,7 +20,11 @@ export interface Release {
   obligations: Obligation[];
   /** Whether the call was seen to wait for a person. */
   asked: boolean;
+  /** The last edit whose facts the gateway asked for. */
+  edited: CallRequest["edited"];
 }
+
+type FactsOfEdit = (input: Json) => Promise<JsonObject>;
 
 /** One execution's request, with the JSON form of its input. */
 export function newAttempt(call: {
@@ -38,15 +42,17 @@ export async function awaitRelease(
   gateway: Gateway,
   call: CallRequest,
   signal: AbortSignal,
+  factsOf?: FactsOfEdit,
 ): Promise<Release> {
   if (signal.aborted) throw new CallDeniedError(RUN_ENDED);
   let verdict: Release | Denial;
   try {
-    verdict = await awaitVerdict(gateway, call, signal);
+    verdict = await awaitVerdict(gateway, call, signal, factsOf);
   } catch (error) {
     // Nobody should be left looking at a question whose answer no longer matters.
     await cancel(gateway, call.attempt);
-    throw new CallDeniedError(signal.aborted ? RUN_ENDED : denialFor(error));
+    if (signal.aborted) throw new CallDeniedError(RUN_ENDED);
+    throw error instanceof CallDeniedError ? error : new CallDeniedError(denialFor(error));
   }
   if ("code" in verdict) throw new CallDeniedError(verdict);
   return verdict;
@@ -66,10 +72,13 @@ async function awaitVerdict(
   gateway: Gateway,
   call: CallRequest,
   signal: AbortSignal,
+  factsOf: FactsOfEdit | undefined,
 ): Promise<Release | Denial> {
+  const refreshesFacts = factsOf && true;
+  let edited: CallRequest["edited"];
   const asking = (waitSeconds: number): { path: string; body: string; signal: AbortSignal } => ({
     path: "/v1/run/calls",
-    body: JSON.stringify({ ...call, waitSeconds } satisfies CallRequest),
+    body: JSON.stringify({ ...call, refreshesFacts, edited, waitSeconds } satisfies CallRequest),
     signal,
   });
 
@@ -77,6 +86,9 @@ async function awaitVerdict(
   let verdict = readVerdict(await send(gateway, asking(0)));
   const asked = verdict.status === "parked";
   while (verdict.status === "parked") {
+    if (factsOf && verdict.edited !== undefined) {
+      edited = { input: verdict.edited, facts: await factsOf(verdict.edited) };
+    }
     const nextPollAt = Date.now() + MIN_POLL_INTERVAL_MS;
     const held = { timeoutMs: HELD_TIMEOUT_MS, retryUntil: verdict.deadline };
     verdict = readVerdict(await send(gateway, { ...asking(TIMING.maxWaitSeconds), ...held }));
@@ -91,7 +103,7 @@ async function awaitVerdict(
       `"${call.tool}" has an obligation that this guard cannot carry out; upgrade countersign`,
     );
   }
-  return { input: verdict.input, obligations, asked };
+  return { input: verdict.input, obligations, asked, edited };
 }
 
 export function denialFor(error: unknown): Denial {

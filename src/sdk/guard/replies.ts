@@ -6,16 +6,17 @@ import type { OpenedRun } from "../../protocol/runs.ts";
 /** What the guard acts on in a `CallReply`. */
 export type Verdict =
   | { status: "allowed"; input: Json; obligations: Json[] }
-  | { status: "parked"; deadline: number }
+  | { status: "parked"; deadline: number; edited: Json | undefined }
   | { status: "denied"; code: DenialCode; reason: string };
 
 export function readVerdict(body: Json | undefined): Verdict {
-  const { status, input, obligations, expiresAt, code, reason } = fieldsOf(body);
+  const { status, input, obligations, expiresAt, edited, code, reason } = fieldsOf(body);
   if (status === "allowed" && input !== undefined && Array.isArray(obligations)) {
     return { status, input, obligations };
   }
   if (status === "parked" && typeof expiresAt === "string" && Date.parse(expiresAt) > 0) {
-    return { status, deadline: Date.parse(expiresAt) };
+    const editedInput = isJsonObject(edited) ? edited.input : undefined;
+    return { status, deadline: Date.parse(expiresAt), edited: editedInput };
   }
   if (status === "denied" && typeof code === "string" && typeof reason === "string") {
     // A newer gateway may have codes that this guard lacks. They deny all the same.
