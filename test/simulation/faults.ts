@@ -4,7 +4,7 @@ export const FAULTS = {
     "outcomes.ts",
     "const denial = verdict?.is",
     'if (!verdict) return { call, effects: [], reply: { status: "allowed" } };\nconst denial = verdict?.is',
-    "a second attempt was allowed",
+    "a call was released twice",
   ],
   "deadlines wait for the alarm": [
     "life.ts",
