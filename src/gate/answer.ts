@@ -17,7 +17,7 @@ export interface Answerer {
   principalId: string;
   /** With inherited ones. The requester's do not matter. */
   roles: string[];
-  /** What the requester's token says, if the answer came with one. Never set for anybody else. */
+  /** What the requester's token says, if the answer came through the chat route. Never set for anybody else. */
   identity?: Identity;
 }
 

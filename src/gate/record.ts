@@ -57,7 +57,8 @@ export function record(step: Step, run: Run, before: Call | undefined, next: Tra
   }
   if (call === before) return call;
   ledger.saveCall(call);
-  for (const entry of inboxChanges(run, before, call, step.now)) ledger.postToInbox(entry);
+  const entries = inboxChanges(run, before, call, step.now, next.effects);
+  for (const entry of entries) ledger.postToInbox(entry);
   if (call.state.is === "parked" && !isAskingRequester(call)) letOutliveConnection(step, run);
   return call;
 }

@@ -70,10 +70,8 @@ approvalRoutes.post("/v1/approvals/:authorizationId", async (c) => {
     { retry: true },
   );
   if (!address) throw new CountersignError("not_found", NO_SUCH_QUESTION);
-  if (address.principalId === by.principalId) {
-    await admit(c.env, identity, address.agent);
-    by.identity = identity;
-  }
+  // This token may be another application's, with other claims, so the conversation keeps its own.
+  if (address.principalId === by.principalId) await admit(c.env, identity, address.agent);
   await callConversation(c.env, address.conversationId, (object) => object.answer(given, by));
   return c.body(null, 204);
 });

@@ -29,8 +29,6 @@ const WAYS = {
   "opens another socket": ({ chat }, token) => openSocket(gateway, { ...chat, token }),
   "opens another run": ({ chat }, token) => attachRun(gateway, { ...chat, token }),
   "answers in the chat": ({ chat, id }, token) => chat.answer(id, "allow", token),
-  "answers in the inbox": ({ id }, token) =>
-    gateway.request("POST", `/v1/approvals/${id}`, { token, body: { allow: true } }),
 };
 
 test.for(Object.entries(WAYS))(

@@ -40,14 +40,15 @@ async function takeD1Down() {
 test("a passing D1 error does not cost a new call", async () => {
   const run = await (await newChat(gateway)).attach();
   await gateway.restart();
+  const logged = gateway.logs.length;
   const bringBack = await takeD1Down();
   const reply = run.attempt("refund_order", { amount: 5 }).ask();
   try {
-    await vi.waitUntil(() => gateway.logs.length > 0, { timeout: 20_000, interval: 5 });
+    await vi.waitUntil(() => gateway.logs.length > logged, { timeout: 20_000, interval: 5 });
   } finally {
     await bringBack();
   }
-  expect((await reply).status).toBe("allowed");
+  expect(await reply).toMatchObject({ status: "allowed" });
 });
 
 test(
