@@ -1,10 +1,15 @@
 import { stopAll } from "../gate/runs.ts";
+import type { Parcel } from "../objects/courier.ts";
+import { migrate } from "../objects/migrate.ts";
 import { settingsOf } from "../settings/settings.ts";
 import type { Engine } from "./engine.ts";
+import { SCHEMA } from "./schema.ts";
 
 const TIDY_AT_KEY = "tidyAt";
 /** Tidying is put off by up to this, so that a busy conversation does it in batches. */
 const TIDY_EVERY_MS = 3_600_000;
+/** How long an erasure waits for the webhook, before it leaves the notices to the alarm. */
+const WEBHOOK_WAIT_MS = 1000;
 
 /** When the conversation next looks for something to forget. */
 export function tidyAt({ env, storage }: Engine): number {
@@ -40,6 +45,7 @@ async function wipe(engine: Engine): Promise<boolean> {
   const { ledger, couriers } = engine;
   const owed = [couriers.audit, couriers.tenant];
   const seq = ledger.lastSeq();
+  await Promise.race([couriers.webhook.drain(), scheduler.wait(WEBHOOK_WAIT_MS)]);
   await couriers.audit.drain();
   if (couriers.audit.backlog() > 0) return false;
   engine.step(() => ledger.setListed(false));
@@ -51,6 +57,15 @@ async function wipe(engine: Engine): Promise<boolean> {
     engine.step(() => ledger.setListed(true));
     return false;
   }
+  const notices = couriers.webhook.waiting();
   await engine.retire();
+  if (notices.length > 0) await keepNotices(engine, notices);
   return true;
+}
+
+/** A notice holds no text, input or output. The alarm starts an empty conversation, which sends them. */
+async function keepNotices({ storage, couriers }: Engine, notices: Parcel[]): Promise<void> {
+  migrate(storage, SCHEMA);
+  for (const notice of notices) couriers.webhook.post(notice);
+  await storage.setAlarm(Date.now() + WEBHOOK_WAIT_MS);
 }

@@ -77,6 +77,12 @@ export class Courier {
     return this.#backlog;
   }
 
+  /** What is waiting, oldest first. */
+  waiting(): Parcel[] {
+    const query = `SELECT at_ms AS atMs, json FROM ${this.#route.table} ORDER BY seq`;
+    return this.#state.storage.sql.exec<Row>(query).toArray();
+  }
+
   /** Its table is about to be deleted, so a flush that is under way or still to come must not touch it. */
   retire(): void {
     this.#isRetired = true;
