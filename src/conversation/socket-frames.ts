@@ -4,9 +4,10 @@ import { acceptMessage, acceptNamedMessage, stopAll } from "../gate/runs.ts";
 import { spendRequest } from "../identity/rate-limit.ts";
 import { verifyUserToken } from "../identity/user-token.ts";
 import { logFailure } from "../log.ts";
+import { heapBytesOf, MEMORY } from "../objects/memory-budget.ts";
 import { CountersignError, toErrorBody } from "../protocol/errors.ts";
 import type { AcceptedFrame, ClientFrame } from "../protocol/frames.ts";
-import { byteLength, isJsonObject, type Json, parseJson } from "../protocol/json.ts";
+import { byteLength, isJsonObject, type Json, measure, parseJson } from "../protocol/json.ts";
 import { formatBytes, LIMITS } from "../protocol/limits.ts";
 import { idSchema, parseWith } from "../protocol/parse.ts";
 import { clientFrame } from "../protocol/requests.ts";
@@ -71,11 +72,11 @@ async function act(
   }
   if (frame.type === "stop") return void engine.step(stopAll);
 
-  // A socket can outlast the permission that opened it.
-  const { agent, policyVersion } = await admit(
-    engine.env,
-    identityOf(engine, caller),
-    caller.agent,
+  // A socket can outlast the permission that opened it. The frame is held while that is checked.
+  const current = identityOf(engine, caller);
+  const memory = MEMORY.parsed.reserveNow(heapBytesOf(measure(frame)));
+  const { agent, policyVersion } = await admit(engine.env, current, caller.agent).finally(() =>
+    memory[Symbol.dispose](),
   );
   const { id } = frame;
   if (frame.type === "answer") {

@@ -3,6 +3,7 @@ import { diagnosticsRoutes } from "./admin/diagnostics.ts";
 import { adminRoutes } from "./admin/index.ts";
 import { approvalRoutes } from "./approvals.ts";
 import { authzenRoutes } from "./authzen.ts";
+import { releaseBody } from "./body.ts";
 import { chatRoutes } from "./chat.ts";
 import { consoleRoutes } from "./console.ts";
 import type { AppEnv } from "./context.ts";
@@ -20,7 +21,7 @@ export const app = new Hono<AppEnv>();
 
 app.onError(answerError);
 app.notFound(answerNotFound);
-app.use(logRequest, checkOrigin);
+app.use(logRequest, checkOrigin, releaseBody);
 app.route("/", diagnosticsRoutes);
 app.route("/", consoleRoutes);
 app.route("/", openApiRoutes);

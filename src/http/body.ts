@@ -1,6 +1,9 @@
+import type { Next } from "hono";
 import type * as z from "zod";
+import { heapBytesOf, MEMORY, SMALL_BYTES } from "../objects/memory-budget.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import {
+  countValues,
   type IfInexact,
   isJsonObject,
   type Json,
@@ -14,15 +17,41 @@ import type { Ctx } from "./context.ts";
 const REQUEST_BODY = "the request body";
 const DISCARD_MS = 500;
 
-/** Reads the body as UTF-8, less any byte order mark. Nothing past the limit is kept. */
-export async function readText(c: Ctx, limitBytes: number, what: string): Promise<string> {
+const reservations = new WeakMap<Ctx, Disposable>();
+
+/** A parsed body counts against the isolate's memory until its route has answered. */
+export async function releaseBody(c: Ctx, next: Next): Promise<void> {
+  try {
+    await next();
+  } finally {
+    reservations.get(c)?.[Symbol.dispose]();
+  }
+}
+
+/**
+ * Reads the body as UTF-8, less any byte order mark. Nothing past the limit is kept. `reserve` is
+ * awaited before a large body is read, with the most that it may take.
+ */
+export async function readText(
+  c: Ctx,
+  limitBytes: number,
+  what: string,
+  reserve?: (bytes: number) => Promise<void>,
+): Promise<string> {
   const { body } = c.req.raw;
   if (!body) return "";
   const stated = c.req.header("Content-Length");
-  const bytes =
-    stated === undefined
-      ? await readUpTo(body, limitBytes)
-      : Number(stated) <= limitBytes && (await c.req.raw.arrayBuffer());
+  let bytes: ArrayBuffer | undefined;
+  try {
+    if (stated === undefined) bytes = await readUpTo(body, limitBytes, reserve);
+    else if (Number(stated) <= limitBytes) {
+      await reserve?.(Number(stated));
+      bytes = await c.req.raw.arrayBuffer();
+    }
+  } catch (error) {
+    await discardBriefly(body);
+    throw error;
+  }
   if (!bytes) {
     await discardBriefly(body);
     const message = `${what} is larger than the limit of ${formatBytes(limitBytes)}`;
@@ -42,8 +71,17 @@ export async function readJson(
   what = REQUEST_BODY,
   ifInexact?: IfInexact,
 ): Promise<Json> {
-  const text = await readText(c, limitBytes, what);
-  return text.trim() === "" ? {} : parseJson(text, what, ifInexact);
+  let upload: Disposable | undefined;
+  try {
+    const text = await readText(c, limitBytes, what, async (bytes) => {
+      upload = await MEMORY.uploads.reserve(bytes);
+    });
+    const size = { length: text.length, values: countValues(text, what) };
+    reservations.set(c, await MEMORY.parsed.reserve(heapBytesOf(size)));
+    return text.trim() === "" ? {} : parseJson(text, what, ifInexact);
+  } finally {
+    upload?.[Symbol.dispose]();
+  }
 }
 
 export async function readObject(c: Ctx): Promise<JsonObject> {
@@ -60,12 +98,15 @@ export async function readBody<T>(c: Ctx, schema: z.ZodType<T>, ifInexact?: IfIn
 async function readUpTo(
   body: ReadableStream<Uint8Array>,
   limitBytes: number,
+  reserve: ((bytes: number) => Promise<void>) | undefined,
 ): Promise<ArrayBuffer | undefined> {
   const chunks: Uint8Array[] = [];
   let bytes = 0;
   for await (const chunk of body.values({ preventCancel: true })) {
+    const wasSmall = bytes <= SMALL_BYTES;
     bytes += chunk.byteLength;
     if (bytes > limitBytes) return undefined;
+    if (wasSmall && bytes > SMALL_BYTES) await reserve?.(limitBytes);
     chunks.push(chunk);
   }
   return new Blob(chunks).arrayBuffer();

@@ -20,8 +20,53 @@ export function byteLength(text: string): number {
  */
 export type IfInexact = "refuse" | "quote";
 
+/** Three bytes of `{},` parse to ten times as many, so the size of a text does not bound its memory. */
+const MAX_VALUES = 500_000;
+
+/** Counts the values of a JSON text without parsing it, and refuses one that has too many. */
+export function countValues(text: string, what: string): number {
+  let values = 1;
+  for (let at = 0; at < text.length && values <= MAX_VALUES; at++) {
+    const char = text[at];
+    if (char === '"') at = endOfString(text, at);
+    else if (char === ",") values += 1;
+    else if (char === "[" && text[at + 1] !== "]") values += 1;
+    else if (char === "{" && text[at + 1] !== "}") values += 1;
+  }
+  if (values <= MAX_VALUES) return values;
+  const limit = MAX_VALUES.toLocaleString("en-US");
+  throw new CountersignError("too_large", `${what} is past the limit of ${limit} JSON values`);
+}
+
+function endOfString(text: string, start: number): number {
+  for (let end = text.indexOf('"', start + 1); end !== -1; end = text.indexOf('"', end + 1)) {
+    let backslashes = 0;
+    while (text[end - backslashes - 1] === "\\") backslashes += 1;
+    if (backslashes % 2 === 0) return end;
+  }
+  return text.length;
+}
+
+/** How many values there are in `root`, and the length of its strings. It stops past `most` values. */
+export function measure(root: unknown, most = Infinity): { length: number; values: number } {
+  const size = { length: 0, values: 1 };
+  const waiting = [root];
+  while (waiting.length > 0 && size.values <= most) {
+    const value = waiting.pop();
+    if (typeof value === "string") size.length += value.length;
+    if (typeof value !== "object" || value === null) continue;
+    if (!Array.isArray(value)) for (const key in value) size.length += key.length;
+    for (const item of Array.isArray(value) ? value : Object.values(value)) {
+      size.values += 1;
+      waiting.push(item);
+    }
+  }
+  return size;
+}
+
 /** Parses outside JSON. `what` names it in the error: "the request body". */
 export function parseJson(text: string, what: string, ifInexact: IfInexact = "refuse"): Json {
+  if (text.length > MAX_VALUES) countValues(text, what);
   let value: Json;
   try {
     value = JSON.parse(text);
