@@ -1,9 +1,10 @@
 import { type Entry, storedFormOf } from "../gate/entry.ts";
 import type { Run } from "../gate/run.ts";
-import { runsOf, transcriptOf } from "../gate/transcript.ts";
-import type { JsonObject } from "../protocol/json.ts";
+import { runsOf, shownTo, transcriptOf } from "../gate/transcript.ts";
+import { type JsonObject, measure } from "../protocol/json.ts";
 import { LIMITS } from "../protocol/limits.ts";
-import type { Transcript } from "../protocol/transcript.ts";
+import type { Transcript, TranscriptMessage } from "../protocol/transcript.ts";
+import { type PageSource, readHistory, readPage, type SizedEntry } from "./pages.ts";
 import { PiecedTable } from "./pieced-table.ts";
 
 /** Consecutive `text` and `chunk` frames, whose `seq`s count up from the first's. */
@@ -13,17 +14,22 @@ type Row = Entry | TextRow;
 /** A row for each token would cost more than the model does, so text is gathered first. */
 const TEXT_ROW = { frames: 256, length: 16_384, ageMs: 1000 };
 
+/** A value takes at least this much of a page, since it takes more than that in memory. */
+const BYTES_PER_VALUE = 16;
+
 const FORGOTTEN_KEY = "forgottenSeq";
 
 /** A conversation's entries, by `seq`. A row is filed under the last `seq` that it holds. */
 export class Log {
   readonly #rows: PiecedTable<Row>;
+  readonly #sql: SqlStorage;
   readonly #kv: SyncKvStorage;
   #lastSeq: number;
   #gathering: { row: TextRow; length: number; since: number } | undefined;
 
   /** `lostText`: a run was streaming when the object last stopped. */
   constructor({ sql, kv }: DurableObjectStorage, lostText: boolean) {
+    this.#sql = sql;
     this.#kv = kv;
     this.#rows = new PiecedTable(sql, "log");
     // Clients may have seen frames that were never stored, and no `seq` may be used twice.
@@ -73,16 +79,61 @@ export class Log {
     }
   }
 
-  /** The latest messages before `before`, as many as fit a page. */
+  /** For clients: the latest messages before `before` that fit a page, less what `emit` hides. */
   transcript(before = this.#lastSeq + 1, openRuns: Run[] = []): Transcript {
-    const beyond = this.#rows.firstBeyond(before, LIMITS.transcriptPageLength);
-    const entries = [...this.after(beyond ?? 0, before)];
-    // A later page starts at a user's message, so that no call is parted from its result.
-    const start =
-      beyond === undefined ? 0 : entries.findIndex(({ body }) => body.type === "message");
-    const page = entries.slice(Math.max(start, 0));
-    const whole = { messages: transcriptOf(page), runs: runsOf(page, openRuns), seq: before - 1 };
-    return beyond === undefined ? whole : { ...whole, earlier: page[0]?.seq ?? beyond + 1 };
+    const { entries, outcomes, earlier } = readPage(this.#source(), before);
+    const messages = shownTo([...entries, ...outcomes], (id) => this.#findRun("id = ?", id));
+    const page = { messages, runs: runsOf(entries, openRuns), seq: before - 1 };
+    return earlier === undefined ? page : { ...page, earlier };
+  }
+
+  /** For the backend: the latest turns that fit a page, whatever `emit` says. */
+  history(): { messages: TranscriptMessage[]; isTruncated: boolean } {
+    const { ranges, isTruncated } = readHistory(this.#source(), this.#lastSeq + 1);
+    // A delegate's calls were not this model's, so they are not its history.
+    const messages = ranges.flatMap(transcriptOf).filter((message) => !("agent" in message));
+    return { messages, isTruncated };
+  }
+
+  /** About how large `history` is, without reading it. */
+  historyBytes(): number {
+    return this.#rows.bytes(LIMITS.transcriptPageLength);
+  }
+
+  #source(): PageSource {
+    return {
+      before: (seq) => this.#sizedBefore(seq),
+      from: (seq) => this.#sizedFrom(seq),
+      messageBefore: (seq) => {
+        const run = this.#findRun(
+          "run ->> 'kind' = 'relayed' AND run ->> 'afterSeq' < ? ORDER BY run ->> 'afterSeq' DESC",
+          seq - 1,
+        );
+        const [first] = run ? this.#sizedFrom(run.afterSeq + 1) : [];
+        return first?.entry.body.type === "message" ? first : undefined;
+      },
+    };
+  }
+
+  *#sizedBefore(seq: number): Generator<SizedEntry> {
+    // Text is filed under its last `seq`, so a later row may begin before `seq`.
+    const [next] = this.#rowsAfter(seq - 1);
+    if (next && "texts" in next && next.seq < seq) {
+      yield sized({ ...next, texts: next.texts.slice(0, seq - next.seq) }, 0);
+    }
+    const gathered = this.#gathering;
+    if (gathered && this.#lastSeq < seq) yield sized(gathered.row, gathered.length);
+    for (const { value, bytes } of this.#rows.before(seq)) yield sized(value, bytes);
+  }
+
+  *#sizedFrom(seq: number): Generator<SizedEntry> {
+    for (const { value, bytes } of this.#rows.after(seq - 1)) yield sized(value, bytes);
+  }
+
+  #findRun(where: string, binding: string | number): Run | undefined {
+    const query = `SELECT run FROM runs WHERE ${where} LIMIT 1`;
+    const [row] = this.#sql.exec<{ run: string }>(query, binding).toArray();
+    return row && JSON.parse(row.run);
   }
 
   *#rowsAfter(seq: number): Generator<Row> {
@@ -94,6 +145,21 @@ export class Log {
     if (this.#gathering) this.#rows.insert(this.#lastSeq, this.#gathering.row);
     this.#gathering = undefined;
   }
+}
+
+/** One entry for a row, with no more in it than messages are made from. */
+function sized(row: Row, bytes: number): SizedEntry {
+  if ("texts" in row) {
+    const { texts, ...place } = row;
+    const text = texts.filter((piece) => typeof piece === "string").join("");
+    const body: Entry["body"] = text === "" ? { type: "chunk", chunk: {} } : { type: "text", text };
+    return { entry: { ...place, body }, size: bytes };
+  }
+  if (row.body.type === "done") {
+    const entry: Entry = { ...row, body: { type: "done", text: "" } };
+    return { entry, size: JSON.stringify(entry).length };
+  }
+  return { entry: row, size: Math.max(bytes, BYTES_PER_VALUE * measure(row.body).values) };
 }
 
 function entriesOf(row: Row): Entry[] {

@@ -1,5 +1,13 @@
 import { toPieces } from "../protocol/pieces.ts";
 
+interface Stored<T> {
+  position: number;
+  value: T;
+  bytes: number;
+}
+
+type Piece = { position: number; text: string; bytes: number };
+
 /** An ordered table of JSON values, each of which may outgrow a row. */
 export class PiecedTable<T> {
   readonly #sql: SqlStorage;
@@ -28,39 +36,50 @@ export class PiecedTable<T> {
     return this.#number(`SELECT coalesce(max(position), 0) AS n FROM ${this.#name}`);
   }
 
-  *after(after: number): Generator<{ position: number; value: T }> {
-    const rows = this.#sql.exec<{ position: number; text: string }>(
-      `SELECT position, text FROM ${this.#name} WHERE position > ? ORDER BY position, piece`,
-      after,
-    );
-    let current: { position: number; text: string } | undefined;
-    for (const row of rows) {
-      if (row.position === current?.position) {
-        current.text += row.text;
-        continue;
-      }
-      if (current) yield { position: current.position, value: JSON.parse(current.text) };
-      current = row;
-    }
-    if (current) yield { position: current.position, value: JSON.parse(current.text) };
+  after(position: number): Generator<Stored<T>> {
+    return this.#read("position > ? ORDER BY position, piece", position, (pieces) => pieces);
   }
 
-  /** The last position before `before` that does not fit within `bytes`, reading backwards. */
-  firstBeyond(before: number, bytes: number): number | undefined {
-    const rows = this.#sql.exec<{ position: number; size: number }>(
-      `SELECT position, sum(octet_length(text)) AS size FROM ${this.#name}
-       WHERE position < ? GROUP BY position ORDER BY position DESC`,
-      before,
-    );
-    let used = 0;
-    for (const { position, size } of rows) {
-      if (used > 0 && used + size > bytes) return position;
-      used += size;
+  /** Newest first. */
+  before(position: number): Generator<Stored<T>> {
+    const range = "position < ? ORDER BY position DESC, piece DESC";
+    return this.#read(range, position, (pieces) => pieces.reverse());
+  }
+
+  /** The size of all values, or `most` if that is less. */
+  bytes(most: number): number {
+    const query = `SELECT octet_length(text) FROM ${this.#name}`;
+    let total = 0;
+    for (const [bytes] of this.#sql.exec(query).raw<[number]>()) {
+      total += bytes;
+      if (total >= most) return most;
     }
-    return undefined;
+    return total;
+  }
+
+  *#read(
+    range: string,
+    bound: number,
+    inOrder: (pieces: Piece[]) => Piece[],
+  ): Generator<Stored<T>> {
+    const query = `SELECT position, text, octet_length(text) AS bytes FROM ${this.#name} WHERE ${range}`;
+    const pieces: Piece[] = [];
+    for (const piece of this.#sql.exec<Piece>(query, bound)) {
+      if (pieces[0] && pieces[0].position !== piece.position) yield join(inOrder(pieces.splice(0)));
+      pieces.push(piece);
+    }
+    if (pieces[0]) yield join(inOrder(pieces.splice(0)));
   }
 
   #number(query: string): number {
     return this.#sql.exec<{ n: number }>(query).one().n;
   }
+}
+
+function join<T>(pieces: Piece[]): Stored<T> {
+  return {
+    position: pieces[0]?.position ?? 0,
+    value: JSON.parse(pieces.map(({ text }) => text).join("")),
+    bytes: pieces.reduce((sum, { bytes }) => sum + bytes, 0),
+  };
 }

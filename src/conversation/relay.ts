@@ -1,11 +1,17 @@
 import { createParser } from "eventsource-parser";
 import type { ReplyReader } from "../dialects/dialect.ts";
 import { DIALECTS } from "../dialects/index.ts";
-import type { Run, Turn } from "../gate/run.ts";
+import { holdsUntrusted } from "../dialects/untrusted-history.ts";
+import { addToHistory } from "../gate/memory.ts";
+import type { Caller, Run, Turn } from "../gate/run.ts";
 import { endRun } from "../gate/runs.ts";
 import { type BackendEvent, takeBackendEvent } from "../gate/streamed.ts";
-import { logFailure } from "../log.ts";
+import { currentBundle } from "../identity/authority.ts";
+import { log, logFailure } from "../log.ts";
+import { heapBytesOf, MEMORY } from "../objects/memory-budget.ts";
+import type { Agent, Backend } from "../policy/agent.ts";
 import { CountersignError, toErrorBody } from "../protocol/errors.ts";
+import { measure } from "../protocol/json.ts";
 import { formatBytes, LIMITS } from "../protocol/limits.ts";
 import { hasHistory } from "../protocol/stock.ts";
 import { admit, requireBackend } from "./admit.ts";
@@ -13,29 +19,102 @@ import { callBackend } from "./backend.ts";
 import { inBursts } from "./bursts.ts";
 import type { Engine } from "./engine.ts";
 
-/** Calls the backend and relays its stream. However that goes, the run ends. */
-export async function relay(
+const HISTORY_HEADER = "Countersign-History";
+
+/** All that is kept of a turn while the backend works on it. */
+interface BackendRequest {
+  agent: Agent;
+  backend: Backend;
+  caller: Caller;
+  body: ReadableStream<Uint8Array>;
+  reader: ReplyReader;
+  /** Released as soon as `body` has been sent. */
+  memory: Disposable;
+}
+
+/**
+ * Calls the backend and relays its stream. However that goes, the run ends. It is not `async`, since
+ * a waiting function keeps its arguments, and `turn` may hold megabytes.
+ */
+export function relay(engine: Engine, run: Run, turn: Turn, signal: AbortSignal): Promise<void> {
+  return exchange(engine, run, prepare(engine, run, turn, signal), signal);
+}
+
+async function prepare(
   engine: Engine,
   run: Run,
   turn: Turn,
   signal: AbortSignal,
-): Promise<void> {
+): Promise<BackendRequest> {
+  const size = measure([turn.text, turn.stock]);
+  const parsed = MEMORY.parsed.reserveNow(heapBytesOf(size));
+  let memory: Disposable | undefined;
   try {
     // A queued message may have waited for long, so it is admitted again.
     const { agent } = await admit(engine.env, run.identity, run.agent);
-    const backend = requireBackend(agent);
-    const dialect = DIALECTS[backend.protocol];
-    const { caller, text, stock } = turn;
-    const prompt = {
-      threadId: backend.threadIds === "client" ? caller.threadId : caller.conversationId,
-      message: text,
-      stock,
-      // A delegate's calls were not this model's, so they are not its history.
-      messages: engine.ledger.log.transcript().messages.filter((message) => !("agent" in message)),
-    };
-    const body = dialect.requestBody(prompt);
-    const reply = await callBackend(engine.env, backend, { run, caller, body, signal });
-    await readReply(reply, dialect.replyReader(hasHistory(stock), prompt), (events) =>
+    const { agents } = await currentBundle(engine.env);
+    const sentBytes = engine.ledger.log.historyBytes() + size.length + 4 * size.values;
+    memory = await MEMORY.histories.reserve(sentBytes);
+    signal.throwIfAborted();
+    const { json, ...request } = buildRequest(engine, run, turn, agent, agents);
+    return { ...request, memory, body: toStream(json, memory) };
+  } catch (error) {
+    memory?.[Symbol.dispose]();
+    throw error;
+  } finally {
+    parsed[Symbol.dispose]();
+  }
+}
+
+/** It never waits, so an isolate holds one parsed history at a time. */
+function buildRequest(
+  engine: Engine,
+  run: Run,
+  { caller, text, stock }: Turn,
+  agent: Agent,
+  agents: ReadonlyMap<string, Agent>,
+): Omit<BackendRequest, "body" | "memory"> & { json: Uint8Array } {
+  let backend = requireBackend(agent);
+  const dialect = DIALECTS[backend.protocol];
+  const { messages, isTruncated } = engine.ledger.log.history();
+  if (isTruncated) {
+    log("history_truncated", { runId: run.id, agent: run.agent });
+    backend = { ...backend, headers: { ...backend.headers, [HISTORY_HEADER]: "truncated" } };
+  }
+  const threadId = backend.threadIds === "client" ? caller.threadId : caller.conversationId;
+  const prompt = { threadId, message: text, stock, messages };
+  const body = dialect.requestBody(prompt);
+  if (!engine.ledger.history().untrusted && holdsUntrusted(body, messages, agent, agents)) {
+    // No tool is named: a client's word may make a gate stricter, and never open one.
+    engine.step((step) => addToHistory(step, true));
+  }
+  const reader = dialect.replyReader(hasHistory(stock), prompt);
+  return { agent, backend, caller, reader, json: new TextEncoder().encode(JSON.stringify(body)) };
+}
+
+/** `fetch` keeps any other kind of body until the response comes. */
+function toStream(bytes: Uint8Array, memory: Disposable): ReadableStream<Uint8Array> {
+  const { readable, writable } = new FixedLengthStream(bytes.length);
+  const writer = writable.getWriter();
+  void Promise.allSettled([writer.write(bytes), writer.close()]).then(releaseOf(memory));
+  return readable;
+}
+
+function releaseOf(memory: Disposable): () => void {
+  return () => memory[Symbol.dispose]();
+}
+
+async function exchange(
+  engine: Engine,
+  run: Run,
+  request: Promise<BackendRequest>,
+  signal: AbortSignal,
+): Promise<void> {
+  try {
+    const { agent, backend, caller, body, reader, memory } = await request;
+    const call = { run, caller, body, signal };
+    const reply = await callBackend(engine.env, backend, call).finally(releaseOf(memory));
+    await readReply(reply, reader, (events) =>
       engine.step((step) => {
         for (const event of events) takeBackendEvent(step, run.id, agent, event);
       }),

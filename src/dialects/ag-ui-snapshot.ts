@@ -1,12 +1,13 @@
 import * as z from "zod";
 import type { BackendEvent } from "../gate/streamed.ts";
-import type { JsonObject } from "../protocol/json.ts";
+import type { Json, JsonObject } from "../protocol/json.ts";
 import { idSchema, parseWith, toolCallIdSchema } from "../protocol/parse.ts";
 import { lastUserText } from "../protocol/stock.ts";
 import type { StreamedCalls } from "./ag-ui-calls.ts";
 import { contentSchema } from "./ag-ui-results.ts";
 
 const WHAT = "a message of the backend's snapshot";
+const KEPT = { ids: 256, length: 128 };
 
 const toolCall = z.object({
   id: toolCallIdSchema,
@@ -22,17 +23,36 @@ const toolMessage = z.object({
   error: z.string().nullish(),
 });
 
+/** Enough to find where the messages that were sent end. A turn may be slow, so it keeps no more. */
+export interface SentMessages {
+  lastIds: string[];
+  lastUserText: string;
+}
+
+export function summarize(sent: JsonObject[]): SentMessages {
+  return {
+    lastIds: sent.slice(-KEPT.ids).map(({ id }) => fingerprint(id)),
+    lastUserText: fingerprint(lastUserText(sent)),
+  };
+}
+
+/** A slice keeps its whole string alive, and `JSON.stringify` makes a new one. */
+function fingerprint(value: Json | undefined): string {
+  const text = typeof value === "string" ? value : JSON.stringify(value ?? null);
+  return JSON.stringify([text.length, text.slice(0, KEPT.length), text.slice(-KEPT.length)]);
+}
+
 /** A snapshot holds the whole thread. This is the part that the present run added to `sent`. */
-export function addedTo(sent: JsonObject[], snapshot: JsonObject[]): JsonObject[] {
-  const ids = new Set(sent.map(({ id }) => id));
-  const lastSent = snapshot.findLastIndex(({ id }) => ids.has(id));
-  if (snapshot.some(({ id }) => id === sent.at(-1)?.id)) return snapshot.slice(lastSent + 1);
+export function addedTo(sent: SentMessages, snapshot: JsonObject[]): JsonObject[] {
+  const sentIds = new Set(sent.lastIds);
+  const ids = snapshot.map(({ id }) => fingerprint(id));
+  const lastSent = ids.findLastIndex((id) => sentIds.has(id));
+  if (ids.some((id) => id === sent.lastIds.at(-1))) return snapshot.slice(lastSent + 1);
 
   // The backend gave the message an id of its own, or else the snapshot is from before it came.
   const asked = snapshot.findLastIndex(({ role }) => role === "user");
-  const isThisTurn =
-    asked > lastSent && lastUserText(snapshot.slice(asked, asked + 1)) === lastUserText(sent);
-  return isThisTurn ? snapshot.slice(asked + 1) : [];
+  const text = fingerprint(lastUserText(snapshot.slice(asked, asked + 1)));
+  return asked > lastSent && text === sent.lastUserText ? snapshot.slice(asked + 1) : [];
 }
 
 /** The calls and results in `added` that no event has shown, and all of its text. */

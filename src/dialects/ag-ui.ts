@@ -6,7 +6,7 @@ import { idSchema, toolCallIdSchema } from "../protocol/parse.ts";
 import { StreamedCalls } from "./ag-ui-calls.ts";
 import { messagesToSend, toRunAgentInput } from "./ag-ui-input.ts";
 import { contentSchema } from "./ag-ui-results.ts";
-import { addedTo, catchUp } from "./ag-ui-snapshot.ts";
+import { addedTo, catchUp, type SentMessages, summarize } from "./ag-ui-snapshot.ts";
 import type { Dialect, Prompt, ReplyReader } from "./dialect.ts";
 import { eventParser } from "./event-schema.ts";
 
@@ -57,7 +57,7 @@ export const agUiDialect: Dialect = {
 };
 
 class AgUiReader implements ReplyReader {
-  readonly #sent: JsonObject[];
+  readonly #sent: SentMessages;
   readonly #calls = new StreamedCalls();
   /** A chunk with no id continues the last one of the same agent or subagent. */
   readonly #chunkedCalls = new Map<string, string>();
@@ -67,7 +67,7 @@ class AgUiReader implements ReplyReader {
   #snapshotText = "";
 
   constructor(prompt: Prompt) {
-    this.#sent = messagesToSend(prompt);
+    this.#sent = summarize(messagesToSend(prompt));
   }
 
   isComplete(): boolean {

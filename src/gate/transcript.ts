@@ -66,6 +66,45 @@ export function transcriptOf(entries: Iterable<Entry>): TranscriptMessage[] {
   return messages;
 }
 
+/**
+ * The messages as a client may read them: what their runs' `emit` would have sent it. Nothing is
+ * shown of a run that is no longer stored, but its user's message.
+ */
+export function shownTo(
+  entries: Entry[],
+  findRun: (runId: string) => Run | undefined,
+): TranscriptMessage[] {
+  const runIds = new Set(entries.map(({ runId }) => runId));
+  const shown = new Map([...runIds].map((runId) => [runId, typesShown(findRun(runId))]));
+  const toldOfDenial = new Set<string | undefined>(
+    entries.flatMap(({ body, sent }) =>
+      sent && body.type === "signal" && body.signal === "authorize" && !body.allowed
+        ? body.authorizationId
+        : [],
+    ),
+  );
+
+  return transcriptOf(entries).flatMap((message): TranscriptMessage[] => {
+    const types = shown.get(message.runId) ?? [];
+    if (message.role === "user") return [message];
+    if (message.role !== "tool") return types.includes("text") ? [message] : [];
+
+    const { output, isError, truncated, ...call } = message;
+    const wasAsked = call.authorizationId !== undefined && types.includes("tool_authorization");
+    const showsInput = wasAsked || types.includes("tool_call");
+    const showsOutput = types.includes("tool_result") || toldOfDenial.has(call.authorizationId);
+    if (!showsInput)
+      return showsOutput && output !== undefined ? [{ ...message, input: null }] : [];
+    return [showsOutput ? message : call];
+  });
+}
+
+function typesShown(run: Run | undefined): readonly string[] {
+  const types = run?.settings.emit ?? [];
+  // A `done` frame holds the run's whole text.
+  return run?.ended && types.includes("done") ? [...types, "text"] : types;
+}
+
 /** How each run in a stretch of the log stands. An open one may have begun before the stretch. */
 export function runsOf(entries: Iterable<Entry>, openRuns: Run[]): TranscriptRun[] {
   const open = new Map(openRuns.map((run) => [run.id, run]));

@@ -20,8 +20,13 @@ export interface BackendTurn {
 export async function startPuppetBackend() {
   const turns: BackendTurn[] = [];
   const server = createServer(async (request, response) => {
+    const body = await json(request).catch((error) => {
+      // A test may end while a large body is still on its way.
+      if (error.code !== "ECONNRESET") throw error;
+    });
+    if (body === undefined) return;
     turns.push({
-      body: await json(request),
+      body,
       headers: request.headers,
       runToken: String(request.headers["countersign-run-token"]),
       response,
