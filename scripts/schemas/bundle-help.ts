@@ -71,7 +71,9 @@ const agent: Help = {
   runTimeout: duration("How long a run lives.", DEFAULT_TIMEOUTS.runTimeout),
   ifClosed:
     "With nobody connected: `deny` parked calls, also `stop` the run, or `wait` for the timeout. The default is `deny`, or `wait` without a backend.",
-  disconnectGrace: duration("How long before `ifClosed` applies.", "0s"),
+  disconnectGrace: duration(
+    "How long before `ifClosed` applies. Unset: at once after a clean close, and 10s after a socket drops.",
+  ),
   emit: "The frame types that clients get, beside `ready` and `error`. The default is all.",
   stream: { description: "false leaves out `text` frames; `done` has the text.", default: true },
   memoryThreadId: "An expression over `body` and `vars` that names the thread.",

@@ -21,8 +21,8 @@ export async function reachVerdict(env: Env, call: Case): Promise<Reached> {
     try {
       return await judgeOnce(env, call);
     } catch (error) {
-      const { code, message: reason } = toErrorBody(error);
-      if (code !== "unavailable" || Date.now() + delayMs > giveUpAt) {
+      if (Date.now() + delayMs > giveUpAt) {
+        const reason = toErrorBody(error).message;
         const verdict = refusal({ code: "unavailable", reason }, call.knownVersion);
         return { case: call, verdict, receipts: [] };
       }

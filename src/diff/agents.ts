@@ -1,5 +1,5 @@
 import canonicalize from "canonicalize";
-import type { Agent, Backend, McpServer } from "../policy/agent.ts";
+import type { Agent, Backend, McpServer, RunSettings } from "../policy/agent.ts";
 import type { AgentSpec } from "../policy/bundle.ts";
 import type { ANSWER_PATH_KEYS } from "../policy/compile-agent.ts";
 import { formatDuration } from "../protocol/duration.ts";
@@ -94,11 +94,7 @@ function diffSettings(was: Agent, now: Agent, { expressions }: Setting): Finding
       fresh.authorizeTimeoutMs,
     ),
     runTimeout: diffDuration("runTimeout", old.runTimeoutMs, fresh.runTimeoutMs),
-    disconnectGrace: diffDuration(
-      "disconnectGrace",
-      old.disconnectGraceMs,
-      fresh.disconnectGraceMs,
-    ),
+    disconnectGrace: diffGrace(old, fresh),
     ifClosed: altered(
       waitsLonger ? "widens" : "narrows",
       `lets ${waitsLonger ? "more" : "less"} go on once nobody is connected (ifClosed)`,
@@ -111,6 +107,13 @@ function diffSettings(was: Agent, now: Agent, { expressions }: Setting): Finding
     authorizeAllow: answerPath("authorizeAllow"),
   };
   return Object.values(byKey).flat();
+}
+
+/** Unset and `0s` differ only for a socket that drops. */
+function diffGrace(was: RunSettings, now: RunSettings): Finding[] {
+  return was.disconnectGraceMs === now.disconnectGraceMs
+    ? diffDuration("grace for a dropped socket", was.dropGraceMs ?? 0, now.dropGraceMs ?? 0)
+    : diffDuration("disconnectGrace", was.disconnectGraceMs, now.disconnectGraceMs);
 }
 
 function diffDuration(key: string, wasMs: number, nowMs: number): Finding[] {

@@ -77,8 +77,8 @@ const LIMITS: Record<string, [number, string, (size: number) => Promise<string |
   ],
   nesting: [64, "64 levels", (depth) => refusalOf("lookup_order", nested(depth - 1))],
   "a call's id": [
-    256,
-    "256 characters",
+    4096,
+    "4096 characters",
     (length) => refusalOf("lookup_order", {}, { toolCallId: "a".repeat(length) }),
   ],
   "a thread's id": [

@@ -40,6 +40,8 @@ async function takeD1Down() {
 test("a passing D1 error does not cost a new call", async () => {
   const run = await (await newChat(gateway)).attach();
   await gateway.restart();
+  // Another tenant's request checks the migrations, and leaves this tenant's policy unread.
+  await (await newChat(gateway)).attach();
   const logged = gateway.logs.length;
   const bringBack = await takeD1Down();
   const reply = run.attempt("refund_order", { amount: 5 }).ask();

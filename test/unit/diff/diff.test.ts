@@ -181,6 +181,12 @@ test.each(
   expect(diffBundles(shop(), shop(edit))).toEqual([]);
 });
 
+test("a disconnectGrace of 0s takes away the grace of a dropped socket", () => {
+  const strict = shop(({ agent }) => (agent.disconnectGrace = "0s"));
+  const unset = shop(({ agent }) => delete agent.disconnectGrace);
+  expect(JSON.stringify(diffBundles(unset, strict))).toContain("grace for a dropped socket");
+});
+
 test("the command lists widenings first, in words, and fails on them only on request", async () => {
   const edited = TEXT.replace("> 5000.0", "> 4000.0").replace("count: 2", "count: 1");
   const cwd = await folderWith({ "old.yaml": TEXT, "new.yaml": edited, "bad.yaml": "version: 2" });
