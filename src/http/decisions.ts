@@ -14,7 +14,7 @@ import {
   scopeBody,
 } from "../protocol/decision-requests.ts";
 import { refuse } from "../tenant/authorize.ts";
-import { onRecord } from "../tenant/record.ts";
+import { onRecord, type Repeatable } from "../tenant/record.ts";
 import { bearerOf, runOf, userOf } from "./authenticate.ts";
 import { readBody } from "./body.ts";
 import type { AppEnv, Ctx } from "./context.ts";
@@ -35,16 +35,20 @@ decisionRoutes.post("/v1/can", async (c) => {
   const askerNow = await authenticate(c);
   const request = await readBody(c, canBody);
   const asker = await askerNow();
-  await requireOwnAgent(c, asker, request.agent, request.action, request.resource);
-  return Response.json(await onRecord(c.env, await answerCan(asker, request)));
+  await requireOwnAgent(c, asker, request, request.action, request.resource);
+  return Response.json(await onRecord(c.env, await answerCan(asker, request), request));
 });
 
 decisionRoutes.post("/v1/filter-tools", async (c) => {
   const askerNow = await authenticate(c);
-  const { agent } = await readBody(c, filterToolsBody);
+  const request = await readBody(c, filterToolsBody);
   const asker = await askerNow();
-  await requireOwnAgent(c, asker, agent, "execute", { type: "tool" });
-  const tools = visibleTools(asker.policy, asker.context, requireAgent(asker.policy, agent));
+  await requireOwnAgent(c, asker, request, "execute", { type: "tool" });
+  const tools = visibleTools(
+    asker.policy,
+    asker.context,
+    requireAgent(asker.policy, request.agent),
+  );
   return Response.json({ tools: tools.map(({ listing }) => listing) });
 });
 
@@ -52,10 +56,10 @@ decisionRoutes.post("/v1/scope", async (c) => {
   const askerNow = await authenticate(c);
   const request = await readBody(c, scopeBody);
   const asker = await askerNow();
-  await requireOwnAgent(c, asker, request.agent, request.action, { type: request.resourceType });
+  await requireOwnAgent(c, asker, request, request.action, { type: request.resourceType });
   const { answer, events } = answerScope(asker, request);
   const sql = request.sql && toSql(answer, request.sql);
-  return Response.json(await onRecord(c.env, { answer: { ...answer, sql }, events }));
+  return Response.json(await onRecord(c.env, { answer: { ...answer, sql }, events }, request));
 });
 
 /**
@@ -81,12 +85,12 @@ async function authenticate(c: Ctx): Promise<() => Promise<Asker>> {
 async function requireOwnAgent(
   c: Ctx,
   asker: Asker,
-  named: string | undefined,
+  request: Repeatable & { agent?: string | undefined },
   action: string,
   resource: Occasion["resource"],
 ): Promise<void> {
-  const reason = named && objectionToAgent(asker, named);
+  const reason = request.agent && objectionToAgent(asker, request.agent);
   if (!reason) return;
   const denial = { code: "no_permission", reason } as const;
-  await refuse(c.env, { ...occasionOf(asker, action, resource), denial });
+  await refuse(c.env, { ...occasionOf(asker, action, resource), denial }, request);
 }

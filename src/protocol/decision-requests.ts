@@ -5,6 +5,9 @@ import { idSchema, toolCallIdSchema } from "./parse.ts";
 /** Taken as it is: a copy would drop `__proto__`. */
 export const jsonObject = z.custom<JsonObject>(isJsonObject, "must be an object");
 
+/** The same for every retry of one question, so that it is audited once. */
+const requestId = idSchema.optional();
+
 export const canBody = z.object({
   action: idSchema,
   resource: z.object({
@@ -16,15 +19,17 @@ export const canBody = z.object({
   input: z.custom<Json>().optional(),
   toolCallId: toolCallIdSchema.optional(),
   agent: idSchema.optional(),
+  requestId,
 });
 
-export const filterToolsBody = z.object({ agent: idSchema });
+export const filterToolsBody = z.object({ agent: idSchema, requestId });
 
 export const scopeBody = z.object({
   resourceType: idSchema,
   action: idSchema.default("read"),
   sql: z.enum(["sqlite", "postgres"]).optional(),
   agent: idSchema.optional(),
+  requestId,
 });
 
 export type CanRequest = z.output<typeof canBody>;

@@ -5,7 +5,7 @@ import type { ResourceRef } from "../policy/port.ts";
 import type { Denial } from "../protocol/decision.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import type { Env } from "../settings/env.ts";
-import { recordEvents } from "./record.ts";
+import { type Repeatable, recordEvents } from "./record.ts";
 
 /**
  * Returns only if the policy allows the action outright. A denial is audited, then thrown. A write
@@ -35,8 +35,12 @@ export interface Refusal extends Omit<Occasion, "now"> {
 }
 
 /** Audits a denial and throws it. */
-export async function refuse(env: Env, { denial, ...occasion }: Refusal): Promise<never> {
+export async function refuse(
+  env: Env,
+  { denial, ...occasion }: Refusal,
+  request?: Repeatable,
+): Promise<never> {
   const event = draftOf({ ...occasion, now: Date.now() }, { kind: "denied", ...denial });
-  await recordEvents(env, [event]);
+  await recordEvents(env, [event], request);
   throw new CountersignError("forbidden", denial.reason);
 }

@@ -74,7 +74,8 @@ export function connect(options: ConnectOptions): ConnectedPolicy {
     async can(context, action, resource, call = {}) {
       try {
         const { token, agent } = await sessionFor(context);
-        return await ask(token, "/v1/can", decisionReply, canText(action, resource, call, agent));
+        const body = canText(action, resource, call, agent, crypto.randomUUID());
+        return await ask(token, "/v1/can", decisionReply, body);
       } catch (error) {
         if (hasCode(error, "unavailable", "rate_limited")) return unavailable(error.message, 0);
         throw error;
@@ -85,7 +86,7 @@ export function connect(options: ConnectOptions): ConnectedPolicy {
       const session = await sessionFor(context);
       return keepVisible(tools, session.agent, async (agent) => {
         try {
-          const body = JSON.stringify({ agent });
+          const body = JSON.stringify({ agent, requestId: crypto.randomUUID() });
           const listed = await ask(session.token, "/v1/filter-tools", toolsReply, body);
           return listed.tools.map(({ name }) => name);
         } catch (error) {
@@ -98,7 +99,8 @@ export function connect(options: ConnectOptions): ConnectedPolicy {
 
     async scope(context, resourceType, action) {
       const { token, agent } = await sessionFor(context);
-      return ask(token, "/v1/scope", scopeReply, JSON.stringify({ resourceType, action, agent }));
+      const body = JSON.stringify({ resourceType, action, agent, requestId: crypto.randomUUID() });
+      return ask(token, "/v1/scope", scopeReply, body);
     },
   };
 }

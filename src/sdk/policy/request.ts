@@ -8,8 +8,9 @@ export function canText(
   resource: ResourceRef,
   { input, toolCallId }: CanOptions,
   agent: string | undefined,
+  requestId?: string,
 ): string {
-  return exactText({ action, resource, input, toolCallId, agent });
+  return exactText({ action, resource, input, toolCallId, agent, requestId });
 }
 
 /** Refuses what JSON would change. It would turn NaN into null, and so hide it from a condition. */
