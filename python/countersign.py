@@ -117,7 +117,10 @@ _DENIAL_CODES = {
 def _denial_for(error: CountersignError) -> CallDeniedError:
     if error.code == "unauthorized":  # A run token lives as long as its run.
         return CallDeniedError(*_RUN_ENDED)
-    return CallDeniedError(_DENIAL_CODES.get(error.code, "unavailable"), error.message)
+    if code := _DENIAL_CODES.get(error.code):
+        return CallDeniedError(code, error.message)
+    doubt = "the tool did not run, and it is not known whether the gateway had released it"
+    return CallDeniedError("unavailable", f"{error.message}; {doubt}")
 
 
 # Values as JSON
@@ -411,13 +414,17 @@ class _Gateway:
         while True:
             started_at = time.time()
             status, reply = self._exchange(route, data, timeout)
-            if 200 <= status < 300:
+            # During downtime a proxy may answer in the gateway's place, with any status.
+            is_foreign = retry_until is not None and not (
+                isinstance(reply, dict) and ("status" if status == 200 else "error") in reply
+            )
+            if 200 <= status < 300 and not is_foreign:
                 return reply
             # A request that waits at the gateway may have been sound until just now.
             give_up_at = give_up_at or (
                 max(time.time() + patience, retry_until) if retry_until else started_at + patience
             )
-            passing = status in (0, 408, 429) or status >= 500
+            passing = is_foreign or status in (0, 408, 429) or status >= 500
             left = give_up_at - time.time()
             if not passing or left <= 0:
                 raise self._error(status, reply, passing)
@@ -505,8 +512,8 @@ class _Attempt:
     """Every step blocks. `Run.call` takes them in turn, and `Run.acall` takes them off the loop."""
 
     def __init__(self, run: "Run", tool: str, given: object, call_id: str | None) -> None:
-        call_id = call_id or _call_id.get()
-        if not call_id and run.id is None:
+        call_id = _call_id.get() if call_id is None else call_id
+        if call_id is None and run.id is None:
             raise CountersignError(
                 "capability_unavailable",
                 f'"{tool}" needs the id that its call has in the stream: call it inside '
@@ -522,7 +529,7 @@ class _Attempt:
         self._fields: list[str] = []
         self.request: dict[str, _Json] = {
             "tool": tool,
-            "toolCallId": call_id or f"call_{uuid4().hex}",
+            "toolCallId": f"call_{uuid4().hex}" if call_id is None else call_id,
             "attempt": self._id,
             "honours": ["redact"],
         }
@@ -552,20 +559,17 @@ class _Attempt:
                 self._fields += _field(obligation, "fields", list)
         except CountersignError as error:
             if self._abandoned:  # The first cancel may have overtaken the submission.
-                self._cancel()
+                self._withdraw(CallDeniedError(*_RUN_ENDED))
             raise CallDeniedError(*_RUN_ENDED) if self._stopped() else _denial_for(error) from None
         if not _says(self.request["input"], self._released):
             self.edit = {"edited": True, "note": _EDIT_NOTE, "input": self._released}
         return True
 
     def _await_verdict(self) -> object:
-        ask = functools.partial(self._run._gateway.send, "POST /v1/run/calls")
-        # The first request is not held, or a silent network would look like a person thinking.
         wait = 0
         while not self._stopped():
             next_poll_at = time.monotonic() + (0.25 if wait else 0)
-            body = {**self.request, "waitSeconds": wait}
-            verdict = ask(body, timeout=wait + 5, retry_until=self._deadline, stopped=self._stopped)
+            verdict = self._ask(wait)
             if _field(verdict, "status", str) != "parked":
                 return verdict
             with suppress(ValueError):
@@ -577,24 +581,39 @@ class _Attempt:
             time.sleep(max(0, next_poll_at - time.monotonic()))
         raise CountersignError(*_RUN_ENDED)
 
+    def _ask(self, wait: int) -> object:
+        """Only a healthy connection is held, or a silent one would look like a person thinking."""
+        send = functools.partial(self._run._gateway.send, "POST /v1/run/calls")
+        if wait:
+            with suppress(CountersignError):
+                verdict = send({**self.request, "waitSeconds": wait}, timeout=wait + 5, patience=0)
+                _field(verdict, "status", str)
+                return verdict
+        # With the longest backoff, this stays well under the 30 s that a silent guard is given.
+        body = {**self.request, "waitSeconds": 0}
+        return send(body, timeout=10, patience=6, retry_until=self._deadline, stopped=self._stopped)
+
     def _stopped(self) -> bool:
         return self._abandoned or self._run._has_ended()
 
     def give_up(self, error: BaseException) -> None:
         """Tells the gateway that the attempt will never execute."""
         self._abandoned = True
+        denial = error if isinstance(error, CallDeniedError) else CallDeniedError(*_RUN_ENDED)
         if self._status == "allowed":
             # The person has seen the call allowed, and must learn that it did not run.
-            denial = error if isinstance(error, CallDeniedError) else CallDeniedError(*_RUN_ENDED)
             self._report(denial.result, is_error=True)
         elif self._status != "denied":
-            self._cancel()
+            self._withdraw(denial)
 
-    def _cancel(self) -> None:
-        """Withdraws the question. If this is lost, the call times out."""
+    def _withdraw(self, denial: CallDeniedError) -> None:
+        """A cancel does not undo a release that is on its way, so the denial is also reported."""
+        send = functools.partial(self._run._gateway.send, timeout=1, patience=1)
+        body = {"attempt": self._id}
         with suppress(CountersignError):
-            body = {"attempt": self._id}
-            self._run._gateway.send("POST /v1/run/cancel", body, timeout=1, patience=1)
+            send("POST /v1/run/cancel", body)
+        with suppress(CountersignError):
+            send("POST /v1/run/results", {**body, "output": denial.result, "isError": True})
 
     def set_facts(self, facts: _Json) -> None:
         self.request |= {"facts": facts, "refreshesFacts": True}
@@ -672,7 +691,7 @@ class _Attempt:
 
 _run: ContextVar["Run | None"] = ContextVar("countersign.run", default=None)
 _call_id: ContextVar[str | None] = ContextVar("countersign.call_id", default=None)
-_warned: set[tuple[str, str]] = set()
+_warned: set[str] = set()
 
 
 @contextmanager
@@ -700,22 +719,34 @@ class Run:
         self._gateway, self._parent = gateway, parent
         self._ended = False
 
-    def discover(self, tools: Iterable[_T]) -> list[_T]:
-        """Those of the tools (names, functions, or objects with a `name`) that may be called."""
+    def discover(self, tools: Iterable[_T], *, unguarded: Iterable[object] = ()) -> list[_T]:
+        """Those of the tools (names, functions, or objects with a `name`) that may be called.
+
+        unguarded: those whose calls will not pass through the guard, such as a provider's own.
+        One that the policy gates is left out, and reported as a misconfiguration.
+        """
         named = [(_name_of(tool), tool) for tool in tools]
-        body = {"agent": self.agent, "tools": [name for name, _ in named]}
+        names = [name for name, _ in named]
+        body = {"agent": self.agent, "tools": names, "unguarded": list(map(_name_of, unguarded))}
         catalog = self._gateway.send("POST /v1/run/tools", body)
         for name in _field(catalog, "undeclared", list):
-            if (self.agent, name) not in _warned:
-                _warned.add((self.agent, name))
-                warning = 'the tool "%s" is hidden until the bundle declares it under %s'
-                _log.warning(warning, name, f"agents.{self.agent}.tools")
+            self._warn_once(name, "until the bundle declares it")
+        for name in cast(_Arguments, catalog).get("unguarded", []):
+            fix = "run it in the backend, or remove its gates and set runsAt"
+            why = f"because the policy gates it and no guard sees its calls; {fix}"
+            self._warn_once(name, why)
         listed = {_field(tool, "name", str) for tool in _field(catalog, "tools", list)}
         return [tool for name, tool in named if name in listed]
 
-    async def adiscover(self, tools: Iterable[_T]) -> list[_T]:
+    def _warn_once(self, tool: str, why: str) -> None:
+        warning = f'the tool "{tool}" is hidden {why} under agents.{self.agent}.tools'
+        if warning not in _warned:
+            _warned.add(warning)
+            _log.warning("%s", warning)
+
+    async def adiscover(self, tools: Iterable[_T], *, unguarded: Iterable[object] = ()) -> list[_T]:
         """`discover`, without blocking the event loop."""
-        return await _in_thread(lambda: self.discover(tools))
+        return await _in_thread(lambda: self.discover(tools, unguarded=unguarded))
 
     def call(
         self,

@@ -108,10 +108,14 @@ export class Conversation extends DurableObject<Env> {
     return replyWith(() => this.#identityOf(runId));
   }
 
-  discover(runId: string, names: string[] | undefined): Promise<Reply<Catalog>> {
+  discover(
+    runId: string,
+    names: string[] | undefined,
+    unguarded?: string[],
+  ): Promise<Reply<Catalog>> {
     return replyWith(async () => {
       const authority = await authorityOf(this.env, this.#identityOf(runId));
-      return this.#engine.step((step) => discover(step, runId, authority, names));
+      return this.#engine.step((step) => discover(step, runId, authority, names, unguarded));
     });
   }
 

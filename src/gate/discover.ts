@@ -1,6 +1,6 @@
 import type { Agent, Tool } from "../policy/agent.ts";
 import type { Authority } from "../policy/authority.ts";
-import { visibleTools } from "../policy/tools.ts";
+import { needsGuard, visibleTools } from "../policy/tools.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import type { Catalog } from "../protocol/runs.ts";
 import type { Step } from "./ledger.ts";
@@ -8,13 +8,16 @@ import { addToHistory } from "./memory.ts";
 import { reportMiswiring } from "./record.ts";
 import { requireOpenRun } from "./runs.ts";
 
-/** Adds to the run's catalog those of `names` that the bundle declares and the policy allows. */
+/**
+ * Adds to the run's catalog those of `names` that the bundle declares and the policy allows.
+ * The backend cannot hold the calls of `unguardedNames`, so those that need a guard are left out.
+ */
 export function discover(
   step: Step,
   runId: string,
   authority: Authority,
   names: string[] | undefined,
-  _unguarded?: string[],
+  unguardedNames?: string[],
 ): Catalog {
   const { policy, context } = authority;
   const run = requireOpenRun(step, runId);
@@ -22,14 +25,23 @@ export function discover(
   if (!agent) throw new CountersignError("not_found", `the bundle has no agent "${run.agent}"`);
 
   const asked = [...new Set(names ?? agent.tools.keys())];
-  const shown = toolsToShow(authority, agent, asked);
+  const allowed = toolsToShow(authority, agent, asked);
+  const runsElsewhere = new Set(unguardedNames);
+  const unguarded = allowed
+    .filter(({ listing }) => !listing.runsAt && runsElsewhere.has(listing.name))
+    .filter((tool) => needsGuard(policy, context, agent, tool))
+    .map(({ listing }) => listing.name);
+  const leftOut = new Set(agent.mode === "observe" ? [] : unguarded);
+  const shown = allowed.filter(({ listing }) => !leftOut.has(listing.name));
   const tools = shown.map(({ listing }) => listing);
   const catalog = new Set([...(run.catalog ?? []), ...tools.map(({ name }) => name)]);
   step.ledger.saveRun({ ...run, catalog: [...catalog] });
-  // No guard says when a `runsAt` tool runs, so it is taken to have run once it is listed.
+  // No guard says when a tool runs elsewhere, so it is taken to have run once it is listed.
   addToHistory(
     step,
-    shown.some(({ listing, untrusted }) => untrusted && listing.runsAt),
+    shown.some(
+      ({ listing, untrusted }) => untrusted && (listing.runsAt || runsElsewhere.has(listing.name)),
+    ),
   );
 
   const undeclared = asked.filter((name) => !agent.tools.has(name));
@@ -37,12 +49,17 @@ export function discover(
     const reason = `the backend has a tool "${name}" that the bundle lacks; declare it under agents.${agent.name}.tools`;
     reportMiswiring(step, run, name, "undeclared", reason);
   }
+  for (const name of unguarded) {
+    const reason = `the policy gates the tool "${name}", but no guard sees its calls; run it in the backend, or remove its gates and set runsAt under agents.${agent.name}.tools`;
+    reportMiswiring(step, run, name, "unguarded", reason);
+  }
   const { principalId, tenantId, roleIds } = context;
   const { conversationId } = run;
   return {
     context: { principalId, tenantId, roleIds: [...roleIds], conversationId },
     tools,
     undeclared,
+    ...(unguardedNames && { unguarded: [...leftOut] }),
   };
 }
 

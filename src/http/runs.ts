@@ -48,9 +48,11 @@ runRoutes.post("/v1/run/children", async (c) => {
 
 runRoutes.post("/v1/run/tools", async (c) => {
   const run = await runOf(c);
-  const { agent, tools } = await readBody(c, discoveryBody);
+  const { agent, tools, unguarded } = await readBody(c, discoveryBody);
   requireRunOf(run, agent);
-  return Response.json(await onRun(c, run, (object) => object.discover(run.runId, tools)));
+  return Response.json(
+    await onRun(c, run, (object) => object.discover(run.runId, tools, unguarded)),
+  );
 });
 
 runRoutes.post("/v1/run/calls", async (c) => {

@@ -4,7 +4,7 @@ import type { Policy } from "./compile.ts";
 import { permissionsOn } from "./docket.ts";
 import type { ExecutionContext, ResourceRef } from "./port.ts";
 import { type Principal, resolve } from "./principal.ts";
-import type { Restriction } from "./rules.ts";
+import type { Permission, Restriction } from "./rules.ts";
 
 const [UNKNOWN, SHOWN, HIDDEN] = [0, 1, -1];
 
@@ -43,6 +43,32 @@ export function visibleTools(
 export function mayBeRedacted(policy: Policy, agent: Agent, name: string): boolean {
   return restrictionsOn(policy, agent, name).some(({ obligations }) =>
     obligations.some(({ obligation }) => obligation.kind === "redact"),
+  );
+}
+
+/** Whether some call of the tool by this principal could be denied, held, redacted or counted. */
+export function needsGuard(
+  policy: Policy,
+  context: ExecutionContext,
+  agent: Agent,
+  tool: Tool,
+): boolean {
+  const { name } = tool.listing;
+  const { principal } = resolve(policy, context);
+  const scope: Scope = { principal, resource: tool.resource, tool: { name } };
+  const alwaysGrants = ({ when }: Permission): boolean => {
+    const outcomes = when?.foresee(scope);
+    return !outcomes?.canBeFalse && !outcomes?.canFail;
+  };
+  const mayApply = ({ when }: Restriction): boolean => {
+    const outcomes = when?.foresee(scope);
+    return !outcomes || outcomes.canBeTrue || outcomes.canFail;
+  };
+  return (
+    !permissionsOn(policy, principal.roles, "tool", "execute", name).some(alwaysGrants) ||
+    (tool.gate !== undefined && mayApply(tool.gate)) ||
+    restrictionsOn(policy, agent, name).some(mayApply) ||
+    policy.bundle.totals.some(({ tools }) => tools.includes(name))
   );
 }
 

@@ -92,7 +92,22 @@ describe.concurrent("a call does not run", () => {
       code: "run_ended",
     });
     expect(execute).not.toHaveBeenCalled();
-    expect(received.map(({ path }) => path)).toEqual(["/v1/run/calls", "/v1/run/cancel"]);
+    expect(received.map(({ path }) => path)).toEqual([
+      "/v1/run/calls",
+      "/v1/run/cancel",
+      "/v1/run/results",
+    ]);
+  });
+
+  test("when a 0.1.0 gateway releases an edit that has other facts", async ({ expect }) => {
+    const { run } = await scriptedGateway([allowed({ amount: 100 })]);
+    const facts = ({ amount }) => ({ amount });
+    const execute = vi.fn();
+
+    await expect(run.call({ ...call, facts }, execute)).rejects.toMatchObject({
+      code: "approval_required",
+    });
+    expect(execute).not.toHaveBeenCalled();
   });
 
   const cyclic = [];
@@ -135,11 +150,18 @@ describe.concurrent("a call runs once", () => {
   });
 
   test("after an outage that would deny a call that was not parked", async ({ expect }) => {
-    const backAt = Date.now() + 5500;
+    const backAt = Date.now() + 8000;
     const outage = (response) => (Date.now() < backAt ? reset : allowed())(response);
     const { run } = await scriptedGateway([parkedFor(60_000), outage]);
 
     expect(await run.call(call, () => "refunded")).toBe("refunded");
+  });
+
+  test("when a held poll fails, and is next asked about without a wait", async ({ expect }) => {
+    const { run, bodiesAt } = await scriptedGateway([parkedFor(60_000), reset, reset, allowed()]);
+
+    expect(await run.call(call, () => "refunded")).toBe("refunded");
+    expect(bodiesAt("calls").map((body) => body.waitSeconds)).toEqual([0, 25, 0, 0]);
   });
 
   test("and keeps its result when that cannot be reported", async ({ expect }) => {

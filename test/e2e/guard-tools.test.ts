@@ -21,7 +21,17 @@ vi.stubEnv("LANGSMITH_TRACING", "false");
 
 let gateway: Gateway;
 beforeAll(async () => {
-  gateway = await startGateway({ bundle: BUNDLE });
+  const bundle = structuredClone(BUNDLE);
+  bundle.agents.assistant.tools = [
+    ...bundle.agents.assistant.tools,
+    { name: "web_search", effect: "read", runsAt: "provider" },
+  ];
+  bundle.roles.member.permissions.push({
+    action: "execute",
+    resourceType: "tool",
+    ids: ["web_search"],
+  });
+  gateway = await startGateway({ bundle });
 });
 afterAll(() => gateway?.stop());
 
@@ -140,7 +150,7 @@ describe("LangChain", () => {
   });
 
   test("a provider's tool is listed as it is, or dropped", async () => {
-    const tools = [{ type: "lookup_order" }, { type: "search_1", name: "delete_customer" }];
+    const tools = [{ type: "web_search" }, { type: "search_1", name: "delete_customer" }];
     expect(await guardLc(tools, await openRun())).toEqual([tools[0]]);
   });
 
@@ -193,7 +203,7 @@ describe("the OpenAI Agents SDK", () => {
 
   test("a hosted tool is listed as it is, and a local shell is refused", async () => {
     const opened = await openRun();
-    const hosted = agents.webSearchTool({ name: "lookup_order" });
+    const hosted = agents.webSearchTool({ name: "web_search" });
     expect(await guardAgents([hosted], opened)).toEqual([hosted]);
     const shell = agents.shellTool({ name, shell: { run: vi.fn() } });
     await expect(guardAgents([shell], opened)).rejects.toThrow(/cannot be guarded/);

@@ -7,8 +7,9 @@ import {
 } from "countersign";
 import { attach } from "countersign/guard";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
+import { colleague, needs, officeBundle, onRefunds } from "../support/approvals.ts";
 import { type Gateway, startGateway } from "../support/gateway.ts";
-import { newChat, shopBundle } from "../support/shop.ts";
+import { newChat } from "../support/shop.ts";
 
 const agent = "assistant";
 const oblige = (id: string, ...obligations: object[]) => ({
@@ -22,8 +23,12 @@ const askAboutVips = { ...oblige("vip", { kind: "requires-approval" }), when: "h
 
 let gateway: Gateway;
 beforeAll(async () => {
-  const restrictions = [hide("card"), askAboutVips];
-  gateway = await startGateway({ bundle: shopBundle(undefined, { restrictions }) });
+  const restrictions = [
+    hide("card"),
+    askAboutVips,
+    onRefunds("large", "input.amount > 1000.0", needs(["manager"])),
+  ];
+  gateway = await startGateway({ bundle: officeBundle(undefined, { restrictions }) });
 });
 afterAll(() => gateway?.stop());
 
@@ -32,10 +37,15 @@ async function openHost({ remote = false, principalId = "user-1" } = {}) {
   const chat = await newChat(gateway);
   const socket = await chat.socket();
   const run = await attach({ ...chat, url: gateway.url, key: gateway.backendKey });
-  const restrictions = [oblige("ask", { kind: "requires-approval" }), hide("email")];
+  const restrictions = [
+    oblige("ask", { kind: "requires-approval" }),
+    hide("email"),
+    onRefunds("large", "input.amount > 1000.0", needs(["manager"])),
+    onRefunds("huge", "input.amount > 3000.0", needs(["manager"], 2)),
+  ];
   const policy = remote
     ? connect({ url: gateway.url, agent, token: chat.token })
-    : createPolicy(shopBundle(undefined, { restrictions }), { audit() {} });
+    : createPolicy(officeBundle(undefined, { restrictions }), { audit() {} });
   const context = remote
     ? await policy.context()
     : { principalId, tenantId: chat.who.tenant, roleIds: ["support"] };
@@ -96,6 +106,20 @@ test("a call that the gateway releases unasked is not approved", async () => {
   expect(execute).not.toHaveBeenCalled();
   expect(sink).toHaveBeenCalledOnce();
   expect(await socket.next("tool_result")).toMatchObject({ isError: true });
+});
+
+test.for([
+  ["meet the host's quorum", 2000, { amount: 2000 }],
+  ["fall short of a larger one", 4000, { code: "approval_required" }],
+])("the gateway's approvers %s", async ([, amount, expected]) => {
+  const { call, chat, socket } = await openHost();
+  const manager = await colleague(gateway, chat.who.tenant, "manager-1", ["director"]);
+
+  const result = call({ amount });
+  const { authorizationId } = await socket.next("tool_authorization");
+  await manager.answer(authorizationId);
+  await chat.answer(authorizationId);
+  expect(await result).toMatchObject(expected);
 });
 
 test("one person's run cannot approve another's call", async () => {

@@ -186,3 +186,21 @@ test("a redirect is not followed", async () => {
   expect(await lines()).toEqual([expect.stringContaining("answered HTTP 303")]);
   expect(paths).toEqual(["/v1/runs"]);
 });
+
+test("a gated tool that no guard can hold is left out, with a warning", async () => {
+  const { lines } = await play(`
+with opened() as run: print(run.discover(["lookup_order", "refund_order"], unguarded=["refund_order"]))`);
+  expect((await lines()).sort()).toEqual([
+    "['lookup_order']",
+    expect.stringMatching(/"refund_order".*runsAt/),
+  ]);
+});
+
+test("an empty id is the call's id", async () => {
+  const { answer, lines } = await play(`
+with opened() as run, tool_call(""):
+    run.discover(["refund_order"])
+    print(run.call("refund_order", {"orderId": "A-1", "amount": 240}, lambda _: "refunded"))`);
+  expect((await answer(true)).toolCallId).toBe("");
+  expect(await lines()).toEqual(["refunded"]);
+});

@@ -56,11 +56,27 @@ export const context = z.object({
   conversationId: text,
 });
 
-const catalog = objectOf<Catalog>({ context, tools: listedTools, undeclared: texts });
+const catalog = objectOf<Catalog>({
+  context,
+  tools: listedTools,
+  undeclared: texts,
+  unguarded: texts.optional(),
+});
 
 const callReply: z.ZodType<CallReply> = z.union([
-  z.object({ status: z.literal("allowed"), input: json, obligations, policyVersion: count }),
-  z.object({ status: z.literal("parked"), authorizationId: text, expiresAt: time }),
+  z.object({
+    status: z.literal("allowed"),
+    input: json,
+    obligations,
+    policyVersion: count,
+    approvals: z.array(z.object({ principalId: text, roles: texts })).optional(),
+  }),
+  z.object({
+    status: z.literal("parked"),
+    authorizationId: text,
+    expiresAt: time,
+    edited: z.object({ input: json }).optional(),
+  }),
   z.object({ status: z.literal("denied"), code: denialCode, reason: text }),
 ]);
 

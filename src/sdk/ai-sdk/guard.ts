@@ -18,7 +18,9 @@ export async function guard<Tools extends ToolSet>(
   tools: Tools,
   options: NoInfer<GuardOptions<Tools>>,
 ): Promise<Tools> {
-  const posts = await postsFor(Object.keys(tools), options);
+  const names = Object.keys(tools);
+  const unguarded = names.filter((name) => !tools[name]?.execute);
+  const posts = await postsFor(names, unguarded, options);
   // Hidden tools are dropped: `activeTools` would leave them callable through forged history.
   const guarded = Object.entries(tools).flatMap(([name, tool]) => {
     const post = posts.get(name);

@@ -15,9 +15,10 @@ export interface Post {
   facts: Facts<unknown> | undefined;
 }
 
-/** Discovers the tools, and gives a post for each that the policy shows. */
+/** Gives a post for each tool that the policy shows. The `unguarded` ones run elsewhere. */
 export async function postsFor(
   tools: string[],
+  unguarded: string[],
   options: AdapterOptions<object>,
 ): Promise<Map<string, Post>> {
   const facts = new Map<string, Facts<unknown>>(Object.entries(options.facts ?? {}));
@@ -29,7 +30,7 @@ export async function postsFor(
     );
   }
   const run = "run" in options ? options.run : relayed(options);
-  const visible = await run.discover([...new Set(tools)]);
+  const visible = await run.discover([...new Set(tools)], { unguarded });
   return new Map(visible.map((tool) => [tool, { run, tool, facts: facts.get(tool) }]));
 }
 

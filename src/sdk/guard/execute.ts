@@ -9,7 +9,7 @@ import { fieldsToRedact } from "../../protocol/redact.ts";
 import { type Edited, EditedCallError, editTo } from "./edited.ts";
 import { confirm, type Facts, lookUp } from "./facts.ts";
 import { type Link, untilEnded } from "./link.ts";
-import { awaitRelease, cancel, newAttempt } from "./release.ts";
+import { awaitRelease, newAttempt, withdraw } from "./release.ts";
 import { report } from "./report.ts";
 
 export interface ToolCall<Input> {
@@ -50,7 +50,7 @@ export async function* executeOnRelease<Input, Output>(
 
   // Nothing is awaited from here to `execute`, so no abort or mutation can come in between.
   if (signal.aborted) {
-    await cancel(gateway, request.attempt);
+    await withdraw(gateway, request.attempt, RUN_ENDED);
     throw new CallDeniedError(RUN_ENDED);
   }
   const fields = fieldsToRedact(obligations);

@@ -20,7 +20,7 @@ export interface GatewayRequest {
   timeoutMs?: number;
   /** Failures are retried for this long after the first, */
   patienceMs?: number;
-  /** and in any case until this time. */
+  /** and in any case until this time. The address is then known to be good. */
   retryUntil?: number;
   signal?: AbortSignal;
 }
@@ -84,7 +84,13 @@ async function sendOnce({ url, headers }: Gateway, request: GatewayRequest): Pro
     const signal = AbortSignal.any(signals);
     // A redirect would carry the key to another host, and let that host release calls.
     const response = await fetch(url + path, { method, headers, body, signal, redirect: "manual" });
-    return readResponse(response.status, parseOrNothing(await response.text()));
+    const reply = parseOrNothing(await response.text());
+    // During downtime a proxy may answer in the gateway's place, with any status.
+    const isForeign = response.ok ? !isJsonObject(reply) : !errorIn(reply);
+    if (request.retryUntil && isForeign) {
+      return { ok: false, error: foreignError(response.status, true), retryable: true };
+    }
+    return readResponse(response.status, reply);
   } catch {
     const error = new CountersignError("unavailable", "the gateway could not be reached");
     return { ok: false, error, retryable: true };

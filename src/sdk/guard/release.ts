@@ -1,25 +1,29 @@
 import { RUN_ENDED } from "../../gate/denials.ts";
 import { CallDeniedError } from "../../gate/execution/denied.ts";
 import { jsonFormOf } from "../../gate/execution/input.ts";
-import type { Denial, Obligation } from "../../protocol/decision.ts";
+import { type Denial, type Obligation, toDenialResult } from "../../protocol/decision.ts";
 import { CountersignError, toErrorBody } from "../../protocol/errors.ts";
 import type { Json, JsonObject } from "../../protocol/json.ts";
 import { TIMING } from "../../protocol/limits.ts";
-import type { CallRequest } from "../../protocol/runs.ts";
-import { type Gateway, pause, send } from "./gateway.ts";
-import { readRedactions, readVerdict } from "./replies.ts";
+import type { ApprovedBy, CallRequest } from "../../protocol/runs.ts";
+import { type Gateway, type GatewayRequest, pause, send } from "./gateway.ts";
+import { readRedactions, readVerdict, type Verdict } from "./replies.ts";
 
-const HELD_TIMEOUT_MS = (TIMING.maxWaitSeconds + 10) * 1000;
+/** With the longest backoff, the timeout stays well under `TIMING.silentGuardGraceMs`. */
+const UNHELD = { timeoutMs: 10_000, patienceMs: 6000 };
+const HELD = { timeoutMs: (TIMING.maxWaitSeconds + 5) * 1000, patienceMs: 0 };
+const WITHDRAWAL = { timeoutMs: 1000, patienceMs: 1000 };
 /** Keeps the loop from spinning if "parked" ever comes back without the wait. */
 const MIN_POLL_INTERVAL_MS = 250;
-const CANCEL_MS = 1000;
 
 export interface Release {
   input: Json;
   /** What is left for the guard to do: redactions alone. */
   obligations: Obligation[];
-  /** Whether the call was seen to wait for a person. */
+  /** Whether the call waited for a person. */
   asked: boolean;
+  /** Only if the request set `listApprovals`. */
+  approvals: ApprovedBy[] | undefined;
   /** The last edit whose facts the gateway asked for. */
   edited: CallRequest["edited"];
 }
@@ -49,23 +53,23 @@ export async function awaitRelease(
   try {
     verdict = await awaitVerdict(gateway, call, signal, factsOf);
   } catch (error) {
-    // Nobody should be left looking at a question whose answer no longer matters.
-    await cancel(gateway, call.attempt);
-    if (signal.aborted) throw new CallDeniedError(RUN_ENDED);
-    throw error instanceof CallDeniedError ? error : new CallDeniedError(denialFor(error));
+    const denial = signal.aborted ? new CallDeniedError(RUN_ENDED) : unanswered(error);
+    await withdraw(gateway, call.attempt, denial);
+    throw denial;
   }
   if ("code" in verdict) throw new CallDeniedError(verdict);
   return verdict;
 }
 
-/** Tells the gateway that an attempt will never execute. If this is lost, the call times out. */
-export async function cancel(gateway: Gateway, attempt: string): Promise<void> {
-  await send(gateway, {
-    path: "/v1/run/cancel",
-    body: JSON.stringify({ attempt }),
-    timeoutMs: CANCEL_MS,
-    patienceMs: CANCEL_MS,
-  }).catch(() => undefined);
+/**
+ * Tells the gateway that an attempt will never execute. A release may be on its way, which a cancel
+ * does not undo, so the denial is also reported as the result. The gateway takes whichever applies.
+ */
+export async function withdraw(gateway: Gateway, attempt: string, denial: Denial): Promise<void> {
+  const post = (path: string, body: object): Promise<unknown> =>
+    send(gateway, { path, body: JSON.stringify(body), ...WITHDRAWAL }).catch(() => undefined);
+  await post("/v1/run/cancel", { attempt });
+  await post("/v1/run/results", { attempt, output: toDenialResult(denial), isError: true });
 }
 
 async function awaitVerdict(
@@ -76,22 +80,22 @@ async function awaitVerdict(
 ): Promise<Release | Denial> {
   const refreshesFacts = factsOf && true;
   let edited: CallRequest["edited"];
-  const asking = (waitSeconds: number): { path: string; body: string; signal: AbortSignal } => ({
-    path: "/v1/run/calls",
-    body: JSON.stringify({ ...call, refreshesFacts, edited, waitSeconds } satisfies CallRequest),
-    signal,
-  });
+  const ask = async (waitSeconds: number, timing: Partial<GatewayRequest>): Promise<Verdict> => {
+    const request: CallRequest = { ...call, refreshesFacts, edited, waitSeconds };
+    const body = JSON.stringify(request);
+    return readVerdict(await send(gateway, { path: "/v1/run/calls", body, signal, ...timing }));
+  };
 
-  // The first request is not held, or a silent network would look like a person thinking.
-  let verdict = readVerdict(await send(gateway, asking(0)));
-  const asked = verdict.status === "parked";
+  // Only a healthy connection is held, or a silent network would look like a person thinking.
+  let verdict = await ask(0, UNHELD);
+  const wasParked = verdict.status === "parked";
   while (verdict.status === "parked") {
     if (factsOf && verdict.edited !== undefined) {
       edited = { input: verdict.edited, facts: await factsOf(verdict.edited) };
     }
     const nextPollAt = Date.now() + MIN_POLL_INTERVAL_MS;
-    const held = { timeoutMs: HELD_TIMEOUT_MS, retryUntil: verdict.deadline };
-    verdict = readVerdict(await send(gateway, { ...asking(TIMING.maxWaitSeconds), ...held }));
+    const retry = { ...UNHELD, retryUntil: verdict.deadline };
+    verdict = await ask(TIMING.maxWaitSeconds, HELD).catch(() => ask(0, retry));
     if (verdict.status === "parked") await pause(nextPollAt - Date.now(), signal);
   }
 
@@ -103,7 +107,16 @@ async function awaitVerdict(
       `"${call.tool}" has an obligation that this guard cannot carry out; upgrade countersign`,
     );
   }
-  return { input: verdict.input, obligations, asked, edited };
+  const { input, approvals } = verdict;
+  return { input, obligations, asked: wasParked || Boolean(approvals?.length), approvals, edited };
+}
+
+/** The denial of a call that got no decision from the gateway. */
+function unanswered(error: unknown): CallDeniedError {
+  if (error instanceof CallDeniedError) return error;
+  const { code, reason } = denialFor(error);
+  const doubt = "; the tool did not run, and it is not known whether the gateway had released it";
+  return new CallDeniedError({ code, reason: code === "unavailable" ? reason + doubt : reason });
 }
 
 export function denialFor(error: unknown): Denial {

@@ -1,18 +1,19 @@
 import type { DenialCode, Obligation } from "../../protocol/decision.ts";
 import { CountersignError } from "../../protocol/errors.ts";
 import { isJsonObject, type Json, type JsonObject } from "../../protocol/json.ts";
-import type { OpenedRun } from "../../protocol/runs.ts";
+import type { ApprovedBy, OpenedRun } from "../../protocol/runs.ts";
 
 /** What the guard acts on in a `CallReply`. */
 export type Verdict =
-  | { status: "allowed"; input: Json; obligations: Json[] }
+  | { status: "allowed"; input: Json; obligations: Json[]; approvals: ApprovedBy[] | undefined }
   | { status: "parked"; deadline: number; edited: Json | undefined }
   | { status: "denied"; code: DenialCode; reason: string };
 
 export function readVerdict(body: Json | undefined): Verdict {
-  const { status, input, obligations, expiresAt, edited, code, reason } = fieldsOf(body);
+  const { status, input, obligations, approvals, expiresAt, edited, code, reason } = fieldsOf(body);
   if (status === "allowed" && input !== undefined && Array.isArray(obligations)) {
-    return { status, input, obligations };
+    const listed = approvals === undefined ? undefined : listOf(approvals).map(readApproval);
+    return { status, input, obligations, approvals: listed };
   }
   if (status === "parked" && typeof expiresAt === "string" && Date.parse(expiresAt) > 0) {
     const editedInput = isJsonObject(edited) ? edited.input : undefined;
@@ -23,6 +24,11 @@ export function readVerdict(body: Json | undefined): Verdict {
     return { status, code: code as DenialCode, reason };
   }
   throw malformed();
+}
+
+function readApproval(value: Json): ApprovedBy {
+  const { principalId, roles } = fieldsOf(value);
+  return { principalId: textOf(principalId), roles: listOf(roles).map(textOf) };
 }
 
 /** The obligations, if every one of them is a redaction that the guard can carry out. */
@@ -38,16 +44,17 @@ function isRedaction(value: Json): value is Extract<Obligation, { kind: "redact"
 export interface Discovery {
   listed: string[];
   undeclared: string[];
+  unguarded: string[];
   /** Whose run it is. */
   context: JsonObject;
 }
 
 export function readCatalog(body: Json | undefined): Discovery {
-  const { tools, undeclared = [], context } = fieldsOf(body);
-  if (!Array.isArray(tools) || !Array.isArray(undeclared)) throw malformed();
+  const { tools, undeclared = [], unguarded = [], context } = fieldsOf(body);
   return {
-    listed: tools.map((tool) => textOf(fieldsOf(tool).name)),
-    undeclared: undeclared.map(textOf),
+    listed: listOf(tools).map((tool) => textOf(fieldsOf(tool).name)),
+    undeclared: listOf(undeclared).map(textOf),
+    unguarded: listOf(unguarded).map(textOf),
     context: isJsonObject(context) ? context : {},
   };
 }
@@ -59,6 +66,11 @@ export function readOpenedRun(body: Json | undefined): OpenedRun {
 
 function fieldsOf(value: Json | undefined): JsonObject {
   if (!isJsonObject(value)) throw malformed();
+  return value;
+}
+
+function listOf(value: Json | undefined): Json[] {
+  if (!Array.isArray(value)) throw malformed();
   return value;
 }
 

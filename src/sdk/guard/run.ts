@@ -1,7 +1,7 @@
 import { lastOf } from "../../gate/execution/output.ts";
 import { toErrorBody } from "../../protocol/errors.ts";
 import type { OpenedRun } from "../../protocol/runs.ts";
-import { discover } from "./discover.ts";
+import { type DiscoverOptions, discover } from "./discover.ts";
 import type { Edited } from "./edited.ts";
 import { executeOnRelease, type ToolCall } from "./execute.ts";
 import { type Gateway, gatewayAt, send } from "./gateway.ts";
@@ -11,7 +11,7 @@ import { readOpenedRun } from "./replies.ts";
 /** One turn of an agent, as its backend sees it. */
 export interface Run {
   /** Those of the tools that this person's agent may see. No other tool can be called. */
-  discover(tools: string[]): Promise<string[]>;
+  discover(tools: string[], options?: DiscoverOptions): Promise<string[]>;
 
   /** Waits for the call's release, then executes it once. Throws `CallDeniedError` otherwise. */
   call<Input, Output>(
@@ -42,7 +42,7 @@ export interface OwnedRun extends Run, AsyncDisposable {
 export function createRun(link: Link): Run {
   return {
     [LINK]: link,
-    discover: async (tools) => (await discover(link, tools)).listed,
+    discover: async (tools, options) => (await discover(link, tools, options)).listed,
     call: (call, execute) =>
       lastOf(
         executeOnRelease(link, call, async function* (input) {

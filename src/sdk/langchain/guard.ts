@@ -23,7 +23,8 @@ export async function guard<Tool extends object>(
   tools: readonly Tool[],
   options: NoInfer<GuardOptions<Tool>>,
 ): Promise<Tool[]> {
-  const posts = await postsFor(tools.map(nameOf), options);
+  const unguarded = tools.filter((tool) => !runsHere(tool));
+  const posts = await postsFor(tools.map(nameOf), unguarded.map(nameOf), options);
   return tools.flatMap((tool) => {
     const post = posts.get(nameOf(tool));
     if (!post) return [];

@@ -35,15 +35,20 @@ export async function guard<Each extends Tool<never>>(
 ): Promise<Each[]> {
   const posts = await postsFor(
     tools.map((tool) => tool.name),
+    tools.filter(isHosted).map((tool) => tool.name),
     options,
   );
   return tools.flatMap((tool) => {
     const post = posts.get(tool.name);
     if (!post) return [];
     if (tool.type === "function") return [copyWith(tool, guarded(post, tool as FunctionTool))];
-    if (tool.type === "hosted_tool" || (tool.type === "shell" && !tool.shell)) return [tool];
+    if (isHosted(tool)) return [tool];
     throw unguardable(tool.name, `a ${tool.type} tool runs here, but not through a function`);
   });
+}
+
+function isHosted(tool: Tool<never>): boolean {
+  return tool.type === "hosted_tool" || (tool.type === "shell" && !tool.shell);
 }
 
 function guarded(post: Post, tool: FunctionTool): Partial<FunctionTool> {

@@ -48,7 +48,7 @@ async function askGateway(link: Link, request: ApprovalRequest): Promise<Approva
   }
   if (undeclared.length > 0) return miswired(`the gateway's bundle lacks it under ${declaration}`);
 
-  const attempt = newAttempt(request);
+  const attempt = { ...newAttempt(request), listApprovals: true };
   const release = await awaitRelease(link.gateway, attempt, untilEnded(link, request.signal));
   const settle = (outcome: Outcome): Promise<void> => report(link.gateway, attempt, outcome);
 
@@ -57,7 +57,8 @@ async function askGateway(link: Link, request: ApprovalRequest): Promise<Approva
     ? undefined
     : `the gateway released it without asking anybody; gate it under ${declaration} there too`;
   const denial = problem ? miswiring(problem) : findEdit(attempt.input, release.input);
-  if (!denial) return { approved: true, obligations: release.obligations, settle };
+  const { approvals, obligations } = release;
+  if (!denial) return { approved: true, approvals, obligations, settle };
   await settle({ output: toDenialResult(denial), isError: true });
   return refused(denial);
 }
