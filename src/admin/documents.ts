@@ -56,9 +56,8 @@ export async function restoreVersion(
     return changeMember(env, actor, subject, old ? JSON.parse(old.content) : null, options);
   }
   if (!old) throw missingError(subject);
-  return subject.type === "policy"
-    ? publishTenantPolicy(env, actor, subject, old.content, options)
-    : publishBundle(env, old.content, options);
+  if (subject.type !== "policy") return publishBundle(env, old.content, options);
+  return (await publishTenantPolicy(env, actor, subject, old.content, options)).policyVersion;
 }
 
 /** Undefined for a version that removed the document. */

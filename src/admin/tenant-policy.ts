@@ -1,7 +1,7 @@
 import type { Bundle } from "../policy/bundle.ts";
 import { type BundleNames, namesIn } from "../policy/names.ts";
 import type { Problem } from "../policy/read.ts";
-import { findStaleProblems } from "../policy/refit.ts";
+import { reviewTenantPolicy } from "../policy/refit.ts";
 import { readTenantPolicy } from "../policy/tenant-policy.ts";
 import type { Env } from "../settings/env.ts";
 import { BUNDLE, readDocument, type Subject } from "../store/documents.ts";
@@ -15,19 +15,21 @@ import {
   unchangedSince,
 } from "./change.ts";
 
-export function publishTenantPolicy(
+export async function publishTenantPolicy(
   env: Env,
   actor: Actor,
   subject: Subject,
   text: string,
   options: ChangeOptions,
-): Promise<number> {
-  return commitChange(env, subject, options, async () => {
+): Promise<{ policyVersion: number; warnings?: Problem[] }> {
+  let warnings: Problem[] = [];
+  const policyVersion = await commitChange(env, subject, options, async () => {
     const user =
       actor.kind === "user" ? await authorizeWrite(env, actor.identity, subject) : undefined;
     const { bundle, policyVersion } = await newestBundle(env);
     const read = readTenantPolicy(text, bundle);
     if (!read.ok) throw invalidError(subject, read.problems);
+    warnings = read.findWarnings();
     return {
       content: { text, json: JSON.stringify(read.policy) },
       authorId: user?.authority.context.principalId ?? null,
@@ -35,6 +37,7 @@ export function publishTenantPolicy(
       grounds: user?.grounds ?? unchangedSince(policyVersion, [BUNDLE]),
     };
   });
+  return { policyVersion, ...(warnings.length > 0 && { warnings }) };
 }
 
 /** Where the stored policy no longer fits the bundle, which may have changed since. */
@@ -42,16 +45,16 @@ export async function tenantPolicyProblems(
   env: Env,
   actor: Actor,
   subject: Subject,
-): Promise<{ policyVersion: number; problems: Problem[] }> {
+): Promise<{ policyVersion: number; problems: Problem[]; warnings?: Problem[] }> {
   await authorizeRead(env, actor, resourceOf(subject));
   const { bundle, policyVersion } = await newestBundle(env);
   const [text, json] = await Promise.all([
     readDocument(env.DB, subject, "text", policyVersion),
     readDocument(env.DB, subject, "json", policyVersion),
   ]);
-  const problems =
-    text && json ? findStaleProblems(text.content, JSON.parse(json.content), bundle) : [];
-  return { policyVersion, problems };
+  if (!text || !json) return { policyVersion, problems: [] };
+  const { problems, warnings } = reviewTenantPolicy(text.content, JSON.parse(json.content), bundle);
+  return { policyVersion, problems, ...(warnings.length > 0 && { warnings }) };
 }
 
 export async function bundleNames(

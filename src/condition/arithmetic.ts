@@ -1,5 +1,6 @@
 import type { Arithmetic } from "./ast.ts";
 import { spend, spendOnText } from "./budget.ts";
+import { calculateDecimal } from "./decimal.ts";
 import { checkedDuration, checkedTimestamp } from "./time.ts";
 import {
   ConditionError,
@@ -18,9 +19,7 @@ const DIVISION_BY_ZERO = new ConditionError("division by zero");
 
 export function calculate(operator: Arithmetic, a: Value, b: Value): Result {
   if (typeof a === "number" && typeof b === "number" && operator !== "%") {
-    if (operator === "+") return a + b;
-    if (operator === "-") return a - b;
-    return operator === "*" ? a * b : a / b;
+    return calculateDecimal(operator, a, b);
   }
   if (typeof a === "bigint" && typeof b === "bigint") return onIntegers(operator, a, b, checkedInt);
   if (a instanceof Uint && b instanceof Uint) {

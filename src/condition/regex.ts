@@ -1,4 +1,5 @@
 import { RE2JS } from "@bufbuild/re2";
+import { BoundedCache } from "../protocol/bounded-cache.ts";
 import { spend } from "./budget.ts";
 import { ConditionError, type Implementation } from "./values.ts";
 
@@ -8,6 +9,11 @@ const BAD_PATTERN = new ConditionError("the pattern is not a valid RE2 regular e
 const MOST_REPEATS = 1000;
 const STATES_KEPT = 256;
 const CHARACTERS_REMEMBERED = 16_384;
+/** Estimates, in bytes. RE2 caches states and transitions as it reads, megabytes of them. */
+const SIZE = { budget: 8_000_000, pattern: 2000, instruction: 200, state: 1500, transition: 40 };
+
+/** One cache for every policy and schema, so that its bound holds however many there are. */
+const compiled = new BoundedCache<{ regex: RE2JS | string; charactersSeen: number }>(SIZE.budget);
 
 /**
  * An upper estimate, made without compiling. A short pattern can be slow to compile in three ways:
@@ -37,10 +43,47 @@ export function compilePattern(pattern: string): RE2JS | string {
   }
 }
 
+/** At worst, every instruction is live at every character. */
+function stepsToSearch(regex: RE2JS, text: string): number {
+  return Math.ceil(((text.length + 1) * regex.re2().prog.numInst()) / 8);
+}
+
 function search(regex: RE2JS, text: string): boolean {
-  // At worst, every instruction is live at every character.
-  spend(Math.ceil(((text.length + 1) * regex.re2().prog.numInst()) / 8));
+  spend(stepsToSearch(regex, text));
   return regex.test(text);
+}
+
+/**
+ * Searches with a pattern from a policy or a schema, whose compiling is not charged. Gives
+ * `undefined` if RE2 cannot read it, or if the search could take more than `maxSteps`.
+ */
+export function searchCached(
+  pattern: string,
+  text: string,
+  maxSteps = Infinity,
+): boolean | undefined {
+  const entry = compiled.get(pattern) ?? { regex: compilePattern(pattern), charactersSeen: 0 };
+  const { regex } = entry;
+  if (typeof regex === "string") {
+    compiled.set(pattern, entry, SIZE.pattern + pattern.length);
+    return undefined;
+  }
+  try {
+    if (stepsToSearch(regex, text) > maxSteps) return undefined;
+    const found = search(regex, text);
+    entry.charactersSeen += text.length;
+    return found;
+  } finally {
+    const { prog, dfa } = regex.re2();
+    const size =
+      SIZE.pattern +
+      prog.numInst() * (SIZE.instruction + 4 * dfa.stateCount) +
+      dfa.stateCount * SIZE.state +
+      entry.charactersSeen * SIZE.transition;
+    if (dfa.stateCount > STATES_KEPT || entry.charactersSeen > CHARACTERS_REMEMBERED)
+      compiled.delete(pattern);
+    else compiled.set(pattern, entry, size);
+  }
 }
 
 export const matches: Implementation = (text, pattern) => {
@@ -52,18 +95,6 @@ export const matches: Implementation = (text, pattern) => {
 
 /** `matches` for a pattern written in the source, whose compiling was paid for by the check. */
 export function matchesLiteral(pattern: string): Implementation {
-  let kept: RE2JS | undefined;
-  let charactersSeen = 0;
-  return (text) => {
-    if (typeof text !== "string") return undefined;
-    const regex = kept ?? compilePattern(pattern);
-    if (typeof regex === "string") return BAD_PATTERN;
-    const found = search(regex, text);
-    // RE2 caches states and transitions as it reads, megabytes of them, and conditions live long.
-    charactersSeen = (kept ? charactersSeen : 0) + text.length;
-    const grown =
-      regex.re2().dfa.stateCount > STATES_KEPT || charactersSeen > CHARACTERS_REMEMBERED;
-    kept = grown ? undefined : regex;
-    return found;
-  };
+  return (text) =>
+    typeof text === "string" ? (searchCached(pattern, text) ?? BAD_PATTERN) : undefined;
 }

@@ -1,12 +1,14 @@
+import { createRequestBudget, requireWithinRequestBudget } from "../condition/budget.ts";
 import { ConditionError, type Scope, timestampOf } from "../condition/index.ts";
+import { permissionsOn } from "../policy/applicable-rules.ts";
 import type { CompiledBundle, Policy } from "../policy/compile.ts";
 import { presentAttributes } from "../policy/decide.ts";
-import { permissionsOn } from "../policy/docket.ts";
 import { findInputProblem } from "../policy/input.ts";
 import { principalOf } from "../policy/principal.ts";
 import type { RuleIndex } from "../policy/rule-index.ts";
 import type { Permission, Restriction } from "../policy/rules.ts";
 import { chargesOf } from "../policy/totals.ts";
+import { LIMITS } from "../protocol/limits.ts";
 import type { Explanation, HeldRole, RestrictionFinding } from "./explanation.ts";
 import { examinerOf } from "./finding.ts";
 import { outcomeIn } from "./outcome.ts";
@@ -24,7 +26,11 @@ export function explain(policy: Policy, situation: Situation, nowMs: number): Ex
   const { context, request } = scene;
   const { action, resource } = request;
   const given = [...new Set(situation.principal.roles)];
-  const examine = examinerOf(scopeOf(scene));
+  const examiner = examinerOf(scopeOf(scene));
+  // An account evaluates the parts of each condition too, so it gets more steps than a decision.
+  const budget = createRequestBudget(4 * LIMITS.requestSteps);
+  const examine: typeof examiner = (rule) =>
+    requireWithinRequestBudget(() => examiner(rule), budget);
   const held = new Set(principalOf(policy, context).roles);
   const candidates = permissionsIn(scene);
 

@@ -1,3 +1,4 @@
+import { createRequestBudget } from "../condition/budget.ts";
 import type { Agent, Tool } from "../policy/agent.ts";
 import type { Authority } from "../policy/authority.ts";
 import { needsGuard, visibleTools } from "../policy/tools.ts";
@@ -27,9 +28,10 @@ export function discover(
   const asked = [...new Set(names ?? agent.tools.keys())];
   const allowed = toolsToShow(authority, agent, asked);
   const runsElsewhere = new Set(unguardedNames);
+  const budget = createRequestBudget();
   const unguarded = allowed
     .filter(({ listing }) => !listing.runsAt && runsElsewhere.has(listing.name))
-    .filter((tool) => needsGuard(policy, context, agent, tool))
+    .filter((tool) => needsGuard(policy, context, agent, tool, budget))
     .map(({ listing }) => listing.name);
   const leftOut = new Set(agent.mode === "observe" ? [] : unguarded);
   const shown = allowed.filter(({ listing }) => !leftOut.has(listing.name));

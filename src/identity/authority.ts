@@ -1,14 +1,11 @@
-import { type Authority, AuthorityCache } from "../policy/authority.ts";
+import type { Authority } from "../policy/authority.ts";
 import { type CompiledBundle, policyOf, rolesOf } from "../policy/compile.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import type { Identity } from "../protocol/identity.ts";
 import type { Env } from "../settings/env.ts";
 import type { Head } from "../store/documents.ts";
 import { memberSubject } from "../store/memberships.ts";
-import { PolicyCache } from "../store/policy-cache.ts";
-
-/** By version, so that an old one's bundle is let go as soon as there is a new one. */
-let resolved = { asOf: "", authorities: new AuthorityCache() };
+import { PolicyCache, type PolicyParts } from "../store/policy-cache.ts";
 
 /** Never older than five seconds: past that, D1 answers or this throws. `fresh` always asks D1. */
 export async function authorityOf(
@@ -20,12 +17,7 @@ export async function authorityOf(
   // Loading a large bundle can outlast the head that named it. The second round finds it cached.
   for (let round = 0; round < 2; round++) {
     const head = await (options.fresh ? cache.freshHead() : cache.head());
-    const asOf = head.latest.id;
-    if (resolved.asOf !== asOf) resolved = { asOf, authorities: new AuthorityCache() };
-    const { authorities } = resolved;
-    const key = JSON.stringify(identity);
-    const authority =
-      authorities.get(key) ?? authorities.set(key, await resolve(cache, head, identity));
+    const authority = assemble(identity, await load(cache, head, identity));
     if (Date.now() < head.usableUntil) return authority;
   }
   throw new CountersignError(
@@ -36,8 +28,9 @@ export async function authorityOf(
 
 /** The same, if it needs no waiting for. */
 export function knownAuthorityOf(env: Env, identity: Identity): Authority | undefined {
-  const isCurrent = PolicyCache.of(env.DB).knownHead()?.latest.id === resolved.asOf;
-  return isCurrent ? resolved.authorities.get(JSON.stringify(identity)) : undefined;
+  const { tenantId, principalId } = identity;
+  const parts = PolicyCache.of(env.DB).knownParts(tenantId, memberSubject(tenantId, principalId));
+  return parts && assemble(identity, parts);
 }
 
 /** For work that is done on nobody's behalf. */
@@ -46,15 +39,22 @@ export async function currentBundle(env: Env): Promise<CompiledBundle> {
   return (await cache.bundle(await cache.head())).compiled;
 }
 
-async function resolve(cache: PolicyCache, head: Head, identity: Identity): Promise<Authority> {
-  const { principalId, tenantId, claimedRoles, claims } = identity;
+async function load(cache: PolicyCache, head: Head, identity: Identity): Promise<PolicyParts> {
+  const { principalId, tenantId } = identity;
   const [{ compiled }, restrictions, membership] = await Promise.all([
     cache.bundle(head),
     cache.tenantRestrictions(tenantId, head),
     cache.membership(memberSubject(tenantId, principalId), head.latest),
   ]);
+  return { version: head.latest.version, compiled, restrictions, membership };
+}
+
+/** Made for each request. A kept one would keep its tenant's rules after the cache had dropped them. */
+function assemble(identity: Identity, parts: PolicyParts): Authority {
+  const { principalId, tenantId, claimedRoles, claims } = identity;
+  const { version, compiled, restrictions, membership } = parts;
   const roleIds = rolesOf(compiled, [...membership.roles, ...claimedRoles]);
   const attributes = membership.attributes ?? {};
   const context = { principalId, tenantId, roleIds, attributes, claims };
-  return { policy: policyOf(compiled, head.latest.version, restrictions), context };
+  return { policy: policyOf(compiled, version, restrictions), context };
 }

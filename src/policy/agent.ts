@@ -24,8 +24,6 @@ export interface McpServer extends Pick<Backend, "url" | "headers"> {
 export interface Tool {
   /** What discovery shows of it. */
   listing: ListedTool;
-  /** Among its agent's tools. */
-  position: number;
   auditFields: readonly string[];
   /** What conditions see as `resource`. */
   resource: JsonObject;

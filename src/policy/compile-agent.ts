@@ -33,7 +33,7 @@ export function compileAgent(
     mcp: (spec.mcp ?? []).map((server) => ({ headers: {}, ...server })),
     mcpTimeoutMs: msOf(spec.mcpTimeout ?? DEFAULT_TIMEOUTS.mcpTimeout),
     delegates: spec.delegates ?? [],
-    tools: new Map(tools.map((tool, at) => [tool.name, compileTool(name, tool, at)])),
+    tools: new Map(tools.map((tool) => [tool.name, compileTool(name, tool)])),
     settings: { ...settingsOf(spec), notifies },
     restrictions,
     answerPath: answerPathOf(spec),
@@ -46,7 +46,7 @@ export function toolAttributes(agent: string, { name, effect, category }: ToolSp
   return category === undefined ? attributes : { ...attributes, category };
 }
 
-function compileTool(agent: string, spec: ToolSpec, position: number): Tool {
+function compileTool(agent: string, spec: ToolSpec): Tool {
   const { authorize = false, auditFields = [], editable, remember, untrusted, ...listing } = spec;
   const gate =
     authorize === false
@@ -60,7 +60,6 @@ function compileTool(agent: string, spec: ToolSpec, position: number): Tool {
         });
   return {
     listing,
-    position,
     auditFields,
     resource: toolAttributes(agent, spec),
     gate,

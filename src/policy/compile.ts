@@ -1,7 +1,6 @@
 import type { Agent } from "./agent.ts";
 import type { Bundle, Webhook } from "./bundle.ts";
 import { compileAgent } from "./compile-agent.ts";
-import type { Resolved } from "./principal.ts";
 import { fieldTypesOf, type ResourceType } from "./resource-type.ts";
 import { RuleIndex } from "./rule-index.ts";
 import { compilePermission, compileRestriction, type Permission } from "./rules.ts";
@@ -28,8 +27,6 @@ export interface Policy {
   readonly bundle: CompiledBundle;
   /** Those of the one tenant that this policy decides for. */
   readonly tenantRestrictions?: RuleIndex;
-  /** The last principal that it decided for. One who comes often is given a `Policy` of their own. */
-  resolved: Resolved | undefined;
 }
 
 /** Prepares a checked bundle for deciding. It compiles no rule yet, since a cold start waits on it. */
@@ -38,7 +35,7 @@ export function compileBundle(bundle: Bundle): CompiledBundle {
   const policies = new Map(
     Object.entries(bundle.policies ?? {}).map(([id, { restrictions }]) => [
       id,
-      new RuleIndex(() => restrictions.map(compileRestriction)),
+      new RuleIndex(() => restrictions.map((spec) => compileRestriction(spec))),
     ]),
   );
   const agents = Object.entries(bundle.agents ?? {}).map(([name, spec]) =>
@@ -63,7 +60,9 @@ export function compileBundle(bundle: Bundle): CompiledBundle {
         new RuleIndex(() => permissions.map((spec) => compilePermission(role, spec))),
       ]),
     ),
-    restrictions: new RuleIndex(() => (bundle.restrictions ?? []).map(compileRestriction)),
+    restrictions: new RuleIndex(() =>
+      (bundle.restrictions ?? []).map((spec) => compileRestriction(spec)),
+    ),
   };
 }
 
@@ -72,7 +71,7 @@ export function policyOf(
   version: number,
   tenantRestrictions?: RuleIndex,
 ): Policy {
-  return { version, bundle, tenantRestrictions, resolved: undefined };
+  return { version, bundle, tenantRestrictions };
 }
 
 /** The roles that a principal holds directly: the defaults, and those granted that exist. */

@@ -1,17 +1,19 @@
-import { type ConditionError, type Timestamp, timestampOf } from "../condition/index.ts";
-import type { Obligation } from "../protocol/decision.ts";
+import { type RequestBudget, withinRequestBudget } from "../condition/budget.ts";
+import { ConditionError, timestampOf } from "../condition/index.ts";
+import type { Obligation, PolicyDenialCode } from "../protocol/decision.ts";
 import type { Json, JsonObject } from "../protocol/json.ts";
-import type { Tool } from "./agent.ts";
+import { type AccessRequest, applicableRules } from "./applicable-rules.ts";
 import type { Policy } from "./compile.ts";
-import { allowance, denial, docketFor, type Matter, type Ruling } from "./docket.ts";
-import type { LazyCondition } from "./lazy-condition.ts";
-import type { ExecutionContext, ResourceRef } from "./port.ts";
-import { type Principal, resolve } from "./principal.ts";
-import type { Restriction } from "./rules.ts";
+import type { Decision, ExecutionContext, ResourceRef } from "./port.ts";
+import { principalOf } from "./principal.ts";
+import type { Restriction, Target } from "./rules.ts";
 
-export type { Ruling };
+/** A decision that, when it allows, also gives the ids of the rules that require approval. */
+export type Ruling =
+  | (Extract<Decision, { allow: true }> & { askedBy: readonly string[] })
+  | Extract<Decision, { allow: false }>;
 
-export interface DecisionRequest extends Matter {
+export interface DecisionRequest extends AccessRequest {
   /** In milliseconds since the epoch. */
   now: number;
   input?: Json;
@@ -20,20 +22,11 @@ export interface DecisionRequest extends Matter {
   history?: JsonObject;
   /** Called only for a condition that may read them, since they are kept in another object. */
   totals?: () => JsonObject | undefined;
+  /** Shared by the decisions of a batch. Default: one of its own. */
+  budget?: RequestBudget;
 }
 
-type Variables = Pick<DecisionRequest, "input" | "facts" | "history"> & {
-  principal: Principal;
-  resource: JsonObject;
-  totals: JsonObject | undefined;
-  tool: JsonObject | undefined;
-  now: Timestamp | undefined;
-};
-
-/**
- * Pure. Where several rules could be named, it names the least id, so their order never shows.
- * The same ruling may be given twice, so a caller must not change it.
- */
+/** Pure. Where several rules could be named, it names the least id, so their order never shows. */
 export function decide(
   policy: Policy,
   context: ExecutionContext,
@@ -43,53 +36,65 @@ export function decide(
   if (resource.tenantId !== context.tenantId) {
     return denial(policy, "cross_tenant", `this ${resource.type} belongs to another tenant`);
   }
-  const resolved = resolve(policy, context);
-  const { grants, restrictions, refusal, tool } = docketFor(policy, resolved, request);
-  const variables: Variables = {
-    principal: resolved.principal,
-    resource: tool?.resource ?? presentAttributes(resource),
-    input: request.input,
-    facts: request.facts,
-    history: request.history,
-    totals: undefined,
-    tool: undefined,
-    now: undefined,
-  };
-  for (const { when, ruling } of grants) {
-    if (test(when, variables, request, tool) !== true) continue;
-    if (restrictions.length === 0) return ruling;
-    const matches = restrictions.map((rule) => test(rule.when, variables, request, tool));
-    return restricted(policy, resource.type, ruling, restrictions, matches);
-  }
-  return refusal;
+  const result = withinRequestBudget(() => evaluateRules(policy, context, request), request.budget);
+  return result instanceof ConditionError
+    ? denial(policy, "condition_error", result.message)
+    : result;
 }
 
-function test(
-  condition: LazyCondition | undefined,
-  variables: Variables,
+function evaluateRules(
+  policy: Policy,
+  context: ExecutionContext,
   request: DecisionRequest,
-  tool: Tool | undefined,
-): boolean | ConditionError {
-  if (!condition) return true;
-  // Few conditions read these, so they are made only for one that does.
-  if (condition.mayReadTotals) variables.totals ??= request.totals?.();
-  if (condition.mayReadNow) variables.now ??= timestampOf(request.now);
-  if (condition.mayReadTool && tool) {
-    const [name, id] = [tool.listing.name, request.toolCallId];
-    variables.tool ??= id === undefined ? { name } : { name, id };
+): Ruling {
+  const { action, resource, input, facts, history, toolCallId } = request;
+  const principal = principalOf(policy, context);
+  const { permissions, restrictions, tool, unknown } = applicableRules(
+    policy,
+    principal.roles,
+    request,
+  );
+  const variables = {
+    principal,
+    resource: tool?.resource ?? presentAttributes(resource),
+    tool: tool && { name: tool.listing.name, id: toolCallId },
+    now: timestampOf(request.now),
+    input,
+    facts,
+    history,
+    totals: undefined as JsonObject | undefined,
+  };
+  function test({ when }: Target): boolean | ConditionError {
+    if (when?.mayReadTotals) variables.totals ??= request.totals?.();
+    return when?.test(variables) ?? true;
   }
-  return condition.test(variables);
+
+  const grant = permissions.find((rule) => test(rule) === true);
+  if (grant) {
+    return applyRestrictions(
+      policy,
+      resource.type,
+      `role:${grant.role}`,
+      restrictions,
+      restrictions.map(test),
+    );
+  }
+  const what = resource.id === undefined ? resource.type : `${resource.type} "${resource.id}"`;
+  return denial(
+    policy,
+    "no_permission",
+    unknown ?? `no role of this principal may ${action} ${what}`,
+  );
 }
 
 /** What is left of a grant, given what each restriction's condition came to. */
-function restricted(
+function applyRestrictions(
   policy: Policy,
   type: string,
-  granted: Ruling & { allow: true },
+  ruleId: string,
   restrictions: readonly Restriction[],
   matches: readonly (boolean | ConditionError)[],
 ): Ruling {
-  if (matches.every((it) => it === false)) return granted;
   const found = restrictions
     .map((rule, at) => ({ rule, result: matches[at] }))
     .filter(({ result }) => result !== false)
@@ -106,7 +111,13 @@ function restricted(
   }
   const binding = found.map(({ rule }) => rule);
   const askedBy = [...new Set(binding.filter(({ asks }) => asks).map(({ id }) => id))];
-  return allowance(policy, granted.ruleId, obligationsOf(binding), askedBy);
+  const obligations = obligationsOf(binding);
+  return { allow: true, ruleId, obligations, askedBy, policyVersion: policy.version };
+}
+
+function denial(policy: Policy, code: PolicyDenialCode, reason: string, ruleId?: string): Ruling {
+  const rule = ruleId !== undefined && { ruleId };
+  return { allow: false, code, reason, ...rule, obligations: [], policyVersion: policy.version };
 }
 
 /** Null counts as absent, so that a condition fails on it just where SQL would give NULL. */

@@ -1,3 +1,4 @@
+import { outsideRequestBudget, spendOnRequest } from "../condition/budget.ts";
 import { FAILS, type FieldTypes, planFilter, type Split } from "../condition/filter/index.ts";
 import {
   type Condition,
@@ -21,6 +22,9 @@ export const SUM_VARIABLES: readonly string[] = ["input", "facts", "principal", 
 export const REMEMBER_VARIABLES: readonly string[] = ["input", "approved"];
 export const REQUEST_VARIABLES: readonly string[] = ["body", "vars"];
 
+/** A condition's own budget leaves out the work that its length bounds. A request pays for that too. */
+const CHARACTERS_PER_STEP = 16;
+
 const ALWAYS_FAILS: Outcomes = { canBeTrue: false, canBeFalse: false, canFail: true };
 
 /** Any mention of `tool` but `tool.name`. A false alarm only makes discovery hide less. */
@@ -30,58 +34,69 @@ export function variablesFor(resourceType: string): readonly string[] {
   return resourceType === "tool" ? TOOL_VARIABLES : RULE_VARIABLES;
 }
 
+export type Parser = typeof parseCondition;
+
 /** A condition that is parsed on first use. One that does not parse fails whenever it is asked. */
 export class LazyCondition {
   /** Judged from the text, so as not to parse. True whenever it does read the variable. */
-  readonly mayReadNow: boolean;
-  readonly mayReadTool: boolean;
   readonly mayReadTotals: boolean;
+  /** Likewise, whether it may differ from one tool or resource to the next. */
+  readonly mayReadResource: boolean;
 
   readonly source: string;
 
   readonly #variables: readonly string[];
+  readonly #parser: Parser;
   #parsed: ParsedCondition | undefined;
   #compiled: Condition | undefined;
   #beforeCall: Foresight | undefined;
   #beforePrincipal: Foresight | undefined;
   #beforeRow: { fields: FieldTypes; split: (scope: Scope) => Split } | undefined;
 
-  constructor(source: string, variables: readonly string[]) {
+  /** `parser` may be one that has already parsed this source. */
+  constructor(source: string, variables: readonly string[], parser: Parser = parseCondition) {
+    this.#parser = parser;
     this.source = source;
     this.#variables = variables;
-    this.mayReadNow = source.includes("now");
-    this.mayReadTool = source.includes("tool");
+    this.mayReadResource = source.includes("resource") || source.includes("tool");
     this.mayReadTotals = source.includes("totals");
   }
 
   test(scope: Scope): boolean | ConditionError {
-    this.#compiled ??= this.#compile();
+    this.#charge();
+    this.#compiled ??= outsideRequestBudget(() => this.#compile());
     return this.#compiled.test(scope);
   }
 
   evaluate(scope: Scope): unknown {
-    this.#compiled ??= this.#compile();
+    this.#charge();
+    this.#compiled ??= outsideRequestBudget(() => this.#compile());
     return this.#compiled.evaluate(scope);
   }
 
   /** What it may come to, whatever a call's input, id and time turn out to be. */
   foresee(scope: Scope): Outcomes {
+    this.#charge();
     this.#beforeCall ??= this.#compilePartial(this.#callVariables());
     return this.#beforeCall(scope);
   }
 
   /** The same, whoever the principal is. */
   foreseeForAnybody(scope: Scope): Outcomes {
+    this.#charge();
     this.#beforePrincipal ??= this.#compilePartial([...this.#callVariables(), "principal"]);
     return this.#beforePrincipal(scope);
   }
 
   /** The rows on which it is true, and false. One that cannot become a filter fails on all. */
   split(scope: Scope, fields: FieldTypes): Split {
+    this.#charge();
     // A tenant's rules can outlive the bundle whose fields they were first planned for.
     if (this.#beforeRow?.fields !== fields) {
       const parsed = this.#parse();
-      const plan = parsed.ok ? planFilter(parsed.expr, fields) : undefined;
+      const plan = parsed.ok
+        ? outsideRequestBudget(() => planFilter(parsed.expr, fields))
+        : undefined;
       this.#beforeRow = { fields, split: plan?.ok ? plan.split : () => FAILS };
     }
     return this.#beforeRow.split(scope);
@@ -95,12 +110,16 @@ export class LazyCondition {
     return this.#callVariables().some((name) => read.has(name));
   }
 
+  #charge(): void {
+    spendOnRequest(Math.ceil(this.source.length / CHARACTERS_PER_STEP));
+  }
+
   #callVariables(): string[] {
     return [...CALL_VARIABLES, "now", ...(MAY_READ_CALL_ID.test(this.source) ? ["tool"] : [])];
   }
 
   #parse(): ParsedCondition {
-    this.#parsed ??= parseCondition(this.source, this.#variables);
+    this.#parsed ??= outsideRequestBudget(() => this.#parser(this.source, this.#variables));
     return this.#parsed;
   }
 
@@ -113,6 +132,8 @@ export class LazyCondition {
 
   #compilePartial(unknown: string[]): Foresight {
     const parsed = this.#parse();
-    return parsed.ok ? compilePartial(parsed.expr, unknown) : () => ALWAYS_FAILS;
+    return parsed.ok
+      ? outsideRequestBudget(() => compilePartial(parsed.expr, unknown))
+      : () => ALWAYS_FAILS;
   }
 }

@@ -1,10 +1,17 @@
+import { walk } from "../condition/ast.ts";
+import { createRequestBudget } from "../condition/budget.ts";
 import { retypedReads } from "./attribute-reads.ts";
 import type { Bundle, RestrictionSpec } from "./bundle.ts";
+import type { Outline } from "./check/outline.ts";
 import { checkRuleConditions, tenantOutline, toolMisfitsOf } from "./check/tenant.ts";
 import { byPosition, type Problem, Report } from "./document/problem.ts";
 import { readDocument } from "./document/read.ts";
-import { readTenantPolicy, type TenantPolicy } from "./tenant-policy.ts";
+import { variablesFor } from "./lazy-condition.ts";
+import type { RuleIndex } from "./rule-index.ts";
+import { compileTenantPolicy, readTenantPolicy, type TenantPolicy } from "./tenant-policy.ts";
 
+/** About a millisecond of parsing. */
+const CHARACTERS_PER_PAUSE = 400;
 const STALE =
   "this tenant's restriction no longer fits the bundle, so it denies until it is changed";
 
@@ -14,8 +21,46 @@ const STALE =
  */
 export function refitTenantPolicy(policy: TenantPolicy, bundle: Bundle): TenantPolicy {
   const outline = tenantOutline(bundle, policy.restrictions);
+  return { restrictions: policy.restrictions.flatMap(refitter(policy, bundle, outline)) };
+}
+
+/**
+ * Refits and compiles a stored policy, and counts the nodes of its conditions, which decide how much
+ * memory it takes. Parsing is slow, so it awaits `pause` between rules to let other requests run.
+ */
+export async function loadTenantRules(
+  policy: TenantPolicy,
+  bundle: Bundle,
+  pause: () => Promise<void>,
+): Promise<{ rules: RuleIndex; nodes: number }> {
+  const outline = tenantOutline(bundle, policy.restrictions);
+  const refit = refitter(policy, bundle, outline);
+  const restrictions: RestrictionSpec[] = [];
+  let nodes = 0;
+  let sincePause = 0;
+  for (const [index, spec] of policy.restrictions.entries()) {
+    if (sincePause >= CHARACTERS_PER_PAUSE) {
+      await pause();
+      sincePause = 0;
+    }
+    restrictions.push(...refit(spec, index));
+    if (spec.when === undefined) continue;
+    sincePause += spec.when.length;
+    const parsed = outline.parse(spec.when, variablesFor(spec.resourceType));
+    if (parsed.ok) walk(parsed.expr, () => void nodes++);
+  }
+  return { rules: compileTenantPolicy({ restrictions }, outline.parse), nodes };
+}
+
+/** Gives the rules that stand for one of the policy's own. */
+function refitter(
+  policy: TenantPolicy,
+  bundle: Bundle,
+  outline: Outline,
+): (spec: RestrictionSpec, index: number) => RestrictionSpec[] {
   const retyped = retypedReads(policy.restrictions, policy.reads ?? [], bundle);
-  const restrictions = policy.restrictions.flatMap((spec, index): RestrictionSpec[] => {
+  const budget = createRequestBudget();
+  return (spec, index) => {
     const { id, action, resourceType, ids } = spec;
     const rule = { kind: "restriction", spec, path: ["restrictions", index] } as const;
 
@@ -25,7 +70,7 @@ export function refitTenantPolicy(policy: TenantPolicy, bundle: Bundle): TenantP
     if (problem) return [{ id, action, resourceType, ids, deny: `${STALE}: ${problem}` }];
 
     const misfits = Map.groupBy(
-      toolMisfitsOf(outline, rule),
+      toolMisfitsOf(outline, rule, budget),
       ({ agent, code }) => `${code}:${agent}`,
     );
     const denials = [...misfits.values()].flatMap((group) =>
@@ -39,19 +84,29 @@ export function refitTenantPolicy(policy: TenantPolicy, bundle: Bundle): TenantP
       })),
     );
     return [spec, ...denials];
-  });
-  return { restrictions };
+  };
 }
 
-/** Where a stored policy, given with its text, no longer fits the bundle. */
-export function findStaleProblems(text: string, stored: TenantPolicy, bundle: Bundle): Problem[] {
+export interface TenantPolicyReview {
+  /** Where it no longer fits the bundle. */
+  problems: Problem[];
+  warnings: Problem[];
+}
+
+/** Checks a stored policy, given with its text, against a bundle that may be newer. */
+export function reviewTenantPolicy(
+  text: string,
+  stored: TenantPolicy,
+  bundle: Bundle,
+): TenantPolicyReview {
   const document = readDocument(text);
-  if (!document.ok) return document.problems;
+  if (!document.ok) return { problems: document.problems, warnings: [] };
   const report = new Report(document.locate);
   for (const [index, reason] of retypedReads(stored.restrictions, stored.reads ?? [], bundle)) {
     const message = `${reason}; review the condition, and publish the policy again`;
     report.error("retyped_attribute", ["restrictions", index, "when"], message);
   }
   const read = readTenantPolicy(text, bundle);
-  return [...report.problems, ...(read.ok ? [] : read.problems)].sort(byPosition);
+  const problems = [...report.problems, ...(read.ok ? [] : read.problems)].sort(byPosition);
+  return { problems, warnings: read.ok ? read.findWarnings() : [] };
 }

@@ -4,7 +4,7 @@ import type { Permission, Restriction } from "./rules.ts";
 type Rule = Permission | Restriction;
 
 /** The rules for one action on one resource type. */
-interface Shelf<R> {
+interface Bucket<R> {
   all: readonly R[];
   /** Those that list no ids. */
   general: R[];
@@ -14,7 +14,7 @@ interface Shelf<R> {
 interface TypeEntry<R> {
   rules: readonly R[];
   /** Has a key for each known action. Callers choose the action, so no other is ever added. */
-  shelves: Map<string, Shelf<R> | null>;
+  buckets: Map<string, Bucket<R> | null>;
 }
 
 const NONE: readonly never[] = [];
@@ -35,19 +35,19 @@ export class RuleIndex<R extends Rule = Restriction> {
 
   /** Those that bear on one resource. */
   on(type: string, action: string, id: string | undefined): readonly R[] {
-    const shelf = this.#find(type, action);
-    if (!shelf) return NONE;
-    const { all, general, byId } = shelf;
+    const bucket = this.#find(type, action);
+    if (!bucket) return NONE;
+    const { all, general, byId } = bucket;
     // A resource without an id might be any of those listed: restrictions hold, grants do not.
     if (id === undefined) return all.filter((rule) => !rule.ids || !("role" in rule));
     const listed = byId.get(id);
     return listed && general.length > 0 ? [...listed, ...general] : (listed ?? general);
   }
 
-  #find(type: string, action: string): Shelf<R> | undefined {
+  #find(type: string, action: string): Bucket<R> | undefined {
     this.#types ??= typesOf(this.#compile());
     const entry = this.#types.get(type);
-    return entry && (shelfOf(entry, action) ?? shelfOf(entry, "*"));
+    return entry && (bucketOf(entry, action) ?? bucketOf(entry, "*"));
   }
 }
 
@@ -55,28 +55,28 @@ function typesOf<R extends Rule>(all: readonly R[]): Map<string, TypeEntry<R>> {
   const types = new Map<string, TypeEntry<R>>();
   for (const [type, rules] of Map.groupBy(all, (rule) => rule.resourceType)) {
     const actions = BUILT_IN_ACTIONS.get(type) ?? rules.flatMap((rule) => rule.action);
-    types.set(type, { rules, shelves: new Map(actions.map((action) => [action, null])) });
+    types.set(type, { rules, buckets: new Map(actions.map((action) => [action, null])) });
   }
   return types;
 }
 
-function shelfOf<R extends Rule>(
-  { rules, shelves }: TypeEntry<R>,
+function bucketOf<R extends Rule>(
+  { rules, buckets }: TypeEntry<R>,
   action: string,
-): Shelf<R> | undefined {
-  const known = shelves.get(action);
+): Bucket<R> | undefined {
+  const known = buckets.get(action);
   if (known !== null) return known;
   const all = rules.filter((rule) => covers(rule.action, action));
-  const shelf: Shelf<R> = { all, general: all.filter(({ ids }) => !ids), byId: new Map() };
+  const bucket: Bucket<R> = { all, general: all.filter(({ ids }) => !ids), byId: new Map() };
   for (const rule of all) {
     for (const id of new Set(rule.ids)) {
-      const listed = shelf.byId.get(id);
+      const listed = bucket.byId.get(id);
       if (listed) listed.push(rule);
-      else shelf.byId.set(id, [rule]);
+      else bucket.byId.set(id, [rule]);
     }
   }
-  shelves.set(action, shelf);
-  return shelf;
+  buckets.set(action, bucket);
+  return bucket;
 }
 
 function covers(listed: Rule["action"], action: string): boolean {

@@ -1,6 +1,6 @@
 import type { Obligation } from "../protocol/decision.ts";
 import type { PermissionSpec, RestrictionSpec } from "./bundle.ts";
-import { LazyCondition, variablesFor } from "./lazy-condition.ts";
+import { LazyCondition, type Parser, variablesFor } from "./lazy-condition.ts";
 
 /** What a rule applies to. */
 export interface Target {
@@ -32,13 +32,13 @@ export function compilePermission(role: string, spec: PermissionSpec): Permissio
   return { action, resourceType, ids, when: conditionOf(spec), role };
 }
 
-export function compileRestriction(spec: RestrictionSpec): Restriction {
+export function compileRestriction(spec: RestrictionSpec, parser?: Parser): Restriction {
   const { action, resourceType, ids, id, deny, obligations = [] } = spec;
   return {
     action,
     resourceType,
     ids,
-    when: conditionOf(spec),
+    when: conditionOf(spec, parser),
     id,
     deny,
     asks: obligations.some(({ kind }) => kind === "requires-approval"),
@@ -46,8 +46,13 @@ export function compileRestriction(spec: RestrictionSpec): Restriction {
   };
 }
 
-function conditionOf({ when, resourceType }: PermissionSpec): LazyCondition | undefined {
-  return when === undefined ? undefined : new LazyCondition(when, variablesFor(resourceType));
+function conditionOf(
+  { when, resourceType }: PermissionSpec,
+  parser?: Parser,
+): LazyCondition | undefined {
+  return when === undefined
+    ? undefined
+    : new LazyCondition(when, variablesFor(resourceType), parser);
 }
 
 /** Every decision shares the obligation, so it is frozen. */

@@ -1,3 +1,4 @@
+import { requireWithinRequestBudget } from "../condition/budget.ts";
 import {
   allOf,
   anyOf,
@@ -15,7 +16,7 @@ import type { Filter, PermissionScope } from "../protocol/scope.ts";
 import { BUILT_IN_ACTIONS } from "./bundle.ts";
 import type { Policy } from "./compile.ts";
 import type { ExecutionContext } from "./port.ts";
-import { remember, resolve } from "./principal.ts";
+import { principalOf } from "./principal.ts";
 import type { ResourceType } from "./resource-type.ts";
 import type { Restriction, Target } from "./rules.ts";
 
@@ -35,24 +36,28 @@ interface Clause {
   filter: Filter;
 }
 
-type Weighed = Restriction & { split: Split };
+type SplitRestriction = Restriction & { split: Split };
 
 /**
  * Pure. A row passes exactly when `decide` allows it with no approval obligation.
- * The same scope may be given twice, so a caller must not change it.
+ * Throws if its conditions together take too many steps.
  */
 export function scopeOf(
   policy: Policy,
   context: ExecutionContext,
   request: ScopeRequest,
 ): PermissionScope {
+  return requireWithinRequestBudget(() => buildScope(policy, context, request));
+}
+
+function buildScope(
+  policy: Policy,
+  context: ExecutionContext,
+  request: ScopeRequest,
+): PermissionScope {
   const { resourceType, action = "read", agent } = request;
   const { fields, columns } = declaredType(policy, resourceType);
-  const resolved = resolve(policy, context);
-  const key = JSON.stringify([resourceType, action, agent]);
-  const known = resolved.scopes?.get(key);
-  if (known) return known;
-  const { principal } = resolved;
+  const principal = principalOf(policy, context);
   const variables = { principal, now: timestampOf(request.now) };
   const splitOf = ({ when }: Target): Split => when?.split(variables, fields) ?? HOLDS;
 
@@ -70,7 +75,7 @@ export function scopeOf(
   const granted = anyOf(byIds(grants, (ids, filter) => allOf([ids.whenTrue, filter])));
   const cleared = byIds(restrictions.map(clearanceOf), (ids, it) => anyOf([ids.whenFalse, it]));
   const filter = allOf([granted, ...cleared]);
-  const scope = {
+  return {
     resourceType,
     tenantId: context.tenantId,
     roleIds: [...principal.roles],
@@ -82,9 +87,6 @@ export function scopeOf(
     tenantColumn: columns.get("tenantId") ?? "tenant_id",
     policyVersion: policy.version,
   };
-  if ([...permissions, ...restrictions].some(({ when }) => when?.mayReadNow)) return scope;
-  resolved.scopes ??= new Map();
-  return remember(resolved.scopes, key, scope);
 }
 
 function declaredType({ bundle }: Policy, name: string): ResourceType {
@@ -99,7 +101,7 @@ function declaredType({ bundle }: Policy, name: string): ResourceType {
 }
 
 /** What a row needs to get past a restriction. One that only redacts must merely not fail. */
-function clearanceOf({ ids, deny, asks, split }: Weighed): Clause {
+function clearanceOf({ ids, deny, asks, split }: SplitRestriction): Clause {
   return { ids, filter: deny !== undefined || asks ? split.whenFalse : decidedIn(split) };
 }
 
@@ -116,7 +118,7 @@ function byIds(
   });
 }
 
-function redactionsOf(restrictions: readonly Weighed[]): PermissionScope["redactions"] {
+function redactionsOf(restrictions: readonly SplitRestriction[]): PermissionScope["redactions"] {
   const clauses = restrictions.flatMap(({ ids, split, obligations }) =>
     obligations
       .filter(({ obligation }) => obligation.kind === "redact")

@@ -2,10 +2,11 @@ import { byteLength } from "../protocol/json.ts";
 import { formatBytes, LIMITS } from "../protocol/limits.ts";
 import { type AttributeRead, attributeReadsOf } from "./attribute-reads.ts";
 import { type Bundle, type RestrictionSpec, tenantPolicySchema } from "./bundle.ts";
-import { checkTenantRules, tenantOutline } from "./check/tenant.ts";
+import { checkTenantRules, lintTenantRules, tenantOutline } from "./check/tenant.ts";
 import { type Problem, Report } from "./document/problem.ts";
 import { readDocument } from "./document/read.ts";
 import { checkShape } from "./document/shape.ts";
+import type { Parser } from "./lazy-condition.ts";
 import { RuleIndex } from "./rule-index.ts";
 import { compileRestriction } from "./rules.ts";
 
@@ -17,7 +18,8 @@ export interface TenantPolicy {
 }
 
 export type TenantPolicyResult =
-  { ok: true; policy: TenantPolicy } | { ok: false; problems: Problem[] };
+  | { ok: true; policy: TenantPolicy; findWarnings(): Problem[] }
+  | { ok: false; problems: Problem[] };
 
 /** Reads a tenant policy's YAML or JSON text, and checks it against a bundle that has been checked. */
 export function readTenantPolicy(text: string, bundle: Bundle): TenantPolicyResult {
@@ -31,17 +33,27 @@ export function readTenantPolicy(text: string, bundle: Bundle): TenantPolicyResu
     return { ok: false, problems: report.problems };
   }
   const draft = checkShape(tenantPolicySchema, document.value, report);
-  if (draft) checkTenantRules(tenantOutline(bundle, draft.restrictions), report);
+  const outline = tenantOutline(bundle, draft?.restrictions);
+  checkTenantRules(outline, report);
   const { problems } = report;
   if (problems.length > 0) return { ok: false, problems };
   // With nothing reported, nothing was taken out of the draft.
   const { restrictions } = draft as TenantPolicy;
-  return { ok: true, policy: { restrictions, reads: attributeReadsOf(restrictions, bundle) } };
+  return {
+    ok: true,
+    policy: { restrictions, reads: attributeReadsOf(restrictions, bundle) },
+    // Even what is an error in a bundle only warns, so a policy that was accepted once still is.
+    findWarnings() {
+      const lint = new Report(document.locate);
+      lintTenantRules(outline, lint);
+      return lint.problems.map((problem) => ({ ...problem, severity: "warning" }));
+    },
+  };
 }
 
 /** Each id gets the prefix `tenant:`, which no rule of a bundle can have. */
-export function compileTenantPolicy({ restrictions }: TenantPolicy): RuleIndex {
+export function compileTenantPolicy({ restrictions }: TenantPolicy, parser?: Parser): RuleIndex {
   return new RuleIndex(() =>
-    restrictions.map((spec) => compileRestriction({ ...spec, id: `tenant:${spec.id}` })),
+    restrictions.map((spec) => compileRestriction({ ...spec, id: `tenant:${spec.id}` }, parser)),
   );
 }

@@ -1,12 +1,16 @@
-import type { Scope } from "../condition/index.ts";
+import {
+  type RequestBudget,
+  requireWithinRequestBudget,
+  withinRequestBudget,
+} from "../condition/budget.ts";
+import type { Outcomes } from "../condition/index.ts";
 import type { Agent, Tool } from "./agent.ts";
+import { permissionsOn } from "./applicable-rules.ts";
 import type { Policy } from "./compile.ts";
-import { permissionsOn } from "./docket.ts";
+import type { LazyCondition } from "./lazy-condition.ts";
 import type { ExecutionContext, ResourceRef } from "./port.ts";
-import { type Principal, resolve } from "./principal.ts";
+import { principalOf } from "./principal.ts";
 import type { Permission, Restriction } from "./rules.ts";
-
-const [UNKNOWN, SHOWN, HIDDEN] = [0, 1, -1];
 
 export function toolResource(context: ExecutionContext, agent: string, tool: string): ResourceRef {
   return { type: "tool", tenantId: context.tenantId, id: tool, attributes: { agent } };
@@ -14,7 +18,8 @@ export function toolResource(context: ExecutionContext, agent: string, tool: str
 
 /**
  * Those of the named tools (default: all) that discovery shows. A tool is hidden only if `decide`
- * denies it whatever the input, the call's id and the time turn out to be.
+ * denies it whatever the input, the call's id and the time turn out to be. Throws if the
+ * conditions for all the tools together take too many steps.
  */
 export function visibleTools(
   policy: Policy,
@@ -22,21 +27,47 @@ export function visibleTools(
   agent: Agent,
   names: Iterable<string> = agent.tools.keys(),
 ): Tool[] {
-  const resolved = resolve(policy, context);
-  resolved.shown ??= new Map();
-  const shown = resolved.shown.get(agent) ?? ruleOutUngranted(policy, resolved.principal, agent);
-  resolved.shown.set(agent, shown);
+  const tools = [...new Set(names)].flatMap((name) => agent.tools.get(name) ?? []);
+  return requireWithinRequestBudget(() => tools.filter(visibilityTest(policy, context, agent)));
+}
 
-  const visible = new Set<Tool>();
-  for (const name of names) {
-    const tool = agent.tools.get(name);
-    if (!tool) continue;
-    if (shown[tool.position] === UNKNOWN) {
-      shown[tool.position] = isShown(policy, resolved.principal, agent, tool) ? SHOWN : HIDDEN;
+/** The same for one tool. It counts as hidden if its conditions take too many steps. */
+export function isToolVisible(
+  policy: Policy,
+  context: ExecutionContext,
+  agent: Agent,
+  tool: Tool,
+): boolean {
+  return withinRequestBudget(() => visibilityTest(policy, context, agent)(tool)) === true;
+}
+
+function visibilityTest(
+  policy: Policy,
+  context: ExecutionContext,
+  agent: Agent,
+): (tool: Tool) => boolean {
+  const principal = principalOf(policy, context);
+  const sameForAllTools = new Map<LazyCondition, Outcomes>();
+
+  return ({ listing: { name }, resource, gate }) => {
+    function foresee(when: LazyCondition): Outcomes {
+      const outcomes =
+        sameForAllTools.get(when) ?? when.foresee({ principal, resource, tool: { name } });
+      if (!when.mayReadResource) sameForAllTools.set(when, outcomes);
+      return outcomes;
     }
-    if (shown[tool.position] === SHOWN) visible.add(tool);
-  }
-  return [...visible];
+    function alwaysDenies({ when, deny }: Restriction): boolean {
+      if (!when) return deny !== undefined;
+      const { canBeTrue, canBeFalse } = foresee(when);
+      return !canBeFalse && (deny !== undefined || !canBeTrue);
+    }
+    const permissions = permissionsOn(policy, principal.roles, "tool", "execute", name);
+    return (
+      permissions.some(({ when }) => !when || foresee(when).canBeTrue) &&
+      !(gate && alwaysDenies(gate)) &&
+      !restrictionsOn(policy, agent, name).some(alwaysDenies)
+    );
+  };
 }
 
 /** Whether any restriction could remove fields from the tool's output, whatever its condition. */
@@ -46,16 +77,20 @@ export function mayBeRedacted(policy: Policy, agent: Agent, name: string): boole
   );
 }
 
-/** Whether some call of the tool by this principal could be denied, held, redacted or counted. */
+/**
+ * Whether some call of the tool by this principal could be denied, held, redacted or counted.
+ * True once `budget`, which the tools of one request share, has run out.
+ */
 export function needsGuard(
   policy: Policy,
   context: ExecutionContext,
   agent: Agent,
   tool: Tool,
+  budget: RequestBudget,
 ): boolean {
   const { name } = tool.listing;
-  const { principal } = resolve(policy, context);
-  const scope: Scope = { principal, resource: tool.resource, tool: { name } };
+  const principal = principalOf(policy, context);
+  const scope = { principal, resource: tool.resource, tool: { name } };
   const alwaysGrants = ({ when }: Permission): boolean => {
     const outcomes = when?.foresee(scope);
     return !outcomes?.canBeFalse && !outcomes?.canFail;
@@ -64,50 +99,16 @@ export function needsGuard(
     const outcomes = when?.foresee(scope);
     return !outcomes || outcomes.canBeTrue || outcomes.canFail;
   };
-  return (
+  const isNeeded = (): boolean =>
     !permissionsOn(policy, principal.roles, "tool", "execute", name).some(alwaysGrants) ||
     (tool.gate !== undefined && mayApply(tool.gate)) ||
     restrictionsOn(policy, agent, name).some(mayApply) ||
-    policy.bundle.totals.some(({ tools }) => tools.includes(name))
-  );
-}
-
-/** Most tools are named by no permission of the principal's, and need no closer look. */
-function ruleOutUngranted({ bundle }: Policy, { roles }: Principal, agent: Agent): Int8Array {
-  const shown = new Int8Array(agent.tools.size).fill(HIDDEN);
-  for (const role of roles) {
-    for (const { ids } of bundle.permissions.get(role)?.all("tool", "execute") ?? []) {
-      if (!ids) return shown.fill(UNKNOWN);
-      for (const id of ids) {
-        const tool = agent.tools.get(id);
-        if (tool) shown[tool.position] = UNKNOWN;
-      }
-    }
-  }
-  return shown;
-}
-
-function isShown(policy: Policy, principal: Principal, agent: Agent, tool: Tool): boolean {
-  const { name } = tool.listing;
-  const scope: Scope = { principal, resource: tool.resource, tool: { name } };
-  const blocks = (rule: Restriction): boolean => alwaysDenies(rule, scope);
-  return (
-    permissionsOn(policy, principal.roles, "tool", "execute", name).some(
-      ({ when }) => when?.foresee(scope).canBeTrue ?? true,
-    ) &&
-    !(tool.gate && blocks(tool.gate)) &&
-    !restrictionsOn(policy, agent, name).some(blocks)
-  );
+    policy.bundle.totals.some(({ tools }) => tools.includes(name));
+  return withinRequestBudget(isNeeded, budget) !== false;
 }
 
 function restrictionsOn(policy: Policy, agent: Agent, name: string): Restriction[] {
   return [policy.bundle.restrictions, policy.tenantRestrictions, agent.restrictions].flatMap(
     (rules) => rules?.on("tool", "execute", name) ?? [],
   );
-}
-
-function alwaysDenies({ when, deny }: Restriction, scope: Scope): boolean {
-  if (!when) return deny !== undefined;
-  const { canBeTrue, canBeFalse } = when.foresee(scope);
-  return !canBeFalse && (deny !== undefined || !canBeTrue);
 }

@@ -13,16 +13,16 @@ export class BoundedCache<Value> {
   }
 
   set(key: string, value: Value, size: number): void {
-    this.#drop(key);
+    this.delete(key);
     this.#entries.set(key, { value, size });
     this.#size += size;
     for (const oldest of this.#entries.keys()) {
       if (this.#size <= this.#budget || oldest === key) break;
-      this.#drop(oldest);
+      this.delete(oldest);
     }
   }
 
-  #drop(key: string): void {
+  delete(key: string): void {
     this.#size -= this.#entries.get(key)?.size ?? 0;
     this.#entries.delete(key);
   }

@@ -36,6 +36,10 @@ export const LIMITS = {
   /** Of one MCP server's list of tools. */
   mcpListPages: 64,
   conditionSteps: 100_000,
+  /** For all the conditions of one decision, discovery, scope or AuthZEN batch. */
+  requestSteps: 500_000,
+  /** For checking one input against its tool's schema. */
+  schemaSteps: 1_000_000,
   auditPage: 1000,
   /** In one AuthZEN batch. Each may name a subject whose membership has to be read. */
   evaluations: 100,

@@ -1,8 +1,7 @@
 import type { Bundle } from "../policy/bundle.ts";
 import { type CompiledBundle, compileBundle } from "../policy/compile.ts";
-import { refitTenantPolicy } from "../policy/refit.ts";
+import { loadTenantRules } from "../policy/refit.ts";
 import type { RuleIndex } from "../policy/rule-index.ts";
-import { compileTenantPolicy } from "../policy/tenant-policy.ts";
 import { BoundedCache } from "../protocol/bounded-cache.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import { TIMING } from "../protocol/limits.ts";
@@ -30,16 +29,26 @@ export interface LoadedBundle {
   compiled: CompiledBundle;
 }
 
+/** What is stored for one principal's decisions, all as of one version. */
+export interface PolicyParts {
+  version: number;
+  compiled: CompiledBundle;
+  restrictions: RuleIndex | undefined;
+  membership: Membership;
+}
+
 interface TenantEntry {
   /** The id of the newest change to anything when this was last confirmed. */
   asOf: string;
-  policy: { id: string; json: string; bundleId: string; rules: RuleIndex } | undefined;
+  policy:
+    | { id: string; json: string; bundleId: string; rules: RuleIndex; nodes: number }
+    | undefined;
 }
 
 /** In characters of stored JSON, with a flat charge for each entry. */
 const MEMBERSHIPS = { budget: 4_000_000, entry: 400 };
-/** Lower, since compiled conditions take many times the room of their text. */
-const TENANTS = { budget: 1_000_000, entry: 100 };
+/** Estimates, in bytes. A node of a condition is kept parsed, and compiled for calls and for discovery. */
+const TENANTS = { budget: 32_000_000, entry: 1000, character: 6, node: 300 };
 const NO_MEMBERSHIP: Membership = { roles: [] };
 
 const caches = new WeakMap<D1Database, PolicyCache>();
@@ -69,6 +78,18 @@ export class PolicyCache {
   /** The head, if it may still be used without asking D1. */
   knownHead(): CheckedHead | undefined {
     return this.#head && Date.now() < this.#head.usableUntil ? this.#head : undefined;
+  }
+
+  /** The parts, if all are cached and may still be used without asking D1. */
+  knownParts(tenantId: string, member: Subject): PolicyParts | undefined {
+    const head = this.knownHead();
+    if (!head || !this.#bundle || this.#bundle.id !== head.bundle?.id) return undefined;
+    const { id, version } = head.latest;
+    const tenant = this.#tenants.get(tenantId);
+    const membership = this.#memberships.get(memberKey(member));
+    if (tenant?.asOf !== id || membership?.asOf !== id) return undefined;
+    const { compiled } = this.#bundle;
+    return { version, compiled, restrictions: tenant.policy?.rules, membership: membership.value };
   }
 
   head(): Promise<CheckedHead> {
@@ -135,10 +156,15 @@ export class PolicyCache {
       if (stored && policy?.bundleId !== head.bundle?.id) {
         const { id, json } = policy ?? stored;
         const bundle = await this.bundle(head);
-        const rules = compileTenantPolicy(refitTenantPolicy(JSON.parse(json), bundle.source));
-        policy = { id, json, bundleId: bundle.id, rules };
+        const loaded = await loadTenantRules(JSON.parse(json), bundle.source, () =>
+          scheduler.wait(1),
+        );
+        policy = { id, json, bundleId: bundle.id, ...loaded };
       }
-      const size = TENANTS.entry + tenantId.length + (policy?.json.length ?? 0);
+      const size =
+        TENANTS.entry +
+        (tenantId.length + (policy?.json.length ?? 0)) * TENANTS.character +
+        (policy?.nodes ?? 0) * TENANTS.node;
       this.#tenants.set(tenantId, { asOf, policy }, size);
       return { asOf, policy };
     });
@@ -146,7 +172,7 @@ export class PolicyCache {
   }
 
   membership(member: Subject, asOf: Revision): Promise<Membership> {
-    const key = JSON.stringify([member.tenantId, member.id]);
+    const key = memberKey(member);
     const cached = (): Membership | undefined => {
       const entry = this.#memberships.get(key);
       return entry?.asOf === asOf.id ? entry.value : undefined;
@@ -159,4 +185,8 @@ export class PolicyCache {
       return value;
     });
   }
+}
+
+function memberKey({ tenantId, id }: Subject): string {
+  return JSON.stringify([tenantId, id]);
 }

@@ -1,5 +1,6 @@
 /** Decisions that one principal asks for about others of the same tenant. */
 
+import { createRequestBudget } from "../condition/budget.ts";
 import { authorityOf } from "../identity/authority.ts";
 import type { Authority } from "../policy/authority.ts";
 import { rolesOf } from "../policy/compile.ts";
@@ -29,13 +30,14 @@ export async function evaluateAll(
 ): Promise<EvaluationResult[]> {
   const prepared = await prepare(env, caller, items);
   const now = Date.now();
+  const budget = createRequestBudget();
   const results: EvaluationResult[] = [];
   const drafts: EventDraft[] = [];
   for (const item of prepared) {
     const { answer, events } =
       item instanceof CountersignError
         ? failed(item)
-        : await evaluate({ ...item.subject, now }, item.evaluation).catch(failed);
+        : await evaluate({ ...item.subject, now, budget }, item.evaluation).catch(failed);
     results.push(answer);
     drafts.push(...events.map((event) => ({ ...event, evaluatorId: caller.principalId })));
     if (answer.decision === stopAt) break;

@@ -1,3 +1,4 @@
+import { calculateDecimal, roundSum } from "../condition/decimal.ts";
 import type { Case } from "../gate/case.ts";
 import type { Charge, Total } from "../policy/totals.ts";
 import type { JsonObject } from "../protocol/json.ts";
@@ -35,7 +36,7 @@ export class Totals {
     const sumOf = (total: Total): number =>
       this.#sql.exec<{ sum: number }>(query, accountOf(total, call), now - total.windowMs).one()
         .sum;
-    return Object.fromEntries(totals.map((total) => [total.name, sumOf(total)]));
+    return Object.fromEntries(totals.map((total) => [total.name, roundSum(sumOf(total))]));
   }
 
   add(totals: readonly Total[], call: Case, charges: readonly Charge[], now: number): Receipt[] {
@@ -45,17 +46,25 @@ export class Totals {
       const sliceMs = Math.ceil(total.windowMs / SLICES_PER_WINDOW);
       const until = Math.ceil(now / sliceMs) * sliceMs;
       const account = accountOf(total, call);
+      const sum = calculateDecimal("+", this.#amountIn(account, until), amount);
       this.#sql.exec(
-        "INSERT INTO totals VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET amount = amount + excluded.amount",
-        ...[account, until, until + total.windowMs, amount],
+        "INSERT INTO totals VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET amount = excluded.amount",
+        ...[account, until, until + total.windowMs, sum],
       );
       return { account, until, amount };
     });
   }
 
   takeBack({ account, until, amount }: Receipt): void {
-    const query = "UPDATE totals SET amount = max(amount - ?, 0) WHERE account = ? AND until = ?";
-    this.#sql.exec(query, amount, account, until);
+    const rest = calculateDecimal("-", this.#amountIn(account, until), amount);
+    const query = "UPDATE totals SET amount = ? WHERE account = ? AND until = ?";
+    this.#sql.exec(query, Math.max(rest, 0), account, until);
+  }
+
+  /** A slice is added to here, not in SQL, whose binary rounding errors would build up. */
+  #amountIn(account: string, until: number): number {
+    const query = "SELECT total(amount) AS sum FROM totals WHERE account = ? AND until = ?";
+    return roundSum(this.#sql.exec<{ sum: number }>(query, account, until).one().sum);
   }
 
   prune(now: number): void {

@@ -38,6 +38,11 @@ const change = {
   replies: { 200: ["The new version.", named("Change", z.object({ policyVersion: count }))] },
 } satisfies Partial<Operation>;
 
+const problems = z.array(objectOf<Problem>(problemFields));
+const warnings = problems
+  .optional()
+  .describe("What is probably a mistake. Absent if there is none.");
+
 const names = objectOf<BundleNames & { policyVersion: number }>({
   policyVersion: count,
   roles: z.array(z.object({ name: text, inherits: texts, isDefault: z.boolean() })),
@@ -63,9 +68,11 @@ interface Versioned {
   noun: string;
   content: Content;
   tokens: Operation["tokens"];
+  /** Of a PUT, if it says more than the new version. */
+  replies?: Operation["replies"];
 }
 
-function operationsOn({ path, id, noun, content, tokens }: Versioned): Operation[] {
+function operationsOn({ path, id, noun, content, tokens, replies }: Versioned): Operation[] {
   return [
     {
       route: `GET /${path}`,
@@ -81,6 +88,7 @@ function operationsOn({ path, id, noun, content, tokens }: Versioned): Operation
       tokens,
       body: content,
       ...change,
+      ...(replies && { replies }),
     },
     {
       route: `GET /${path}/versions`,
@@ -120,6 +128,7 @@ export const ADMINISTRATION: Operation[] = [
     id: "TenantPolicy",
     noun: "a tenant's policy",
     content: yaml("TenantPolicy", tenantPolicySchema),
+    replies: { 200: ["The new version.", z.object({ policyVersion: count, warnings })] },
     tokens,
   }),
   {
@@ -128,10 +137,7 @@ export const ADMINISTRATION: Operation[] = [
     summary: "Find where a tenant's policy no longer fits the bundle",
     tokens,
     replies: {
-      200: [
-        "The problems.",
-        z.object({ policyVersion: count, problems: z.array(objectOf<Problem>(problemFields)) }),
-      ],
+      200: ["The problems.", z.object({ policyVersion: count, problems, warnings })],
     },
   },
   {

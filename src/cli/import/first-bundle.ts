@@ -1,5 +1,7 @@
 import { Document, Scalar, visit } from "yaml";
 import type { Bundle, ToolSpec } from "../../policy/bundle.ts";
+import { removeUnsoundKeywords } from "../../policy/check/input-schemas.ts";
+import { formatPath } from "../../policy/document/problem.ts";
 import { type Problem, readBundleWithoutWarnings } from "../../policy/read.ts";
 import { CliError, EXIT } from "../command.ts";
 import { harmless } from "../output/text.ts";
@@ -79,6 +81,13 @@ function soundPartOf(tool: ToolSpec, warnings: string[]): ToolSpec[] {
     firstErrorIn(JSON.stringify(bundleOf("agent", [spec])));
   const error = errorIn(tool);
   if (!error) return [tool];
+  const inputSchema = structuredClone(tool.inputSchema);
+  const removed = inputSchema ? removeUnsoundKeywords(inputSchema) : [];
+  if (!errorIn({ ...tool, inputSchema })) {
+    const places = removed.map(formatPath).join(", ");
+    warnings.push(`left out ${places} in the inputSchema of "${tool.name}": ${error.message}`);
+    return [{ ...tool, inputSchema }];
+  }
   const bare = { ...tool, inputSchema: undefined };
   const isHopeless = errorIn(bare) !== undefined;
   const what = isHopeless ? "the tool" : "the inputSchema of";

@@ -11,7 +11,7 @@ import { policySubject } from "../../store/tenant-policies.ts";
 import { readBody, readText } from "../body.ts";
 import type { Ctx } from "../context.ts";
 import { documentRoutes } from "./documents.ts";
-import { actorOf, answerChange, ifMatchOf, tenantInPath } from "./request.ts";
+import { actorOf, etagOf, ifMatchOf, tenantInPath } from "./request.ts";
 
 const PATH = "/v1/admin/tenants/:tenant/policy";
 
@@ -21,7 +21,8 @@ tenantPolicyRoutes.put(PATH, async (c) => {
   const actor = await actorOf(c);
   const text = await readText(c, LIMITS.tenantPolicyBytes, "the tenant's policy");
   const options = { ifMatch: ifMatchOf(c) };
-  return answerChange(c, await publishTenantPolicy(c.env, actor, subjectOf(c), text, options));
+  const published = await publishTenantPolicy(c.env, actor, subjectOf(c), text, options);
+  return c.json(published, 200, etagOf(published.policyVersion));
 });
 
 tenantPolicyRoutes.get(`${PATH}/problems`, async (c) =>

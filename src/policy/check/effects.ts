@@ -60,7 +60,7 @@ export function checkEffects(outline: Outline, report: Report): void {
     }
   }
 
-  for (const target of targetsOf(outline)) {
+  for (const target of outline.isTenant ? [] : targetsOf(outline)) {
     const { name, agent, tool } = target;
     const denial = deniedBy.get(tool);
     if (agent.spec.mode !== "observe" && (denial || !granted.has(target))) {

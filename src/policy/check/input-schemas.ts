@@ -1,9 +1,11 @@
-import { validate } from "@cfworker/json-schema";
 import * as z from "zod";
+import { ConditionError } from "../../condition/index.ts";
 import { isJsonObject, type Json, type JsonObject } from "../../protocol/json.ts";
 import type { Path, Report } from "../document/problem.ts";
 import { checkShape } from "../document/shape.ts";
-import { prepareSchema } from "../input.ts";
+import { isPattern, repairPattern } from "../schema/pattern-syntax.ts";
+import { danglingRefsOf, prepareSchema, SCHEMA_LISTS, SCHEMA_MAPS } from "../schema/prepare.ts";
+import { findViolation } from "../schema/validate.ts";
 import type { Outline } from "./outline.ts";
 
 const TYPES = ["object", "array", "string", "number", "integer", "boolean", "null"];
@@ -11,20 +13,25 @@ const ONE_SCHEMA = [
   ...["not", "if", "then", "else", "contains", "propertyNames", "items", "additionalItems"],
   ...["additionalProperties", "unevaluatedItems", "unevaluatedProperties"],
 ];
-const SCHEMA_LISTS = ["allOf", "anyOf", "oneOf", "prefixItems"];
-const SCHEMA_MAPS = [
-  ...["properties", "patternProperties", "dependentSchemas", "dependencies"],
-  ...["$defs", "definitions"],
-];
 
-const pattern = z.string().refine(isPattern, "is not a valid regular expression in Unicode mode");
+const pattern = z
+  .string()
+  .refine(
+    (source) => isPattern(repairPattern(source)),
+    "is not a valid regular expression in Unicode mode",
+  );
 const typeName = z.enum(TYPES);
 
 /** One level of a schema. The validator would skip a malformed keyword, and so enforce nothing. */
 const keywords = z
   .looseObject({
     ...each(["$ref", "$id", "$anchor", "format"], z.string()),
-    ...each(["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"], z.number()),
+    ...each(["minimum", "maximum"], z.number()),
+    // Draft 4 and OpenAPI 3.0 write these as flags on `minimum` and `maximum`.
+    ...each(
+      ["exclusiveMinimum", "exclusiveMaximum"],
+      z.union([z.number(), z.boolean()], "must be a number"),
+    ),
     ...each(["minLength", "maxLength", "minItems", "maxItems"], z.int().min(0)),
     ...each(["minProperties", "maxProperties", "minContains", "maxContains"], z.int().min(0)),
     ...each(SCHEMA_LISTS, z.array(z.unknown()).min(1, "must not be an empty list")),
@@ -85,32 +92,68 @@ function* subschemasOf(schema: JsonObject): Generator<[Path, Json]> {
 
 function findReferenceProblem(schema: JsonObject): string | undefined {
   try {
-    const { lookup } = prepareSchema(schema);
-    const referring = Object.values(lookup).flatMap((part) =>
-      typeof part === "object" && part.$ref !== undefined ? [part] : [],
-    );
-    const dangling = referring.find((part) => lookup[part.__absolute_ref__ ?? ""] === undefined);
-    if (dangling)
-      return `the $ref "${dangling.$ref}" leads nowhere in this schema; none is fetched`;
+    const prepared = prepareSchema(schema);
+    const [dangling] = danglingRefsOf(prepared);
+    if (dangling !== undefined)
+      return `the $ref "${dangling}" leads nowhere in this schema; none is fetched`;
     // A reference that leads back to itself overflows the stack on any value.
-    for (const part of referring) validate(null, part, "2020-12", lookup);
-    return undefined;
-  } catch (error) {
-    return error instanceof RangeError
-      ? "a $ref of this schema leads back to itself without end"
-      : "an $id or $ref of this schema is not a valid URI, or an $id is used twice";
+    const { lookup } = prepared;
+    const isEndless = Object.values(lookup).some(
+      (part) =>
+        typeof part === "object" &&
+        part.$ref !== undefined &&
+        findViolation(
+          null,
+          { $ref: part.$ref, __absolute_ref__: part.__absolute_ref__ },
+          lookup,
+        ) instanceof ConditionError,
+    );
+    return isEndless ? "a $ref of this schema leads back to itself without end" : undefined;
+  } catch {
+    return "an $id or $ref of this schema is not a valid URI, or an $id is used twice";
+  }
+}
+
+/** Deletes each keyword that the check would refuse, and gives their paths. The rest still applies. */
+export function removeUnsoundKeywords(schema: JsonObject): Path[] {
+  const removed: Path[] = [];
+  function visit(part: JsonObject, path: Path, faultsOf: (part: JsonObject) => string[]): void {
+    for (const keyword of new Set(faultsOf(part))) {
+      delete part[keyword];
+      // Without the patterns, the properties that they allowed would count as additional.
+      if (keyword === "patternProperties") delete part.additionalProperties;
+      removed.push([...path, keyword]);
+    }
+    for (const [steps, child] of subschemasOf(part)) {
+      if (isJsonObject(child)) visit(child, [...path, ...steps], faultsOf);
+      else if (typeof child !== "boolean") {
+        const [keyword = "", key] = steps;
+        if (key === undefined) delete part[keyword];
+        else (part[keyword] as JsonObject)[key] = true;
+        removed.push([...path, ...steps]);
+      }
+    }
+  }
+  visit(
+    schema,
+    [],
+    (part) => keywords.safeParse(part).error?.issues.map(({ path }) => String(path[0])) ?? [],
+  );
+  if (!canPrepare(schema)) visit(schema, [], (part) => ("$id" in part ? ["$id"] : []));
+  const dangling: Json[] = canPrepare(schema) ? danglingRefsOf(prepareSchema(schema)) : [];
+  visit(schema, [], ({ $ref = null }) => (dangling.includes($ref) ? ["$ref"] : []));
+  return removed;
+}
+
+function canPrepare(schema: JsonObject): boolean {
+  try {
+    prepareSchema(schema);
+    return true;
+  } catch {
+    return false;
   }
 }
 
 function each(names: readonly string[], schema: z.ZodType): Record<string, z.ZodType> {
   return Object.fromEntries(names.map((name) => [name, schema]));
-}
-
-function isPattern(source: string): boolean {
-  try {
-    new RegExp(source, "u");
-    return true;
-  } catch {
-    return false;
-  }
 }

@@ -29,6 +29,8 @@ export interface Outline {
   agents: AgentPart[];
   tools: ToolPart[];
   rules: RulePart[];
+  /** The rules are a tenant's. Only they are reported on, and less work is spent on them. */
+  isTenant?: boolean;
   /** Parsing is most of the cost of a check, so each condition is parsed once for all of them. */
   parse(source: string, variables: readonly string[]): ParsedCondition;
 }

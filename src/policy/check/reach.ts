@@ -1,6 +1,7 @@
-import type { Outcomes } from "../../condition/index.ts";
+import { type RequestBudget, withinRequestBudget } from "../../condition/budget.ts";
+import { ConditionError, type Outcomes } from "../../condition/index.ts";
 import { toolAttributes } from "../compile-agent.ts";
-import { LazyCondition, variablesFor } from "../lazy-condition.ts";
+import { LazyCondition, type Parser, variablesFor } from "../lazy-condition.ts";
 import type { AgentPart, RulePart, ToolPart } from "./outline.ts";
 
 export interface Reach extends Outcomes {
@@ -10,18 +11,19 @@ export interface Reach extends Outcomes {
 }
 
 const ALWAYS = { canBeTrue: true, canBeFalse: false, canFail: false, readsCall: false };
+const ANYTHING: Outcomes = { canBeTrue: true, canBeFalse: true, canFail: true };
 
 /** Finds the rules that may apply to a tool, for some principal and some call. */
 export class ToolRules {
   /** Rules that list no ids are under `undefined`. */
   readonly #byTool = new Map<string | undefined, { rule: RulePart; when?: LazyCondition }[]>();
 
-  constructor(rules: readonly RulePart[]) {
+  constructor(rules: readonly RulePart[], parser?: Parser) {
     for (const rule of rules) {
       const { resourceType, ids, when: source } = rule.spec;
       if (resourceType !== "tool") continue;
       const when =
-        source === undefined ? undefined : new LazyCondition(source, variablesFor("tool"));
+        source === undefined ? undefined : new LazyCondition(source, variablesFor("tool"), parser);
       for (const id of ids ? new Set(ids.flatMap((id) => id ?? [])) : [undefined]) {
         const listed = this.#byTool.get(id) ?? [];
         this.#byTool.set(id, listed);
@@ -30,7 +32,12 @@ export class ToolRules {
     }
   }
 
-  reaching(agent: AgentPart, { spec: { name, effect, category } }: ToolPart): Reach[] {
+  /** Once `budget` has run out, any condition is taken to be capable of anything. */
+  reaching(
+    agent: AgentPart,
+    { spec: { name, effect, category } }: ToolPart,
+    budget?: RequestBudget,
+  ): Reach[] {
     if (name === undefined || effect === undefined) return [];
     const scope = {
       resource: toolAttributes(agent.name, { name, effect, category }),
@@ -40,11 +47,15 @@ export class ToolRules {
       .filter(
         ({ rule }) => rule.policy === undefined || rule.policy === agent.spec.authorizationPolicyId,
       )
-      .map(({ rule, when }) =>
-        when
-          ? { rule, readsCall: when.readsCall(), ...when.foreseeForAnybody(scope) }
-          : { rule, ...ALWAYS },
-      );
+      .map(({ rule, when }) => {
+        if (!when) return { rule, ...ALWAYS };
+        const outcomes = withinRequestBudget(() => when.foreseeForAnybody(scope), budget);
+        return {
+          rule,
+          readsCall: when.readsCall(),
+          ...(outcomes instanceof ConditionError ? ANYTHING : outcomes),
+        };
+      });
   }
 }
 

@@ -34,7 +34,7 @@ export interface Site {
 
 /** Rules times tools is quadratic, so the rules that cover more than a few share an allowance. */
 const FEW_TOOLS = 4;
-const SHARED_VISITS = 20_000;
+const SHARED_VISITS = { bundle: 20_000, tenant: 1000 };
 /** A longer condition counts as more than one visit. */
 const CHARACTERS_PER_VISIT = 100;
 
@@ -61,7 +61,7 @@ export function* sitesOf(outline: Outline): Generator<Site> {
 
   const all = targetsOf(outline);
   const byName = Map.groupBy(all, ({ name }) => name);
-  let visitsLeft = SHARED_VISITS;
+  let visitsLeft = outline.isTenant ? SHARED_VISITS.tenant : SHARED_VISITS.bundle;
   function covered(ids: (string | undefined)[] | undefined, source: unknown): Target[] | undefined {
     const groups = ids ? Array.from(new Set(ids), (id) => byName.get(id ?? "") ?? []) : [all];
     const count = groups.reduce((sum, group) => sum + group.length, 0);
@@ -72,7 +72,7 @@ export function* sitesOf(outline: Outline): Generator<Site> {
     return groups.flat();
   }
 
-  for (const target of all) {
+  for (const target of outline.isTenant ? [] : all) {
     const { spec, path } = target.tool;
     const own = { resourceType: "tool", targets: [target] };
     const gate = conditionOf(spec.authorize, variablesFor("tool"));
@@ -80,7 +80,7 @@ export function* sitesOf(outline: Outline): Generator<Site> {
     const condition = conditionOf(spec.remember, REMEMBER_VARIABLES);
     if (condition) yield { ...own, kind: "remember", path: [...path, "remember"], condition };
   }
-  for (const [name, total] of Object.entries(outline.bundle.totals ?? {})) {
+  for (const [name, total] of Object.entries((!outline.isTenant && outline.bundle.totals) || {})) {
     const condition = conditionOf(total?.sum, SUM_VARIABLES);
     const targets = covered(total?.tools ?? [], total?.sum);
     yield { kind: "sum", path: ["totals", name, "sum"], resourceType: "tool", condition, targets };

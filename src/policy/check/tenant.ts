@@ -1,7 +1,13 @@
 import { walk } from "../../condition/ast.ts";
-import { withinBudget } from "../../condition/budget.ts";
+import {
+  createRequestBudget,
+  type RequestBudget,
+  withinBudget,
+  withinRequestBudget,
+} from "../../condition/budget.ts";
 import { ConditionError, parseCondition } from "../../condition/index.ts";
 import { spendOnCompiling } from "../../condition/regex.ts";
+import { LIMITS } from "../../protocol/limits.ts";
 import { ADMINISTRATION_TYPES, type Bundle, type RestrictionSpec } from "../bundle.ts";
 import type { Report } from "../document/problem.ts";
 import type { Draft } from "../document/shape.ts";
@@ -15,6 +21,8 @@ import { obliges, ToolRules } from "./reach.ts";
 import { checkReferences } from "./references.ts";
 import { checkRestrictions } from "./restrictions.ts";
 import { needOf } from "./runs-at.ts";
+import { checkTypes } from "./types/index.ts";
+import { findWarnings } from "./warnings.ts";
 
 /** A tool on which a rule would ask for something that the bundle gives no way to do. */
 export interface ToolMisfit {
@@ -32,7 +40,7 @@ export function tenantOutline(
   const rules = partsOf(restrictions, ["restrictions"]).map(
     (part): RulePart => ({ ...part, kind: "restriction" }),
   );
-  return { ...outlineOf(bundle), rules };
+  return { ...outlineOf(bundle), rules, isTenant: true };
 }
 
 /** Every problem is reported at the tenant's own rule, since that is all the tenant can change. */
@@ -43,15 +51,30 @@ export function checkTenantRules(outline: Outline, report: Report): void {
   checkApprovals(outline, report);
   checkRuleConditions(outline, report);
   checkPatternCost(outline, report);
+  const budget = createRequestBudget();
   for (const rule of outline.rules) {
     const { resourceType = "" } = rule.spec;
     if (ADMINISTRATION_TYPES.includes(resourceType)) {
       const message = `a tenant's restriction cannot name "${resourceType}", or it could lock out those who can undo it`;
       report.error("reserved_type", [...rule.path, "resourceType"], message);
     }
-    const [misfit] = toolMisfitsOf(outline, rule);
+    const [misfit] = toolMisfitsOf(outline, rule, budget);
     if (misfit) report.error(misfit.code, rule.path, `${misfit.message}; narrow it with ids`);
   }
+}
+
+/** The checks that a bundle's rules get beyond those above, for as long as the steps last. */
+export function lintTenantRules(outline: Outline, report: Report): void {
+  const result = withinRequestBudget(
+    () => {
+      checkTypes(outline, report);
+      findWarnings(outline, report);
+    },
+    createRequestBudget(4 * LIMITS.requestSteps),
+  );
+  if (!(result instanceof ConditionError)) return;
+  const message = `these conditions are too costly to check in full, and may go past the limit of ${LIMITS.requestSteps} steps for one request`;
+  report.warning("too_costly", ["restrictions"], message, "key");
 }
 
 export function checkRuleConditions(outline: Outline, report: Report): void {
@@ -76,14 +99,18 @@ function checkPatternCost({ rules }: Outline, report: Report): void {
   }
 }
 
-export function* toolMisfitsOf({ agents }: Outline, rule: RulePart): Generator<ToolMisfit> {
-  const rules = new ToolRules([rule]);
+export function* toolMisfitsOf(
+  { agents, parse }: Outline,
+  rule: RulePart,
+  budget: RequestBudget,
+): Generator<ToolMisfit> {
+  const rules = new ToolRules([rule], parse);
   const halves = obliges(rule, "requires-approval") ? unableToAsk(agents) : undefined;
   for (const agent of agents) {
     const half = halves?.get(agent);
     for (const part of agent.tools) {
       const { name: tool, runsAt } = part.spec;
-      const [reach] = runsAt || half ? rules.reaching(agent, part) : [];
+      const [reach] = runsAt || half ? rules.reaching(agent, part, budget) : [];
       if (!reach || tool === undefined) continue;
       const need = runsAt && needOf(reach);
       if (need) {

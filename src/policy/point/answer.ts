@@ -9,7 +9,7 @@ import { decide, type Ruling } from "../decide.ts";
 import { findInputProblem } from "../input.ts";
 import type { Decision } from "../port.ts";
 import { scopeOf } from "../scope.ts";
-import { visibleTools } from "../tools.ts";
+import { isToolVisible } from "../tools.ts";
 import { type Asker, type Audited, objectionToAgent, requireAgent } from "./asker.ts";
 import { draftOf, notesOfRuling, notesOfScope, type Occasion } from "./events.ts";
 import { checkResource, namesOfTool } from "./resource.ts";
@@ -59,21 +59,25 @@ function actingAgent({ policy, run }: Asker, named: string | undefined): string 
   return name === undefined ? undefined : requireAgent(policy, name).name;
 }
 
-function ruleOn({ policy, context, now }: Asker, request: CanRequest, agent?: string): Finding {
+function ruleOn(
+  { policy, context, now, budget }: Asker,
+  request: CanRequest,
+  agent?: string,
+): Finding {
   const resource = checkResource(policy, request.resource);
   return {
-    ruling: decide(policy, context, { action: request.action, resource, now, agent }),
+    ruling: decide(policy, context, { action: request.action, resource, now, agent, budget }),
     agent,
   };
 }
 
 /** A tool is judged under its own agent's restrictions, as it is in that agent's runs. */
 function ruleOnTool(asker: Asker, request: CanRequest, acting: string | undefined): Finding {
-  const { policy, context, now } = asker;
+  const { policy, context, now, budget } = asker;
   const { action, input, toolCallId } = request;
   const { name, agent } = namesOfTool(request.resource, acting);
   const resource = { ...request.resource, attributes: { agent } };
-  const ruling = decide(policy, context, { action, resource, now, input, toolCallId });
+  const ruling = decide(policy, context, { action, resource, now, input, toolCallId, budget });
   const owner = policy.bundle.agents.get(agent);
   if (!owner || ruling.code === "cross_tenant") return { ruling, agent: acting };
 
@@ -83,17 +87,20 @@ function ruleOnTool(asker: Asker, request: CanRequest, acting: string | undefine
     return { ruling: { ...refused, code: "no_permission", reason: objection }, agent: acting };
   }
   const tool = owner.tools.get(name);
-  const problem = tool && input !== undefined && findInputProblem(tool, input);
-  // Only somebody who may see a tool is told about its schema.
-  if (problem && visibleTools(policy, context, owner, [name]).length > 0) {
+  // Only somebody who may see a tool is told about its schema, or can have an input checked.
+  const problem =
+    tool?.listing.inputSchema &&
+    input !== undefined &&
+    (ruling.allow || isToolVisible(policy, context, owner, tool)) &&
+    findInputProblem(tool, input);
+  if (problem) {
     return { ruling: { ...refused, code: "invalid_input", reason: problem }, agent, tool };
   }
   return { ruling, agent, tool };
 }
 
 function toDecision(ruling: Ruling): Decision {
-  // A copy, since the ruling may be given again.
-  if (!ruling.allow) return { ...ruling };
+  if (!ruling.allow) return ruling;
   const { askedBy: _, ...decision } = ruling;
   return decision;
 }

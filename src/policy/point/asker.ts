@@ -1,3 +1,4 @@
+import type { RequestBudget } from "../../condition/budget.ts";
 import type { AuditEvent } from "../../protocol/audit.ts";
 import { CountersignError } from "../../protocol/errors.ts";
 import type { Agent } from "../agent.ts";
@@ -10,6 +11,8 @@ export interface Asker extends Authority {
   now: number;
   /** Set for a run token, whose agent is the only one that it can act as. */
   run?: { runId: string; agent: string };
+  /** Set for a batch, whose decisions share it. */
+  budget?: RequestBudget;
 }
 
 /** An audit event, less the id that whoever stores it gives it. */

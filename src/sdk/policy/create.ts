@@ -1,4 +1,4 @@
-import { type Authority, AuthorityCache } from "../../policy/authority.ts";
+import type { Authority } from "../../policy/authority.ts";
 import { compileBundle, policyOf, rolesOf } from "../../policy/compile.ts";
 import { answerCan, answerScope } from "../../policy/point/answer.ts";
 import { type Asker, type EventDraft, requireAgent } from "../../policy/point/asker.ts";
@@ -55,17 +55,13 @@ export function createPolicy(
   const agent = options.agent ?? bundle.defaultAgent;
   if (agent !== undefined) requireAgent(policyOf(bundle, policyVersion), agent);
 
-  const authorities = new AuthorityCache();
-
   function askerOf(given: ExecutionContext): Asker {
     const { tenantId, principalId, roleIds, attributes, claims, conversationId } =
       checkContext(given);
-    const key = exactText({
+    const text = exactText({
       context: { tenantId, principalId, roleIds, attributes, claims, conversationId },
     });
-    const { policy, context } =
-      authorities.get(key) ?? authorities.set(key, authorityOf(JSON.parse(key).context));
-    return { policy, context, now: now() };
+    return { ...authorityOf(JSON.parse(text).context), now: now() };
   }
 
   function authorityOf(given: ExecutionContext): Authority {

@@ -13,6 +13,7 @@ test("an agent's settings default as documented, and errors are always emitted",
     runTimeoutMs: 3_600_000,
     ifClosed: "wait",
     disconnectGraceMs: 0,
+    dropGraceMs: 10_000,
     emit: ["done", "error"],
     notifies: false,
   });
@@ -62,7 +63,14 @@ test.each([
     JSON.parse('{"__proto__": 1}'),
     "input.__proto__ is not allowed",
   ],
-  [{ uniqueItems: true }, Array(501).fill(0), expect.stringContaining("limit of 500 items")],
+  [
+    { uniqueItems: true },
+    [
+      { a: 1, b: 2 },
+      { b: 2, a: 1 },
+    ],
+    "input does not satisfy uniqueItems",
+  ],
   [{ format: "url" }, `http://${"a".repeat(60)} `, expect.stringContaining("format")],
 ])("inputSchema %j is enforced without quoting the input", (inputSchema, input, problem) => {
   const [tool] = agentWith({ tools: [{ name: "t", effect: "read", inputSchema }] }).tools.values();

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { decide } from "../../../src/policy/decide.ts";
-import { findStaleProblems, refitTenantPolicy } from "../../../src/policy/refit.ts";
+import { refitTenantPolicy, reviewTenantPolicy } from "../../../src/policy/refit.ts";
 import { readTenantPolicy } from "../../../src/policy/tenant-policy.ts";
 import { toolResource, visibleTools } from "../../../src/policy/tools.ts";
 import {
@@ -46,6 +46,7 @@ test("a tenant policy reads the same with a byte order mark and CRLF, and its pr
   expect(read(`\uFEFF${text.replaceAll("\n", "\r\n")}`)).toEqual({
     ok: true,
     policy: { restrictions: [denies], reads: [] },
+    findWarnings: expect.any(Function),
   });
   expect(read(`${text}    ids: [refnud]\n`).problems).toMatchObject([
     { line: 6, column: 11, message: 'no tool "refnud"; did you mean "refund"?' },
@@ -176,7 +177,7 @@ describe("a rule that the bundle gives no way to keep", () => {
     expect(read(refitted(restrictions, later))).toMatchObject(stale);
     const stored = tenantPolicyFrom(restrictions, source());
     expect(
-      findStaleProblems(JSON.stringify({ restrictions }), stored, bundleFrom(later)),
+      reviewTenantPolicy(JSON.stringify({ restrictions }), stored, bundleFrom(later)).problems,
     ).toMatchObject([{ code, path: "restrictions[0].when" }]);
   });
 

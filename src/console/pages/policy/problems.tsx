@@ -28,6 +28,7 @@ export function Problems({ id, problems, onPick }: Props): ReactNode {
             ) : (
               <strong>{place}</strong>
             )}{" "}
+            {problem.severity === "warning" && "Warning: "}
             <ExactText text={problem.message} />
           </li>
         );

@@ -42,9 +42,11 @@ interface Props {
 function Restrictions({ path, current }: Props): ReactNode {
   const { me, api, tenantId } = useSession();
   const stale = useSWR(current.text ? ["problems", path, current.version] : null, () =>
-    api.get<{ problems: Problem[] }>(`${path}/problems`),
+    api.get<{ problems: Problem[]; warnings?: Problem[] }>(`${path}/problems`),
   );
   const problems = stale.data?.problems ?? [];
+  const warnings = stale.data?.warnings ?? [];
+  const findings = [...problems, ...warnings];
 
   return (
     <>
@@ -65,12 +67,17 @@ function Restrictions({ path, current }: Props): ReactNode {
             it says denies instead.
           </p>
         )}
+        {warnings.length > 0 && (
+          <p className="notice held">
+            These restrictions are in force, but may not do what you meant. See the warnings below.
+          </p>
+        )}
         {me.may.writePolicy ? (
-          <Editing path={path} current={current} stale={problems} />
+          <Editing path={path} current={current} stale={findings} />
         ) : current.text ? (
           <>
             <Source label={LABEL} text={current.text} />
-            <Problems problems={problems} />
+            <Problems problems={findings} />
           </>
         ) : (
           <p className="empty">This tenant has no restrictions of its own.</p>

@@ -10,7 +10,7 @@ import { type PlacedTool, Settings } from "./settings.ts";
 
 // Each gate adds its share of work to a common fund, and may draw on what the others left.
 // So an intricate gate is searched in full, and the whole grows only with the number of gates.
-const OPENING_FUND = 4_000_000;
+const OPENING_FUND = { bundle: 4_000_000, tenant: 100_000 };
 const SHARE_OF_A_GATE = 1000;
 const MOST_FOR_A_GATE = 1_000_000;
 const REPAIR_ROUNDS = 4;
@@ -18,7 +18,7 @@ const REPAIR_ROUNDS = 4;
 /** Warns of each gate whose free side is open where its author probably thought it closed. */
 export function checkHoles(outline: Outline, report: Report): void {
   const settings = new Settings(outline);
-  let fund = OPENING_FUND;
+  let fund = outline.isTenant ? OPENING_FUND.tenant : OPENING_FUND.bundle;
 
   /** Closing one hole can lay another open, where two tests of a field covered for each other. */
   function repair(gate: Reading, holes: Hole[], setting: Setting, meter: Meter, round = 1): string {
@@ -55,7 +55,7 @@ export function checkHoles(outline: Outline, report: Report): void {
     fund += Math.max(0, meter.left);
   }
 
-  for (const placed of settings.tools) {
+  for (const placed of outline.isTenant ? [] : settings.tools) {
     check(placed.tool.spec.authorize, [...placed.tool.path, "authorize"], [placed]);
   }
   for (const rule of outline.rules) {

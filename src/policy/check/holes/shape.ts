@@ -1,6 +1,7 @@
-import { type Schema, validate } from "@cfworker/json-schema";
+import type { Schema } from "@cfworker/json-schema";
 import type { Json, JsonObject } from "../../../protocol/json.ts";
-import { type PreparedSchema, prepareSchema } from "../../input.ts";
+import { type PreparedSchema, prepareSchema } from "../../schema/prepare.ts";
+import { findViolation } from "../../schema/validate.ts";
 import { numbersAround } from "./boundaries.ts";
 import { ITEM, type Step } from "./field.ts";
 import { sketchesOf } from "./pattern.ts";
@@ -57,12 +58,7 @@ export class Shape {
   }
 
   fits(value: unknown): boolean {
-    try {
-      return validate(value, this.#schema, "2020-12", this.#document.lookup).valid;
-    } catch {
-      // Such as a reference without end in one branch. A real call would be refused too.
-      return false;
-    }
+    return !findViolation(value as Json, this.#schema, this.#document.lookup);
   }
 
   is(type: string): boolean {

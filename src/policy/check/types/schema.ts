@@ -1,7 +1,7 @@
 import type { Schema } from "@cfworker/json-schema";
 import type { Value } from "../../../condition/index.ts";
 import type { JsonObject } from "../../../protocol/json.ts";
-import { type PreparedSchema, prepareSchema } from "../../input.ts";
+import { type PreparedSchema, prepareSchema } from "../../schema/prepare.ts";
 import { ANY, type Field, type Kind, kindsOfEither, type Type } from "./type.ts";
 
 type Lookup = PreparedSchema["lookup"];
