@@ -9,6 +9,7 @@ import { benchDecide } from "./decisions/decide.ts";
 import { benchLists } from "./decisions/lists.ts";
 import { benchAllow, benchFreeWrites } from "./gateway/calls.ts";
 import { benchCost } from "./gateway/cost.ts";
+import { benchNeighbours } from "./gateway/neighbours.ts";
 import { benchRelay } from "./gateway/relay.ts";
 import { benchStart } from "./gateway/start.ts";
 
@@ -19,6 +20,7 @@ const PARTS: Record<string, (build: WorkerBuild) => Promise<void>> = {
   allow: benchAllow,
   relay: benchRelay,
   start: benchStart,
+  neighbours: benchNeighbours,
   cost: benchCost,
   check: benchCheck,
 };

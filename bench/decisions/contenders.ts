@@ -2,55 +2,23 @@
 import { createMongoAbility, type MongoAbility, subject } from "@casl/ability";
 import * as cedar from "@cedar-policy/cedar-wasm/nodejs";
 import { newEnforcer, newModelFromString } from "casbin";
-import type { Authority } from "../../src/policy/authority.ts";
-import { compileBundle, policyOf } from "../../src/policy/compile.ts";
-import { decide } from "../../src/policy/decide.ts";
-import { toolResource } from "../../src/policy/tools.ts";
-import { createPolicy } from "../../src/sdk/index.ts";
-import { loadBundle } from "../../src/sdk/policy/documents.ts";
+import { createPolicy, type ExecutionContext } from "../../src/sdk/index.ts";
 import { bundleOf, type Call, type Workload } from "./workload.ts";
 
 export type Contender = (call: Call) => () => boolean | Promise<boolean>;
 
-/** Resolves a principal as the gateway does when their token is new to it. */
-export function authorityMaker(
-  source: object,
-  principals: string[][],
-): (principal: number) => Authority {
-  const bundle = compileBundle(loadBundle(source));
-  const ids = principals.map((_, n) => `user_${n}`);
-  return (n) => ({
-    policy: policyOf(bundle, 1),
-    context: { tenantId: "acme", principalId: ids[n] ?? "", roleIds: principals[n] ?? [] },
-  });
+export function contextOf(principals: string[][], n: number): ExecutionContext {
+  return { tenantId: "acme", principalId: `user_${n}`, roleIds: principals[n] ?? [] };
 }
 
-export function countersign(workload: Workload): Record<"resolved" | "anew" | "port", Contender> {
-  const authorityOf = authorityMaker(bundleOf(workload), workload.principals);
-  const port = createPolicy(bundleOf(workload), { audit() {} });
-  const authorities = workload.principals.map((_, principal) => authorityOf(principal));
-  const prepare = ({ principal, tool, amount }: Call) => {
-    const { policy, context } = authorities[principal] as Authority;
-    const resource = toolResource(context, "assistant", tool);
-    return { policy, context, request: { action: "execute", resource, now: 0, input: { amount } } };
-  };
-  return {
-    resolved(call) {
-      const { policy, context, request } = prepare(call);
-      return () => decide(policy, context, request).allow;
-    },
-    anew(call) {
-      const { request } = prepare(call);
-      return () => {
-        const { policy, context } = authorityOf(call.principal);
-        return decide(policy, context, request).allow;
-      };
-    },
-    port(call) {
-      const { context, request } = prepare(call);
-      const { resource, input } = request;
-      return async () => (await port.can(context, "execute", resource, { input })).allow;
-    },
+/** It keeps nothing of a principal, so each is a new one. */
+export function countersign(workload: Workload): Contender {
+  const policy = createPolicy(bundleOf(workload), { audit() {} });
+  return ({ principal, tool, amount }) => {
+    const context = contextOf(workload.principals, principal);
+    const resource = { type: "tool", tenantId: "acme", id: tool };
+    return async () =>
+      (await policy.can(context, "execute", resource, { input: { amount } })).allow;
   };
 }
 
@@ -140,18 +108,5 @@ export async function casbin({ rules, principals }: Workload): Promise<Contender
   return ({ principal, tool, amount }) => {
     const user = `user_${principal}`;
     return () => enforcer.enforceSync(user, tool, amount);
-  };
-}
-
-export function handWritten({ rules, principals }: Workload): Contender {
-  const limits = new Map(
-    [...Map.groupBy(rules, ({ role }) => role)].map(([role, own]) => [
-      role,
-      new Map(own.map(({ tool, limit }) => [tool, limit])),
-    ]),
-  );
-  return ({ principal, tool, amount }) => {
-    const roles = principals[principal] ?? [];
-    return () => roles.some((role) => amount <= (limits.get(role)?.get(tool) ?? -1));
   };
 }

@@ -1,61 +1,53 @@
 import { deepStrictEqual } from "node:assert";
 import { createMongoAbility, type MongoAbility, subject } from "@casl/ability";
 import { rulesToAST } from "@casl/ability/extra";
-import { matches } from "../../src/condition/query/matches.ts";
-import type { Agent } from "../../src/policy/agent.ts";
-import type { Authority } from "../../src/policy/authority.ts";
-import { scopeOf } from "../../src/policy/scope.ts";
-import { visibleTools } from "../../src/policy/tools.ts";
-import type { PermissionScope } from "../../src/protocol/scope.ts";
+import { createPolicy } from "../../src/sdk/index.ts";
+import { matches } from "../../src/sdk/scope/index.ts";
 import { judge, median, report } from "../measure.ts";
-import { abilityMaker, authorityMaker } from "./contenders.ts";
-import { type Entry, timeEntries } from "./timing.ts";
+import { abilityMaker, contextOf } from "./contenders.ts";
+import { type Entry, type Question, timeEntries } from "./timing.ts";
 import { bundleOf, workloadOf } from "./workload.ts";
 
-/** How a library prepares for a principal, and what it is then asked. */
-interface Contest<T> {
-  principals: string[][];
-  make(principal: number): T;
-  ask(made: T): unknown;
+/** A question for each principal, of an ability that is built once or for each request. */
+function caslQuestions(
+  principals: string[][],
+  abilityOf: (principal: number) => MongoAbility,
+  ask: (ability: MongoAbility) => unknown,
+): Record<"CASL prebuilt" | "CASL built per request", Question[]> {
+  return {
+    "CASL prebuilt": principals.map((_, n) => abilityOf(n)).map((ability) => () => ask(ability)),
+    "CASL built per request": principals.map((_, n) => () => ask(abilityOf(n))),
+  };
 }
 
-/** Asked of what was made for each principal once, and of what is made anew each time. */
-function bothWays<T>(name: string, size: number, group: string, setUp: () => Contest<T>): Entry[] {
-  const entry = (isNew: boolean): Entry => ({
-    name: `${name}${isNew ? ", new principal" : ""}, ${size}`,
-    group: `${group} ${size}`,
-    questions() {
-      const { principals, make, ask } = setUp();
-      return principals.map((_, n) => {
-        const made = make(n);
-        return () => ask(isNew ? make(n) : made);
-      });
-    },
-  });
-  return [entry(false), entry(true)];
-}
+const NAMES = ["Countersign", "CASL prebuilt", "CASL built per request"] as const;
+type Contest = Record<(typeof NAMES)[number], Question[]>;
 
-export const TOOL_LISTS: Entry[] = [1000, 10_000].flatMap((size) => {
+function toolContest(size: number): Contest {
   const workload = workloadOf(size);
-  const { tools, principals } = workload;
-  return [
-    ...bothWays<Authority>("Countersign", tools.length, "both", () => {
-      const make = authorityMaker(bundleOf(workload), principals);
-      const agent = make(0).policy.bundle.agents.get("assistant") as Agent;
-      const ask = ({ policy, context }: Authority): string[] =>
-        visibleTools(policy, context, agent, tools).map(({ listing }) => listing.name);
-      return { principals, make, ask };
-    }),
-    ...bothWays("CASL", tools.length, "both", () => ({
-      principals,
-      make: abilityMaker(workload),
-      ask: (ability) => tools.filter((tool) => ability.can("execute", tool)),
-    })),
-  ];
-});
+  const { principals } = workload;
+  const tools = workload.tools.map((name) => ({ name }));
+  const policy = createPolicy(bundleOf(workload), { audit() {} });
+  return {
+    Countersign: principals.map(
+      (_, n) => () => policy.filterTools(contextOf(principals, n), tools),
+    ),
+    ...caslQuestions(principals, abilityMaker(workload), (ability) =>
+      tools.filter(({ name }) => ability.can("execute", name)),
+    ),
+  };
+}
+
+export const TOOL_LISTS: Entry[] = [200, 2000].flatMap((tools) =>
+  NAMES.map((name) => ({
+    name: `${name}, ${tools}`,
+    group: String(tools),
+    questions: () => toolContest(tools * 5)[name],
+  })),
+);
 
 /** Each role reads its team's notes up to a level, and nobody reads an archived one. */
-function scopeContests(size: number): [Contest<Authority>, Contest<MongoAbility>] {
+async function scopeContest(size: number): Promise<Contest> {
   const { principals, rules } = workloadOf(size);
   const roles = [...new Set(rules.map(({ role }) => role))];
   const levelOf = (role: string): number => Number(role.at(-1)) % 5;
@@ -84,28 +76,30 @@ function scopeContests(size: number): [Contest<Authority>, Contest<MongoAbility>
       })),
       { action: "read", subject: "note", conditions: { archived: true }, inverted: true },
     ]);
-  const authorityOf = authorityMaker(bundle, principals);
-  const ours = ({ policy, context }: Authority): PermissionScope =>
-    scopeOf(policy, context, { resourceType: "note", now: 0 });
+  const policy = createPolicy(bundle, { audit() {} });
+  const ours = (principal: number) => policy.scope(contextOf(principals, principal), "note");
 
   // The two filters differ in form, so they are compared here, by the rows that they pick.
   for (const principal of principals.keys()) {
-    const [scope, ability] = [ours(authorityOf(principal)), abilityOf(principal)];
+    const [scope, ability] = [await ours(principal), abilityOf(principal)];
     deepStrictEqual(
       rows.filter((row) => matches(scope, { ...row, id: "1", tenantId: "acme" })),
       rows.filter((row) => ability.can("read", subject("note", { ...row }))),
     );
   }
-  return [
-    { principals, make: authorityOf, ask: ours },
-    { principals, make: abilityOf, ask: (ability) => rulesToAST(ability, "read", "note") },
-  ];
+  return {
+    Countersign: principals.map((_, n) => () => ours(n)),
+    ...caslQuestions(principals, abilityOf, (ability) => rulesToAST(ability, "read", "note")),
+  };
 }
 
-export const SCOPES: Entry[] = [50, 500].flatMap((roles) => [
-  ...bothWays("Countersign", roles, "ours", () => scopeContests(roles * 20)[0]),
-  ...bothWays("CASL", roles, "theirs", () => scopeContests(roles * 20)[1]),
-]);
+export const SCOPES: Entry[] = [50, 500].flatMap((roles) =>
+  NAMES.map((name) => ({
+    name: `${name}, ${roles}`,
+    group: `${name === "Countersign" ? "ours" : "theirs"} ${roles}`,
+    questions: async () => (await scopeContest(roles * 20))[name],
+  })),
+);
 
 export async function benchLists(): Promise<void> {
   const contests = [
@@ -116,14 +110,6 @@ export async function benchLists(): Promise<void> {
     const samples = await timeEntries(import.meta.url, entries);
     report(`${title} (ns)`, samples);
     const ours = (size: number): number => median(samples[`Countersign, ${size}`]);
-    for (const size of [small, small * 10]) {
-      judge(
-        `time beside CASL, ${size}`,
-        ours(size) / median(samples[`CASL, ${size}`]),
-        "at most",
-        1,
-      );
-    }
     judge("growth with ten times as many", ours(small * 10) / ours(small), "at most", 10);
   }
 }

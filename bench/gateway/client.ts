@@ -8,22 +8,33 @@ export type Reply = any;
 
 const agent = new Agent({ keepAlive: true });
 
-export function send(
+export function exchange(
+  method: string,
+  url: string,
+  token: string,
+  body: string | Buffer,
+  more = {},
+): Promise<{ status: number; text: string }> {
+  const headers = { Authorization: `Bearer ${token}`, ...more };
+  return new Promise((resolve, reject) => {
+    const sent = request(url, { method, headers, agent }, async (response) => {
+      resolve({ status: response.statusCode ?? 500, text: await text(response) });
+    });
+    sent.on("error", reject).end(body);
+  });
+}
+
+/** Sends and reads JSON, and throws unless the request succeeds. */
+export async function send(
   method: string,
   url: string,
   token: string,
   body: object,
   more = {},
 ): Promise<Reply> {
-  const headers = { Authorization: `Bearer ${token}`, ...more };
-  return new Promise((resolve, reject) => {
-    const sent = request(url, { method, headers, agent }, async (response) => {
-      const reply = await text(response);
-      if ((response.statusCode ?? 500) < 300) resolve(reply && JSON.parse(reply));
-      else reject(new Error(`${method} ${url} answered ${response.statusCode}: ${reply}`));
-    });
-    sent.on("error", reject).end(JSON.stringify(body));
-  });
+  const reply = await exchange(method, url, token, JSON.stringify(body), more);
+  if (reply.status < 300) return reply.text && JSON.parse(reply.text);
+  throw new Error(`${method} ${url} answered ${reply.status}: ${reply.text}`);
 }
 
 export interface Socket {

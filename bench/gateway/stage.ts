@@ -8,7 +8,12 @@ import { LOOPBACK } from "../../scripts/lib/loopback.ts";
 import type { WorkerBuild } from "../../scripts/lib/worker-build.ts";
 import { openSocket, type Reply, type Socket, send } from "./client.ts";
 
-const ISSUER = { issuer: "https://issuer.test", audience: "countersign", rolesClaim: "roles" };
+const ISSUER = {
+  issuer: "https://issuer.test",
+  audience: "countersign",
+  rolesClaim: "roles",
+  tenantClaim: "tenant",
+};
 const key = await createSigningKey();
 const SETTINGS = {
   AUTH_ISSUERS: JSON.stringify([{ ...ISSUER, jwks: { keys: [key.publicJwk] } }]),
@@ -17,8 +22,8 @@ const SETTINGS = {
   BACKEND_KEY: createSecret(),
 };
 
-export function tokenOf(sub: string, roles: string[] = []): Promise<string> {
-  return new SignJWT({ iss: ISSUER.issuer, aud: ISSUER.audience, sub, roles })
+export function tokenOf(sub: string, roles: string[] = [], tenant = "default"): Promise<string> {
+  return new SignJWT({ iss: ISSUER.issuer, aud: ISSUER.audience, sub, roles, tenant })
     .setProtectedHeader(key.header)
     .setExpirationTime("1h")
     .sign(key.privateKey);
@@ -108,6 +113,10 @@ export async function startGateway(
     durableObjects: build.durableObjects,
     d1Databases: ["DB"],
     bindings: SETTINGS,
+    // Each refused request is logged, which would bury the figures.
+    handleStructuredLogs({ message }: { message: string }) {
+      if (!message.includes('"event":"request"')) console.error(message);
+    },
     inspectorPort,
     unsafeInspectorProxy: inspectorPort !== undefined,
   });
@@ -117,6 +126,16 @@ export async function startGateway(
     await send("PUT", `${server.url}/v1/admin/bundle`, SETTINGS.ADMIN_TOKEN, bundle);
   }
   return { ...server, storage };
+}
+
+export async function publishTenantPolicy(
+  { url }: Server,
+  tenant: string,
+  restrictions: object[],
+): Promise<void> {
+  await send("PUT", `${url}/v1/admin/tenants/${tenant}/policy`, SETTINGS.ADMIN_TOKEN, {
+    restrictions,
+  });
 }
 
 export interface Chat {
