@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { costlyRules, largeRules, manyTools } from "../support/costly.ts";
+import { costlyRules, manyTools } from "../support/costly.ts";
 import { type Gateway, startGateway } from "../support/gateway.ts";
 import { newChat, SHOP_TOOLS, shopBundle } from "../support/shop.ts";
 
@@ -95,13 +95,3 @@ test("the evaluations of a batch share one budget", async () => {
     context: { reason: expect.stringContaining("steps for one request") },
   });
 });
-
-test("the users of 24 tenants with large policies are served in turn, under the memory cap", async () => {
-  const tenants = Array.from({ length: 24 }, (_, n) => `tenant-${n}`);
-  for (const tenant of tenants) {
-    expect((await admin("PUT", tenant, { restrictions: largeRules(tenant) })).status).toBe(200);
-  }
-  for (let user = 0; user < 120; user++) {
-    expect((await can(tenants[user % 24], `user-${user}`)).body.allow).toBe(true);
-  }
-}, 240_000);

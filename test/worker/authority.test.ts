@@ -59,12 +59,12 @@ test("a crowd of requests costs one small query every five seconds", async () =>
   const crowd = () => Promise.all(Array.from({ length: 30 }, () => authorityOf(here, identity)));
   await crowd();
   expect(d1.trips.splice(0)).toHaveLength(4);
-  const { context } = await authorityOf(here, identity);
+  const { bundle } = (await authorityOf(here, identity)).policy;
   pass(4999);
   await crowd();
   expect(d1.trips).toHaveLength(0);
   pass(1);
-  expect((await crowd()).every((authority) => authority.context === context)).toBe(true);
+  expect((await crowd()).every(({ policy }) => policy.bundle === bundle)).toBe(true);
   expect(d1.trips).toHaveLength(1);
 });
 

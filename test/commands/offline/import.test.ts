@@ -51,7 +51,7 @@ test("a module's tools are all gated, or hidden where no guard could hold them",
   expect(JSON.parse(stdout)).toMatchObject({
     gated,
     hidden: ["web_search", "pick_colour"],
-    warnings: [expect.stringContaining('left out the inputSchema of "odd"')],
+    warnings: [expect.stringContaining('left out $ref in the inputSchema of "odd"')],
   });
 
   const { agents, roles } = bundleIn(await readFile(join(cwd, "countersign.yaml"), "utf8"));
