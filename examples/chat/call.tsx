@@ -12,7 +12,8 @@ interface CallProps {
 export function CallView({ call, isRunning }: CallProps): ReactElement {
   const { tool, input, verdict, result } = call;
   const isDenied = verdict?.allowed === false;
-  const tone = isDenied || result?.isError ? "bad" : verdict ? "good" : "quiet";
+  const tone =
+    isDenied || result?.isError ? "bad" : verdict && (result || isRunning) ? "good" : "quiet";
   return (
     <details className="call" data-tone={tone} open={call.authorizationId !== undefined}>
       <summary>
@@ -36,6 +37,6 @@ export function CallView({ call, isRunning }: CallProps): ReactElement {
 function describe({ verdict, result, edited }: CallPart, isRunning: boolean): string {
   if (verdict?.allowed === false) return "Denied";
   const ending = result?.isError ? "ended in an error" : "done";
-  const progress = result ? ending : isRunning ? "in progress…" : "no result";
+  const progress = result ? ending : isRunning ? "in progress…" : "no result: it may have run";
   return verdict ? `Allowed${edited ? " as edited" : ""}, ${progress}` : progress;
 }

@@ -22,7 +22,7 @@ interface ChatProps {
 
 export function Chat({ conversation, thread }: ChatProps): ReactElement {
   const snapshot = useSyncExternalStore(conversation.subscribe, conversation.getSnapshot);
-  const { status, error, turns, pending, outbox, hasEarlier } = snapshot;
+  const { status, error, turns, pending, outbox, answers, isStopping, hasEarlier } = snapshot;
   const { scroller, content, follow } = useFollowEnd();
   const input = useRef<HTMLTextAreaElement>(null);
 
@@ -56,14 +56,20 @@ export function Chat({ conversation, thread }: ChatProps): ReactElement {
           {/* Busy while text streams, so that a screen reader gets sentences and not fragments. */}
           <div role="log" aria-label="Conversation" aria-busy={isRunning && pending.length === 0}>
             {turns.map((turn) => (
-              <TurnView key={turn.runId} {...{ turn, pending, conversation }} />
+              <TurnView key={turn.runId} {...{ turn, pending, answers, conversation }} />
             ))}
             {unplaced.map((question) => (
-              <QuestionCard key={question.authorizationId} {...{ question, conversation }} />
+              <QuestionCard
+                key={question.authorizationId}
+                {...{ question, answers, conversation }}
+              />
             ))}
             {outbox.map((message) => (
               <Outgoing key={message.id} {...{ message, conversation }} />
             ))}
+            {isStopping && status !== "open" && (
+              <p className="muted">Will stop once connected. Until then the agent may carry on.</p>
+            )}
             {isRunning && pending.length === 0 && <div className="working" aria-hidden="true" />}
           </div>
         </div>

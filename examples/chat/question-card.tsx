@@ -1,4 +1,4 @@
-import type { Answer, Conversation, PendingQuestion } from "countersign/client";
+import type { Answer, Conversation, OutgoingAnswer, PendingQuestion } from "countersign/client";
 import { createContext, type ReactElement, use, useId, useRef } from "react";
 import { AnswerForm } from "../../src/console/ui/answer-form.tsx";
 import { Countdown } from "../../src/console/ui/countdown.tsx";
@@ -8,15 +8,27 @@ import { standingOf } from "../../src/console/ui/standing.ts";
 /** The principal's id. In their own conversation, they are the requester of every call. */
 export const SignedInAs = createContext("");
 
+const ANSWER_LABELS: Record<OutgoingAnswer["state"], string> = {
+  queued: "Your answer will be sent once connected",
+  sent: "Sending your answer",
+  unconfirmed: "Could not confirm your answer",
+  accepted: "Answered",
+};
+
 interface QuestionCardProps {
   question: PendingQuestion;
+  answers: readonly OutgoingAnswer[];
   conversation: Conversation;
 }
 
-export function QuestionCard({ question, conversation }: QuestionCardProps): ReactElement {
+export function QuestionCard(props: QuestionCardProps): ReactElement {
+  const { question, answers, conversation } = props;
   const { authorizationId, approvers } = question;
   const me = use(SignedInAs);
   const standing = standingOf(question, me, me);
+  const given = answers.find((it) => it.authorizationId === authorizationId);
+  const mayBeTaken = given?.state === "unconfirmed" || given?.state === "accepted";
+  const waiting = standing.mayAllow ? "Waiting for your answer" : "Waiting for others";
   const headingId = useId();
   const card = useRef<HTMLElement>(null);
 
@@ -28,8 +40,8 @@ export function QuestionCard({ question, conversation }: QuestionCardProps): Rea
   return (
     <section ref={card} className="question" aria-labelledby={headingId}>
       <header>
-        <span>{standing.mayAllow ? "Waiting for your answer" : "Waiting for others"}</span>
-        <Countdown deadline={question.deadline} />
+        <span>{given ? ANSWER_LABELS[given.state] : waiting}</span>
+        {!mayBeTaken && <Countdown deadline={question.deadline} />}
       </header>
       <QuestionTitle id={headingId} tool={question.tool} />
       <CallDetails question={question} />
@@ -47,7 +59,18 @@ export function QuestionCard({ question, conversation }: QuestionCardProps): Rea
           </p>
         </>
       )}
-      <AnswerForm question={question} standing={standing} onAnswer={answer} />
+      {mayBeTaken && (
+        <p role="status" className="muted">
+          You chose {given.allow ? "Allow" : "Deny"}.{" "}
+          {given.state === "unconfirmed" &&
+            "The connection failed, and your answer may have arrived. "}
+          The outcome will show here.
+        </p>
+      )}
+      {/* Hidden and not removed, so that it can still show a refusal. */}
+      <div hidden={mayBeTaken}>
+        <AnswerForm question={question} standing={standing} onAnswer={answer} />
+      </div>
     </section>
   );
 }

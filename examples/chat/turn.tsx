@@ -1,4 +1,10 @@
-import type { Conversation, OutgoingMessage, PendingQuestion, Turn } from "countersign/client";
+import type {
+  Conversation,
+  OutgoingAnswer,
+  OutgoingMessage,
+  PendingQuestion,
+  Turn,
+} from "countersign/client";
 import { memo, type ReactElement } from "react";
 import { CallView } from "./call.tsx";
 import { QuestionCard } from "./question-card.tsx";
@@ -6,11 +12,12 @@ import { QuestionCard } from "./question-card.tsx";
 interface TurnProps {
   turn: Turn;
   pending: readonly PendingQuestion[];
+  answers: readonly OutgoingAnswer[];
   conversation: Conversation;
 }
 
 export const TurnView = memo(function TurnView(props: TurnProps): ReactElement {
-  const { turn, pending, conversation } = props;
+  const { turn, pending, answers, conversation } = props;
 
   // Parts are only ever added at the end, and a call's id may be reused, so position is the key.
   function renderPart(part: Turn["parts"][number], position: number): ReactElement {
@@ -20,7 +27,7 @@ export const TurnView = memo(function TurnView(props: TurnProps): ReactElement {
       // Focus rests here after an answer, so that the keyboard keeps its place when the card goes.
       <div key={position} className="call-place" tabIndex={-1}>
         {question ? (
-          <QuestionCard key={question.authorizationId} {...{ question, conversation }} />
+          <QuestionCard key={question.authorizationId} {...{ question, answers, conversation }} />
         ) : (
           <CallView call={part} isRunning={turn.state === "running"} />
         )}
@@ -58,23 +65,39 @@ export function Outgoing({ message, conversation }: OutgoingProps): ReactElement
     discard();
     conversation.send(message.text);
   }
+  const { state, text, truncated } = message;
+  const delivery = describeDelivery(message);
   return (
     <>
-      <Said by="You" text={message.text} />
-      {(message.state === "queued" || message.state === "refused") && (
+      <Said by="You" text={truncated ? `${text}…` : text} />
+      {delivery && (
         <p className="muted delivery">
-          {message.state === "queued" && "Will be sent once connected."}
-          {message.state === "refused" && `Not sent: ${message.error.message}.`}{" "}
-          {message.state !== "queued" && (
+          {delivery}{" "}
+          {state === "refused" && !truncated && (
             <button type="button" className="link" onClick={resend}>
               Send again
             </button>
           )}
-          <button type="button" className="link" onClick={discard}>
-            Discard
-          </button>
+          {state !== "accepted" && (
+            <button type="button" className="link" onClick={discard}>
+              Discard
+            </button>
+          )}
         </p>
       )}
     </>
   );
+}
+
+function describeDelivery(message: OutgoingMessage): string | undefined {
+  switch (message.state) {
+    case "queued":
+      return "Will be sent once connected.";
+    case "sent":
+      return undefined;
+    case "accepted":
+      return message.waiting && "Queued until this reply ends.";
+    case "refused":
+      return `${message.error.code === "conflict" ? "Dropped" : "Not sent"}: ${message.error.message}.`;
+  }
 }

@@ -2,6 +2,7 @@ import type { UIMessage } from "@ai-sdk/react";
 import { useChat } from "countersign/react";
 import { type ReactElement, useEffect } from "react";
 import { Part } from "./part.tsx";
+import { Progress } from "./progress.tsx";
 import { getToken } from "./session.ts";
 
 interface ChatProps {
@@ -11,11 +12,12 @@ interface ChatProps {
 }
 
 export function Chat({ url, id, saved }: ChatProps): ReactElement {
-  const { messages, sendMessage, addToolApprovalResponse, stop, status, error } = useChat({
+  const chat = useChat({
     id,
     messages: saved,
     gateway: { url, agent: "assistant", token: getToken },
   });
+  const { messages, sendMessage, addToolApprovalResponse, stop, status, error } = chat;
   useEffect(() => sessionStorage.setItem("messages", JSON.stringify(messages)), [messages]);
 
   return (
@@ -28,11 +30,12 @@ export function Chat({ url, id, saved }: ChatProps): ReactElement {
           ))}
         </article>
       ))}
+      <Progress {...chat} />
       {error && <p role="alert">{error.message}</p>}
       <form action={(form) => void sendMessage({ text: String(form.get("text")) })}>
         <input name="text" aria-label="Message" placeholder="Refund 240 on A-1" required />
         <button type="submit">Send</button>
-        <button type="button" onClick={stop} disabled={status !== "streaming"}>
+        <button type="button" onClick={stop} disabled={status === "ready" || status === "error"}>
           Stop
         </button>
       </form>

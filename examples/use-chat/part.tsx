@@ -16,6 +16,7 @@ export function Part({ part, respond }: PartProps): ReactElement | null {
     <fieldset>
       <legend>{`${part.type}: ${part.state}`}</legend>
       <pre>{JSON.stringify(part.input, null, 2)}</pre>
+      {part.state === "output-error" && <p>{part.errorText}</p>}
       {part.state === "approval-requested" && (
         <>
           <button type="button" onClick={() => respond({ id: part.approval.id, approved: true })}>

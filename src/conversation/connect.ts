@@ -6,7 +6,7 @@ import { acceptMessage, relayedRun } from "../gate/runs.ts";
 import { pendingQuestions } from "../gate/settle.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import { SUBPROTOCOL } from "../protocol/frames.ts";
-import { LIMITS } from "../protocol/limits.ts";
+import { LIMITS, TIMING } from "../protocol/limits.ts";
 import type { Engine } from "./engine.ts";
 
 export interface SocketRequest {
@@ -14,6 +14,26 @@ export interface SocketRequest {
   after: number | undefined;
   /** Whether the client offered our subprotocol, which a browser then needs to see named. */
   offeredSubprotocol: boolean;
+}
+
+/** Callers that are about to open a socket. Kept in memory: a lost ticket costs only a retry. */
+export class Tickets {
+  readonly #unspent = new Map<string, { caller: Caller; expiresAt: number }>();
+
+  issue(caller: Caller, now: number): string {
+    const [oldest = ""] = this.#unspent.keys();
+    if (this.#unspent.size >= LIMITS.connections) this.#unspent.delete(oldest);
+    const id = crypto.randomUUID();
+    this.#unspent.set(id, { caller, expiresAt: now + TIMING.ticketMs });
+    return id;
+  }
+
+  redeem(id: string, now: number): Caller {
+    const ticket = this.#unspent.get(id);
+    this.#unspent.delete(id);
+    if (ticket && now < ticket.expiresAt) return ticket.caller;
+    throw new CountersignError("unauthorized", "this ticket is spent or expired; get another");
+  }
 }
 
 /** Accepts a WebSocket, sends `ready`, and replays what it missed. */

@@ -15,14 +15,14 @@ import { type Reply, replyWith } from "../objects/call.ts";
 import type { RunSettings } from "../policy/agent.ts";
 import type { Grant } from "../protocol/approvals.ts";
 import { CountersignError } from "../protocol/errors.ts";
-import type { Answer } from "../protocol/frames.ts";
+import { type Answer, CLOSE_RECONNECTING } from "../protocol/frames.ts";
 import type { Identity } from "../protocol/identity.ts";
 import type { CallReply, CallResult, Catalog, OpenedRun } from "../protocol/runs.ts";
 import type { Transcript } from "../protocol/transcript.ts";
 import type { Env } from "../settings/env.ts";
 import { takeAnswer } from "./answers.ts";
 import { toOpenedRun } from "./backend.ts";
-import { openSocket, postMessage } from "./connect.ts";
+import { openSocket, postMessage, Tickets } from "./connect.ts";
 import { Engine } from "./engine.ts";
 import { hold, watch } from "./hold.ts";
 import { erase } from "./housekeeping.ts";
@@ -37,6 +37,7 @@ export class Conversation extends DurableObject<Env> {
   #current = new Engine(this.ctx, this.env);
   /** Each socket's last frame, so that the next waits its turn across any I/O. */
   readonly #turns = new WeakMap<WebSocket, Promise<void>>();
+  readonly #tickets = new Tickets();
 
   get #engine(): Engine {
     if (this.#current.isRetired) this.#current = new Engine(this.ctx, this.env);
@@ -83,8 +84,20 @@ export class Conversation extends DurableObject<Env> {
   transcript(before: number | undefined): Promise<Reply<Transcript>> {
     const { ledger } = this.#engine;
     return replyWith(() =>
-      this.#engine.step(() => ledger.log.transcript(before, ledger.openRuns())),
+      this.#engine.step(() => {
+        const page = ledger.log.transcript(before, ledger.openRuns());
+        const queued = ledger.queuedMessages();
+        return queued.length > 0 ? { ...page, queued } : page;
+      }),
     );
+  }
+
+  issueTicket(caller: Caller): Promise<Reply<string>> {
+    return replyWith(() => this.#tickets.issue(caller, Date.now()));
+  }
+
+  redeemTicket(ticketId: string): Promise<Reply<Caller>> {
+    return replyWith(() => this.#tickets.redeem(ticketId, Date.now()));
   }
 
   attach(caller: Caller, settings: RunSettings, policyVersion: number): Promise<Reply<OpenedRun>> {
@@ -165,7 +178,7 @@ export class Conversation extends DurableObject<Env> {
     return this.#inTurn(socket, () => {
       // The close of a socket that an erasure ended must not bring the storage back.
       if (this.#current.isRetired) return;
-      this.#engine.onSocketClosed(socket, code === CLOSE_ABNORMAL);
+      this.#engine.onSocketClosed(socket, code === CLOSE_ABNORMAL || code === CLOSE_RECONNECTING);
     });
   }
 

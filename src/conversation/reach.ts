@@ -1,6 +1,7 @@
 /** How the Worker reaches a Conversation object, and both ends of the requests that connect to one. */
 import type { Turn } from "../gate/run.ts";
 import { callObject, type Reply } from "../objects/call.ts";
+import { CountersignError } from "../protocol/errors.ts";
 import type { Env } from "../settings/env.ts";
 import type { SocketRequest } from "./connect.ts";
 import type { Conversation } from "./conversation.ts";
@@ -8,7 +9,10 @@ import type { Conversation } from "./conversation.ts";
 export type Connection = ({ over: "socket" } & SocketRequest) | { over: "http"; turn: Turn };
 
 const OBJECT_URL = "https://conversation.invalid/";
-const CONNECTION_HEADER = "Countersign-Connection";
+/** Cloudflare logs a request's headers, but redacts those with "token" in their name. */
+const CONNECTION_HEADER = "Countersign-Connection-Token";
+/** What 0.1.0 sends and reads in its place. */
+const LOGGED_HEADER = "Countersign-Connection";
 const REFUSED = 400;
 
 /** `retry` is for what is harmless to do twice. */
@@ -22,14 +26,25 @@ export function callConversation<T>(
 }
 
 /** The request is built afresh, so nothing that the client sent reaches the object unverified. */
-export function connect(env: Env, connection: Connection): Promise<Response> {
+export async function connect(env: Env, connection: Connection): Promise<Response> {
+  try {
+    return await send(env, connection, CONNECTION_HEADER);
+  } catch (error) {
+    // During a deploy the object may be of 0.1.0. A user's token is never put in its header.
+    const isUnreachable = error instanceof CountersignError && error.code === "unavailable";
+    if (!isUnreachable || connection.over !== "socket" || connection.caller.token) throw error;
+    return send(env, connection, LOGGED_HEADER);
+  }
+}
+
+function send(env: Env, connection: Connection, header: string): Promise<Response> {
   const json = JSON.stringify(connection);
   const { conversationId } =
     connection.over === "socket" ? connection.caller : connection.turn.caller;
   const request = new Request(
     OBJECT_URL,
     connection.over === "socket"
-      ? { headers: { Upgrade: "websocket", [CONNECTION_HEADER]: encodeURIComponent(json) } }
+      ? { headers: { Upgrade: "websocket", [header]: encodeURIComponent(json) } }
       : { method: "POST", body: json },
   );
   return callConversation<Response>(env, conversationId, async (conversation) => {
@@ -39,7 +54,7 @@ export function connect(env: Env, connection: Connection): Promise<Response> {
 }
 
 export async function readConnection(request: Request): Promise<Connection> {
-  const header = request.headers.get(CONNECTION_HEADER);
+  const header = request.headers.get(CONNECTION_HEADER) ?? request.headers.get(LOGGED_HEADER);
   return header ? JSON.parse(decodeURIComponent(header)) : request.json();
 }
 

@@ -1,6 +1,6 @@
 import { identityOf, noteIdentity } from "../gate/identity.ts";
 import type { Caller } from "../gate/run.ts";
-import { acceptMessage, acceptNamedMessage, stopAll } from "../gate/runs.ts";
+import { acceptMessage, acceptNamedMessage, acceptStop } from "../gate/runs.ts";
 import { spendRequest } from "../identity/rate-limit.ts";
 import { verifyUserToken } from "../identity/user-token.ts";
 import { logFailure } from "../log.ts";
@@ -70,7 +70,10 @@ async function act(
       'this socket\'s token has expired; send {"type": "auth", "token": …} with a fresh one',
     );
   }
-  if (frame.type === "stop") return void engine.step(stopAll);
+  if (frame.type === "stop") {
+    engine.step((step) => acceptStop(step, frame));
+    return frame.id === undefined ? undefined : { type: "accepted", id: frame.id };
+  }
 
   // A socket can outlast the permission that opened it. The frame is held while that is checked.
   const current = identityOf(engine, caller);
@@ -89,7 +92,8 @@ async function act(
   const { body: stock, text = lastUserText(stock?.messages) } = frame;
   const turn = { caller, text, stock, settings: agent.settings, policyVersion };
   if (id === undefined) return void engine.step((step) => acceptMessage(step, turn));
-  return { type: "accepted", id, runId: engine.step((step) => acceptNamedMessage(step, id, turn)) };
+  const runId = engine.step((step) => acceptNamedMessage(step, id, turn));
+  return { type: "accepted", id, runId, waiting: !engine.ledger.findRun(runId) || undefined };
 }
 
 async function renewed(engine: Engine, caller: Caller, token: string): Promise<Caller> {

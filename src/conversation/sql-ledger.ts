@@ -18,6 +18,7 @@ import type { Grant, Notice } from "../protocol/approvals.ts";
 import type { AuditEvent } from "../protocol/audit.ts";
 import type { RunFrame } from "../protocol/frames.ts";
 import type { Identity } from "../protocol/identity.ts";
+import type { QueuedMessage } from "../protocol/transcript.ts";
 import type { Listing } from "../tenant/directory.ts";
 import type { Couriers } from "./couriers.ts";
 import { Log } from "./log.ts";
@@ -37,6 +38,7 @@ const PRESENCE_KEY = "presence";
 const LISTING_KEY = "listing";
 const HISTORY_KEY = "history";
 const IDENTITY_KEY = "identity";
+const QUEUED_KEY = "queuedMessages";
 
 /** The ledger in the object's SQLite. What is open is also kept in memory, as every step reads it. */
 export class SqlLedger implements Ledger {
@@ -163,6 +165,15 @@ export class SqlLedger implements Ledger {
     return first.value;
   }
 
+  queuedMessages(): QueuedMessage[] {
+    return this.#storage.kv.get(QUEUED_KEY) ?? [];
+  }
+
+  saveQueuedMessages(messages: QueuedMessage[]): void {
+    this.#pending().changed = true;
+    this.#storage.kv.put(QUEUED_KEY, messages);
+  }
+
   findReceipt(messageId: string): Receipt | undefined {
     return this.#first("SELECT receipt FROM receipts WHERE id = ?", messageId);
   }
@@ -270,6 +281,7 @@ export class SqlLedger implements Ledger {
                 min(coalesce(run ->> 'endedAt', run ->> 'deadline')) AS endsAt FROM runs`,
       )
       .one();
+    if (seq === null) this.#storage.kv.delete(QUEUED_KEY);
     this.log.forgetThrough(seq ?? this.log.lastSeq);
     return endsAt ?? undefined;
   }

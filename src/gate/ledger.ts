@@ -1,6 +1,7 @@
 import type { Grant, Notice } from "../protocol/approvals.ts";
 import type { AuditEvent } from "../protocol/audit.ts";
 import type { Identity } from "../protocol/identity.ts";
+import type { QueuedMessage } from "../protocol/transcript.ts";
 import type { Attempt, Call, CallRef, OpenCall } from "./call.ts";
 import type { Case } from "./case.ts";
 import type { Entry } from "./entry.ts";
@@ -34,6 +35,9 @@ export interface Ledger {
   queueLength(): number;
   enqueue(turn: Turn): void;
   dequeue(): Turn | undefined;
+  /** What clients are shown of the queue. The turns themselves are too large to read for that. */
+  queuedMessages(): QueuedMessage[];
+  saveQueuedMessages(messages: QueuedMessage[]): void;
   findReceipt(messageId: string): Receipt | undefined;
   saveReceipt(receipt: Receipt): void;
 

@@ -4,7 +4,7 @@ import type { Run } from "./run.ts";
 
 /** Whether anybody is there to be asked. */
 export type Presence = {
-  /** When a socket last ended without a close frame. */
+  /** When a socket last ended without a close frame, or was closed in order to reconnect. */
   droppedAt?: number;
 } & ({ is: "connected" } | { is: "alone"; since: number; leastGraceMs: number });
 

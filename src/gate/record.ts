@@ -100,8 +100,13 @@ function recordResult(step: Step, run: Run, call: Call, output: Json, isError: b
     note(step, run, { type: "outcome", output, isError }, call);
     return;
   }
-  const { tool, toolCallId } = call;
-  emit(step, run, { type: "tool_result", tool, toolCallId, output, isError }, call);
+  const { tool, toolCallId, authorizationId } = call;
+  emit(
+    step,
+    run,
+    { type: "tool_result", tool, toolCallId, output, isError, authorizationId },
+    call,
+  );
 }
 
 function callEvent(step: Step, run: Run, call: Call): Omit<AuditEvent, "kind"> {

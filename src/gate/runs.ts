@@ -1,7 +1,9 @@
 import type { RunSettings } from "../policy/agent.ts";
 import { CountersignError } from "../protocol/errors.ts";
-import type { FrameBody, RunErrorCode } from "../protocol/frames.ts";
+import type { FrameBody, RunErrorCode, StopFrame } from "../protocol/frames.ts";
 import { LIMITS } from "../protocol/limits.ts";
+import { prefixOf } from "../protocol/pieces.ts";
+import { OUTCOME_UNKNOWN } from "../protocol/transcript.ts";
 import { RUN_ENDED } from "./denials.ts";
 import { identityOf, noteIdentity } from "./identity.ts";
 import type { Step } from "./ledger.ts";
@@ -12,8 +14,6 @@ import { newStreamState } from "./stream-state.ts";
 
 export type Ending =
   { type: "done" } | { type: "stopped" } | { type: "error"; code: RunErrorCode; message: string };
-
-const OUTCOME_UNKNOWN = "the run ended before this call's result was known; it may have run";
 
 export function requireRun({ ledger }: Pick<Step, "ledger">, runId: string): Run {
   const run = ledger.findRun(runId);
@@ -72,7 +72,7 @@ export function acceptMessage(step: Step, turn: Turn): "started" | "queued" {
       `this conversation is at its limit of ${LIMITS.queuedMessages} queued messages`,
     );
   }
-  ledger.enqueue(turn);
+  enqueue(step, turn);
   for (const call of ledger.openCalls()) {
     if (rootIdOf(runOf(step, call)) !== current.id) continue;
     applyEvent(step, call, {
@@ -81,6 +81,15 @@ export function acceptMessage(step: Step, turn: Turn): "started" | "queued" {
     });
   }
   return "queued";
+}
+
+function enqueue({ ledger, randomId }: Step, turn: Turn): void {
+  const { receipt = { messageId: randomId(), runId: `run_${randomId()}` } } = turn;
+  ledger.enqueue({ ...turn, receipt });
+  const text = prefixOf(turn.text, LIMITS.queuedTextLength);
+  const truncated = text.length < turn.text.length || undefined;
+  const message = { id: receipt.messageId, runId: receipt.runId, text, truncated };
+  ledger.saveQueuedMessages([...ledger.queuedMessages(), message]);
 }
 
 /** Takes a message once, however often its client sends it, and returns the id of its run. */
@@ -105,7 +114,19 @@ export function stopAll(step: Step): void {
   for (const { id } of step.ledger.openRuns()) endRun(step, id, { type: "stopped" });
 }
 
+/** Takes a stop once. A message that it has overtaken is refused when it arrives. */
+export function acceptStop(step: Step, { id, drop = [] }: StopFrame): void {
+  const { ledger } = step;
+  if (id !== undefined && ledger.findReceipt(id)) return;
+  stopAll(step);
+  for (const messageId of id === undefined ? drop : [id, ...drop]) {
+    if (!ledger.findReceipt(messageId)) ledger.saveReceipt({ messageId, runId: "", dropped: true });
+  }
+}
+
 export function dropQueue({ ledger }: Step): void {
+  if (ledger.queueLength() === 0) return;
+  ledger.saveQueuedMessages(ledger.queuedMessages().map((it) => ({ ...it, dropped: true })));
   for (let turn = ledger.dequeue(); turn; turn = ledger.dequeue()) {
     if (turn.receipt) ledger.saveReceipt({ ...turn.receipt, dropped: true });
   }
@@ -140,6 +161,9 @@ export function endRun(step: Step, runId: string, ending: Ending): void {
 
 function startTurn(step: Step, turn: Turn): void {
   const run = openRun(step, "relayed", turn);
+  const listed = step.ledger.queuedMessages();
+  const waiting = listed.filter(({ runId, dropped }) => runId !== run.id && !dropped);
+  if (waiting.length < listed.length) step.ledger.saveQueuedMessages(waiting);
   step.streams.set(run.id, newStreamState());
   note(step, run, { type: "message", text: turn.text }, { iteration: 1 });
   step.ledger.relay(run, turn);

@@ -182,7 +182,8 @@ function takeResult(
     endRun(step, run.id, { type: "error", code: "capability_unavailable", message });
   } else if (slot) {
     const output = call ? outputToShow(call, result.output) : result.output;
-    emit(step, run, { type: "tool_result", tool, toolCallId, output, isError }, slot);
+    const names = { tool, toolCallId, authorizationId: call?.authorizationId };
+    emit(step, run, { type: "tool_result", ...names, output, isError }, slot);
   }
 }
 

@@ -1,9 +1,15 @@
 import { Hono } from "hono";
-import { requireBackend } from "../conversation/admit.ts";
+import { admit, requireBackend } from "../conversation/admit.ts";
 import { callConversation, connect } from "../conversation/reach.ts";
+import type { Caller } from "../gate/run.ts";
+import { signTicket, verifyTicket } from "../identity/socket-ticket.ts";
 import { answerOf } from "../policy/answer-path.ts";
 import { CountersignError } from "../protocol/errors.ts";
-import { BEARER_SUBPROTOCOL_PREFIX, SUBPROTOCOL } from "../protocol/frames.ts";
+import {
+  BEARER_SUBPROTOCOL_PREFIX,
+  SUBPROTOCOL,
+  TICKET_SUBPROTOCOL_PREFIX,
+} from "../protocol/frames.ts";
 import type { JsonObject } from "../protocol/json.ts";
 import { idSchema, parseWith } from "../protocol/parse.ts";
 import { socketQuery, transcriptQuery } from "../protocol/queries.ts";
@@ -20,15 +26,26 @@ export const chatRoutes = new Hono<AppEnv>();
 
 chatRoutes.on("GET", CHAT_PATHS, async (c) => {
   const offered = (c.req.header("Sec-WebSocket-Protocol") ?? "").split(",").map((p) => p.trim());
-  const bearer = offered.find((protocol) => protocol.startsWith(BEARER_SUBPROTOCOL_PREFIX));
-  const token = bearer?.slice(BEARER_SUBPROTOCOL_PREFIX.length) ?? bearerOf(c);
-  const { caller } = await arriveAtChat(c, token, queryOf);
+  const caller = await socketCaller(c, offered);
   if (c.req.header("Upgrade")?.toLowerCase() !== "websocket") {
     throw new CountersignError("invalid_input", "GET opens a WebSocket; POST a message to get SSE");
   }
   const { after } = parseWith(socketQuery, c.req.query(), "the query");
   const offeredSubprotocol = offered.includes(SUBPROTOCOL);
   return connect(c.env, { over: "socket", caller, after, offeredSubprotocol });
+});
+
+chatRoutes.on("POST", besideChat("tickets"), async (c) => {
+  const { caller } = await arriveAtChat(c, bearerOf(c), queryOf);
+  const { conversationId } = caller;
+  const ticketId = await callConversation(
+    c.env,
+    conversationId,
+    (conversation) => conversation.issueTicket(caller),
+    { retry: true },
+  );
+  const ticket = await signTicket(c.env, { conversationId, ticketId });
+  return Response.json({ ticket }, { headers: { "Cache-Control": "no-store" } });
 });
 
 chatRoutes.on("POST", CHAT_PATHS, async (c) => {
@@ -84,6 +101,20 @@ chatRoutes.on("DELETE", besideChat("grants/:grantId"), async (c) => {
   await callConversation(c.env, caller.conversationId, (object) => object.revokeGrant(grantId, by));
   return c.body(null, 204);
 });
+
+/** A ticket is spent before anything else is checked, so that no log holds one that still works. */
+async function socketCaller(c: Ctx, offered: string[]): Promise<Caller> {
+  const after = (prefix: string): string | undefined =>
+    offered.find((protocol) => protocol.startsWith(prefix))?.slice(prefix.length);
+  const ticket = after(TICKET_SUBPROTOCOL_PREFIX);
+  if (ticket === undefined) {
+    return (await arriveAtChat(c, after(BEARER_SUBPROTOCOL_PREFIX) ?? bearerOf(c), queryOf)).caller;
+  }
+  const { conversationId, ticketId } = await verifyTicket(c.env, ticket);
+  const caller = await callConversation(c.env, conversationId, (it) => it.redeemTicket(ticketId));
+  await admit(c.env, caller.identity, caller.agent);
+  return caller;
+}
 
 /** A conversation's other routes stand beside its chat route, and under it. */
 function besideChat(route: string): string[] {

@@ -90,17 +90,19 @@ function explain(error: unknown, token: string): string {
 
 const keys = new Map<string, CryptoKey>();
 
-async function keyOf(secret: string): Promise<CryptoKey> {
-  const key = keys.get(secret) ?? (await deriveKey(secret));
-  keys.set(secret, key);
+/** Each `type` of token has its own key. */
+export async function keyOf(secret: string, type = TYPE): Promise<CryptoKey> {
+  const name = `${type} ${secret}`;
+  const key = keys.get(name) ?? (await deriveKey(secret, type));
+  keys.set(name, key);
   return key;
 }
 
 /** HKDF gives a key of the right size from a secret of any length, and for this use alone. */
-async function deriveKey(secret: string): Promise<CryptoKey> {
+async function deriveKey(secret: string, type: string): Promise<CryptoKey> {
   const utf8 = new TextEncoder();
   return crypto.subtle.deriveKey(
-    { name: "HKDF", hash: "SHA-256", salt: new Uint8Array(), info: utf8.encode(TYPE) },
+    { name: "HKDF", hash: "SHA-256", salt: new Uint8Array(), info: utf8.encode(type) },
     await crypto.subtle.importKey("raw", utf8.encode(secret), "HKDF", false, ["deriveKey"]),
     { name: "HMAC", hash: "SHA-256", length: 256 },
     false,

@@ -4,6 +4,9 @@ import type { Json, JsonObject } from "./json.ts";
 
 export const SUBPROTOCOL = "countersign.v1";
 export const BEARER_SUBPROTOCOL_PREFIX = "bearer.";
+export const TICKET_SUBPROTOCOL_PREFIX = "ticket.";
+/** The client closes this socket only to open another. */
+export const CLOSE_RECONNECTING = 4000;
 export const CLOSE_TOKEN_EXPIRED = 4401;
 
 /** The frame types that an agent's `emit` can name. */
@@ -77,6 +80,8 @@ export type FrameBody =
       toolCallId: string;
       output: Json;
       isError: boolean;
+      /** Set if a person was asked. It tells apart calls that share a `toolCallId`. */
+      authorizationId?: string;
       /** Set on a replay when `output` is only the start of the output's JSON text. */
       truncated?: true;
     }
@@ -120,7 +125,7 @@ export interface AcceptedFrame {
   id: string;
   /** For a message: the run that it has started, or will start when its turn comes. */
   runId?: string;
-  /** For an answer: it counts, and the call is still parked. */
+  /** A message is queued behind a run; an answer counts, and its call is still parked. */
   waiting?: true;
 }
 
@@ -133,10 +138,18 @@ export interface Message {
   body?: JsonObject;
 }
 
+export interface StopFrame {
+  type: "stop";
+  /** The same id again stops nothing, so a stop is safe to send twice. */
+  id?: string;
+  /** The ids of messages that may still be on their way. None of them will start a run. */
+  drop?: string[];
+}
+
 export type ServerFrame = ReadyFrame | AcceptedFrame | RefusalFrame | RunFrame;
 
 export type ClientFrame =
   | ({ type: "message" } & Message)
   | ({ type: "answer"; id?: string } & Answer)
-  | { type: "stop" }
+  | StopFrame
   | { type: "auth"; token: string };

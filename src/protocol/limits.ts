@@ -20,6 +20,10 @@ export const LIMITS = {
   parkedCalls: 64,
   connections: 32,
   queuedMessages: 16,
+  /** How much of a queued message's text the transcript shows. */
+  queuedTextLength: 2000,
+  /** The messages that one stop may name. */
+  droppedMessages: 64,
   openRuns: 1024,
   /** Calls that an AG-UI stream has begun and not yet answered. */
   unansweredCalls: 1024,
@@ -58,6 +62,8 @@ export const TIMING = {
   mcpReturnMs: 2000,
   /** How long a socket that dropped without a close frame has to return, if no `disconnectGrace` is set. */
   droppedSocketMs: 10_000,
+  /** How long a socket ticket lasts. */
+  ticketMs: 10_000,
   /** How long after its run's deadline a run token can still collect final replies. */
   collectAfterRunMs: 300_000,
   /** The least time that a person has to reconnect after a restart. */

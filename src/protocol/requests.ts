@@ -64,7 +64,11 @@ export const clientFrame: z.ZodType<ClientFrame> = z.discriminatedUnion(
       authorizationId: idSchema,
       id: idSchema.optional(),
     }),
-    z.object({ type: z.literal("stop") }),
+    z.object({
+      type: z.literal("stop"),
+      id: idSchema.optional(),
+      drop: z.array(idSchema).max(LIMITS.droppedMessages).optional(),
+    }),
     z.object({ type: z.literal("auth"), token: z.string().min(1).max(LIMITS.tokenLength) }),
   ],
   { error: 'must be an object whose `type` is "message", "answer", "stop" or "auth"' },

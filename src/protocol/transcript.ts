@@ -1,6 +1,9 @@
 import type { RunErrorCode } from "./frames.ts";
 import type { Json } from "./json.ts";
 
+/** The `output` of a released call whose run ended first. A late result takes its place. */
+export const OUTCOME_UNKNOWN = "the run ended before this call's result was known; it may have run";
+
 export interface TextMessage {
   role: "user" | "assistant";
   runId: string;
@@ -41,6 +44,19 @@ export interface TranscriptRun {
   after: number;
 }
 
+/** A message that waits for the run under way to end. */
+export interface QueuedMessage {
+  /** Its client's own id for it, or else a random one. */
+  id: string;
+  /** The run that it will start. */
+  runId: string;
+  text: string;
+  /** `text` is only the start of the message. */
+  truncated?: true;
+  /** It will start no run. It is listed until another message does. */
+  dropped?: true;
+}
+
 export interface Transcript {
   messages: TranscriptMessage[];
   /** The runs that this page has anything of, oldest first. */
@@ -49,4 +65,6 @@ export interface Transcript {
   seq: number;
   /** Set if there are older messages: pass it as `before` to read them. */
   earlier?: number;
+  /** Oldest first. Absent if there are none. */
+  queued?: QueuedMessage[];
 }

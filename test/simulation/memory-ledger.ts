@@ -12,6 +12,7 @@ export function createLedger() {
   const attempts = new Map();
   const grants = new Map();
   const queue = [];
+  let queued = [];
   let presence = NEVER_CONNECTED;
   let identity;
   let history = NO_HISTORY;
@@ -50,6 +51,10 @@ export function createLedger() {
     saveAttempt: write((attempt) => attempts.set(`${attempt.runId} ${attempt.id}`, attempt)),
     enqueue: write((turn) => queue.push(turn)),
     dequeue: () => queue.shift(),
+    queuedMessages: () => queued,
+    saveQueuedMessages: write((next) => {
+      queued = next;
+    }),
     saveIdentity: write((next) => {
       identity = next;
     }),

@@ -5,6 +5,7 @@ import { LOOPBACK, listen, loopbackUrl } from "../../scripts/lib/loopback.ts";
 export async function startFlakyLine(targetUrl: string) {
   const sockets = new Set<Socket>();
   const webSockets = new Set<Socket>();
+  const replies = new Set<Socket>();
   let target = targetUrl;
   let isUp = true;
 
@@ -12,7 +13,9 @@ export async function startFlakyLine(targetUrl: string) {
     if (!isUp) return void near.destroy();
     const far = connect(Number(new URL(target).port), LOOPBACK);
     near.on("data", (bytes) => {
-      if (/^upgrade: websocket/im.test(bytes.toString())) webSockets.add(near).add(far);
+      if (!/^upgrade: websocket/im.test(bytes.toString())) return;
+      webSockets.add(near).add(far);
+      replies.add(far);
     });
     for (const [from, to] of [
       [near, far],
@@ -39,6 +42,10 @@ export async function startFlakyLine(targetUrl: string) {
     /** The WebSockets that are open now stay open, and carry nothing. */
     deaden(): void {
       for (const socket of webSockets) socket.unpipe();
+    },
+    /** The WebSockets that are open now still reach the server, but nothing comes back. */
+    loseReplies(): void {
+      for (const socket of replies) socket.unpipe().resume();
     },
     stop(): void {
       cut();

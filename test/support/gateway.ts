@@ -1,7 +1,7 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { convertV4MiniflareOptions, type Json, Miniflare } from "miniflare";
+import { convertV4MiniflareOptions, type Json, Miniflare, Response } from "miniflare";
 import { inject } from "vitest";
 import { createSecret } from "../../scripts/lib/keys.ts";
 import { LOOPBACK, loopbackUrl } from "../../scripts/lib/loopback.ts";
@@ -21,41 +21,64 @@ export interface GatewayOptions {
   issuer?: Issuer;
   /** A folder of static assets, to bind as ASSETS. By default there is no such binding. */
   assets?: string;
+  /** Attaches a Tail Worker, which hands over each batch of events as JSON text. */
+  onTail?(events: string): void;
 }
 
+const TAIL_WORKER = `export default {
+  tail: (events, env) => env.TEST.fetch("http://test/", { method: "POST", body: JSON.stringify(events) }),
+}`;
+
 export type Gateway = Awaited<ReturnType<typeof startGateway>>;
+
+function tailWorker({ compatibilityDate }: WorkerBuild, onTail: (events: string) => void) {
+  async function TEST(request: { text(): Promise<string> }) {
+    onTail(await request.text());
+    return new Response();
+  }
+  return {
+    name: "tail",
+    compatibilityDate,
+    modules: true,
+    script: TAIL_WORKER,
+    serviceBindings: { TEST },
+  };
+}
 
 async function startWorkerd(
   build: WorkerBuild,
   vars: object,
   storage: string,
   port: number,
-  assets?: string,
+  { assets, onTail }: GatewayOptions,
 ) {
   const logs: string[] = [];
+  const worker = {
+    name: "countersign",
+    modulesRoot: build.folder,
+    modules: ["entry.js", "production-limits.js", "worker.js"].map((name) => ({
+      type: "ESModule" as const,
+      path: join(build.folder, name),
+    })),
+    compatibilityDate: build.compatibilityDate,
+    compatibilityFlags: build.compatibilityFlags,
+    durableObjects: build.durableObjects,
+    d1Databases: ["DB"],
+    bindings: Object.fromEntries(Object.entries(vars).filter(([, value]) => value !== undefined)),
+    ...(assets && {
+      assets: {
+        directory: assets,
+        binding: "ASSETS",
+        routerConfig: { has_user_worker: true, invoke_user_worker_ahead_of_assets: true },
+      },
+    }),
+  };
   const miniflare = new Miniflare(
     convertV4MiniflareOptions({
-      name: "countersign",
       host: LOOPBACK,
       port,
       cf: false,
-      modulesRoot: build.folder,
-      modules: ["entry.js", "production-limits.js", "worker.js"].map((name) => ({
-        type: "ESModule",
-        path: join(build.folder, name),
-      })),
-      compatibilityDate: build.compatibilityDate,
-      compatibilityFlags: build.compatibilityFlags,
-      durableObjects: build.durableObjects,
-      d1Databases: ["DB"],
-      bindings: Object.fromEntries(Object.entries(vars).filter(([, value]) => value !== undefined)),
-      ...(assets && {
-        assets: {
-          directory: assets,
-          binding: "ASSETS",
-          routerConfig: { has_user_worker: true, invoke_user_worker_ahead_of_assets: true },
-        },
-      }),
+      workers: onTail ? [{ ...worker, tails: ["tail"] }, tailWorker(build, onTail)] : [worker],
       resourcePersistencePath: storage,
       handleStructuredLogs({ level, message }: { level: string; message: string }) {
         logs.push(message);
@@ -81,7 +104,7 @@ export async function startGateway(options: GatewayOptions = {}) {
     ...options.vars,
   };
   const storage = await mkdtemp(join(tmpdir(), "countersign-storage-"));
-  let workerd = await startWorkerd(build, vars, storage, 0, options.assets);
+  let workerd = await startWorkerd(build, vars, storage, 0, options);
   const url = loopbackUrl(workerd.port);
 
   async function request(method: string, path: string, init?: RequestOptions): Promise<Reply> {
@@ -135,7 +158,7 @@ export async function startGateway(options: GatewayOptions = {}) {
     async restart(changedVars: GatewayOptions["vars"] = {}): Promise<void> {
       Object.assign(vars, changedVars);
       await workerd.miniflare.dispose();
-      workerd = await startWorkerd(build, vars, storage, workerd.port, options.assets);
+      workerd = await startWorkerd(build, vars, storage, workerd.port, options);
     },
 
     async stop(): Promise<void> {

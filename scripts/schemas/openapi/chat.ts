@@ -4,6 +4,7 @@ import { idSchema } from "../../../src/protocol/parse.ts";
 import { inboxQuery, socketQuery, transcriptQuery } from "../../../src/protocol/queries.ts";
 import { answerBody, answerFields, messageBody } from "../../../src/protocol/requests.ts";
 import type {
+  QueuedMessage,
   TextMessage,
   ToolMessage,
   Transcript,
@@ -63,6 +64,9 @@ const transcript = objectOf<Transcript>({
   ),
   seq: count,
   earlier: count.optional().describe("Set if there are older messages: pass it as `before`."),
+  queued: z
+    .array(objectOf<QueuedMessage>({ id: text, runId: text, text, truncated: flag, dropped: flag }))
+    .optional(),
 });
 named("Transcript", transcript);
 
@@ -75,6 +79,8 @@ const grant = objectOf<Grant>({
 });
 const grants = named("Grants", z.object({ grants: z.array(grant) }));
 
+const ticket = named("Ticket", z.object({ ticket: text }));
+
 const inbox = objectOf<InboxPage>({ approvals: z.array(approval), next: text.optional() });
 
 function conversationAt(base: string, suffix: string): Operation[] {
@@ -85,7 +91,9 @@ function conversationAt(base: string, suffix: string): Operation[] {
       summary: "Open a conversation's WebSocket",
       tokens: ["user"],
       query: [thread, socketQuery],
-      headers: { "Sec-WebSocket-Protocol": "`countersign.v1, bearer.<jwt>`, from a browser." },
+      headers: {
+        "Sec-WebSocket-Protocol": "`countersign.v1, ticket.<ticket>`, in place of a token.",
+      },
       replies: { 101: "The socket takes a `ClientFrame` and sends a `ServerFrame`, as JSON text." },
     },
     {
@@ -122,6 +130,14 @@ function recordsAt(base: string, suffix: string): Operation[] {
       tokens: ["user"],
       query: [thread, transcriptQuery],
       replies: { 200: ["The newest page.", transcript] },
+    },
+    {
+      route: `POST /${base}tickets`,
+      id: `createTicket${suffix}`,
+      summary: "Get a ticket for a conversation's WebSocket",
+      tokens: ["user"],
+      query: [thread],
+      replies: { 200: ["It opens one socket, within 10 s.", ticket] },
     },
     {
       route: `GET /${base}grants`,

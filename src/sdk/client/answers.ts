@@ -1,24 +1,34 @@
 import { CountersignError } from "../../protocol/errors.ts";
-import type { RunFrame } from "../../protocol/frames.ts";
+import type { AcceptedFrame, RunFrame } from "../../protocol/frames.ts";
 import type { Line } from "./line.ts";
 import { findVerdict } from "./snapshot.ts";
 import { toVerdict } from "./turns.ts";
-import type { Answer, ConversationSnapshot, PendingQuestion, Verdict } from "./types.ts";
+import type {
+  Answer,
+  ConversationSnapshot,
+  OutgoingAnswer,
+  PendingQuestion,
+  Verdict,
+} from "./types.ts";
 
 interface OpenAnswer extends PromiseWithResolvers<Verdict> {
   answer: Answer;
   runId: string | undefined;
-  wasSent: boolean;
-  wasRetried: boolean;
+  state: OutgoingAnswer["state"];
+  wasRetried?: true;
+  /** Its promise is rejected, so it is not sent again. It is kept to show what is known. */
+  isAbandoned?: true;
 }
 
 /** Answers that were given and whose outcome is not known yet, by `authorizationId`. */
 export class Answers {
   readonly #open = new Map<string, OpenAnswer>();
   readonly #line: Line;
+  readonly #onChange: (answers: OutgoingAnswer[]) => void;
 
-  constructor(line: Line) {
+  constructor(line: Line, onChange: (answers: OutgoingAnswer[]) => void) {
     this.#line = line;
+    this.#onChange = onChange;
   }
 
   give(id: string, answer: Answer, pending: readonly PendingQuestion[]): Promise<Verdict> {
@@ -27,23 +37,37 @@ export class Answers {
     }
     const runId = pending.find((question) => question.authorizationId === id)?.runId;
     const resolvers = Promise.withResolvers<Verdict>();
-    this.#open.set(id, { ...resolvers, answer, runId, wasSent: false, wasRetried: false });
+    this.#open.set(id, { ...resolvers, answer, runId, state: "queued" });
     this.#send(id);
+    this.#publish();
     return resolvers.promise;
   }
 
-  /** An answer whose question is still open after a reconnect never arrived. */
+  /** The connection has failed, and any reply with it. */
+  markUnconfirmed(): void {
+    for (const [id, { state }] of this.#open) if (state === "sent") this.#set(id, "unconfirmed");
+  }
+
+  /** An answer whose question is still open after a reconnect may never have arrived. */
   resend(pending: readonly PendingQuestion[]): void {
-    for (const [id, { wasSent }] of this.#open) {
-      if (!wasSent || pending.some((question) => question.authorizationId === id)) this.#send(id);
+    for (const [id, { state, isAbandoned }] of this.#open) {
+      const isPending = pending.some((question) => question.authorizationId === id);
+      if (state !== "queued" && !isPending) this.#set(id, "accepted");
+      else if (isAbandoned) this.#take(id);
+      else this.#send(id);
     }
+  }
+
+  accept({ id, waiting }: AcceptedFrame): void {
+    if (waiting) this.#keepWaiting(id);
+    else this.#set(id, "accepted");
   }
 
   settle(frame: RunFrame, { turns }: ConversationSnapshot): void {
     if (frame.type === "signal" && frame.signal === "authorize") {
       this.#take(frame.authorizationId)?.resolve(toVerdict(frame));
     }
-    if (frame.type === "tool_authorization" && frame.replaces) this.keepWaiting(frame.replaces);
+    if (frame.type === "tool_authorization" && frame.replaces) this.#keepWaiting(frame.replaces);
     // An agent's `emit` may leave out `signal`.
     for (const [id, { runId }] of this.#open) {
       if (runId !== frame.runId) continue;
@@ -51,14 +75,9 @@ export class Answers {
       if (verdict) this.#take(id)?.resolve(verdict);
       if (frame.type === "done" || frame.type === "error") {
         const error = new CountersignError("conflict", "the run ended with no word of this call");
-        this.#take(id)?.reject(error);
+        this.#reject(id, error);
       }
     }
-  }
-
-  /** The answer counts, but has not settled the call. */
-  keepWaiting(id: string): void {
-    this.#take(id)?.resolve({ allowed: false, waiting: true });
   }
 
   async refuse(id: string, error: CountersignError): Promise<void> {
@@ -68,25 +87,78 @@ export class Answers {
       open.wasRetried = true;
       await this.#line.renew();
       this.#send(id);
-    } else {
+    } else if (open?.state !== "unconfirmed") {
       this.#take(id)?.reject(error);
+    } else if (error.code === "conflict") {
+      // The first copy may be what settled the call. Its outcome follows.
+      this.#set(id, "accepted");
+    } else {
+      this.#reject(id, error);
     }
   }
 
+  /** No reply will come, unless the client reconnects. */
   abandon(error: CountersignError): void {
-    for (const id of this.#open.keys()) this.#take(id)?.reject(error);
+    this.markUnconfirmed();
+    for (const [id, open] of this.#open) {
+      open.reject(toRejection(open, error));
+      open.isAbandoned = true;
+      if (open.state === "queued") this.#take(id);
+    }
+  }
+
+  /** The questions are gone, and so are their outcomes. */
+  clear(error: CountersignError): void {
+    for (const id of this.#open.keys()) this.#reject(id, error);
+  }
+
+  /** The answer counts, but has not settled the call. */
+  #keepWaiting(id: string): void {
+    this.#take(id)?.resolve({ allowed: false, waiting: true });
+  }
+
+  #reject(id: string, error: CountersignError): void {
+    const open = this.#take(id);
+    open?.reject(toRejection(open, error));
   }
 
   #send(authorizationId: string): void {
     const open = this.#open.get(authorizationId);
     if (!open) return;
     const frame = { ...open.answer, type: "answer", authorizationId, id: authorizationId } as const;
-    open.wasSent = this.#line.send(frame);
+    if (this.#line.send(frame) && open.state === "queued") this.#set(authorizationId, "sent");
+  }
+
+  #set(id: string, state: OutgoingAnswer["state"]): void {
+    const open = this.#open.get(id);
+    if (!open) return;
+    open.state = state;
+    this.#publish();
   }
 
   #take(id: string): OpenAnswer | undefined {
     const open = this.#open.get(id);
-    this.#open.delete(id);
+    if (this.#open.delete(id)) this.#publish();
     return open;
   }
+
+  #publish(): void {
+    this.#onChange(
+      [...this.#open].map(([id, { answer, state }]) => ({
+        authorizationId: id,
+        allow: answer.allow,
+        state,
+      })),
+    );
+  }
+}
+
+/** An answer that the gateway may have is never reported as refused. */
+function toRejection({ state }: OpenAnswer, cause: CountersignError): CountersignError {
+  if (state === "queued" || state === "sent") return cause;
+  const error = new CountersignError(
+    "unavailable",
+    `${cause.message}; the answer may have been taken`,
+  );
+  return Object.assign(error, { cause });
 }

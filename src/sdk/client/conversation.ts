@@ -1,6 +1,5 @@
 import { CountersignError } from "../../protocol/errors.ts";
 import type {
-  AcceptedFrame,
   Message,
   ReadyFrame,
   RefusalFrame,
@@ -10,7 +9,9 @@ import type {
 import type { Transcript } from "../../protocol/transcript.ts";
 import { Answers } from "./answers.ts";
 import { Gateway } from "./gateway.ts";
+import { awaitsResult, doubtfulCalls, TranscriptPoller, withResults } from "./late-results.ts";
 import { Line } from "./line.ts";
+import { listen, notify } from "./listeners.ts";
 import { Outbox } from "./outbox.ts";
 import {
   EMPTY,
@@ -44,6 +45,7 @@ export class LiveConversation implements Conversation {
   readonly #line: Line;
   readonly #answers: Answers;
   readonly #outbox: Outbox;
+  readonly #poller: TranscriptPoller;
   readonly #replayAfter: LiveOptions["replayAfter"];
   readonly #subscribers = new Set<() => void>();
   readonly #frameListeners = new Set<(frame: ServerFrame) => void>();
@@ -52,7 +54,6 @@ export class LiveConversation implements Conversation {
   #seq: number | undefined;
   #readySeq = 0;
   #earlier: number | undefined;
-  #owesStop = false;
 
   constructor(gateway: Gateway, options: LiveOptions) {
     this.#gateway = gateway;
@@ -62,16 +63,20 @@ export class LiveConversation implements Conversation {
       pingIntervalMs: options.pingIntervalMs,
       prepare: () => this.#catchUp(),
       onFrame: (frame) => this.#receive(frame),
-      onDown: (error) => this.#update({ status: "reconnecting", error }),
+      onDown: (error) => {
+        this.#answers.markUnconfirmed();
+        this.#update({ status: "reconnecting", error });
+      },
       onRefused: (error) => {
         this.#answers.abandon(error);
         this.#update({ status: "failed", error });
       },
     });
-    this.#answers = new Answers(this.#line);
+    this.#answers = new Answers(this.#line, (answers) => this.#update({ answers }));
+    this.#poller = new TranscriptPoller(gateway, (transcript) => this.#takeIn(transcript));
     this.#outbox = new Outbox(this.#line, {
       get: () => this.#snapshot.outbox,
-      set: (outbox) => this.#update(withStartedMessages({ ...this.#snapshot, outbox })),
+      set: (change) => this.#update(withStartedMessages({ ...this.#snapshot, ...change })),
     });
     // Only browsers say when the network is back.
     globalThis.addEventListener?.("online", this.reconnect);
@@ -85,7 +90,7 @@ export class LiveConversation implements Conversation {
   send = (text: string): void => void this.post({ text });
 
   /** Returns the id under which the message is in `outbox`. */
-  post(message: Omit<Message, "id">): string {
+  post(message: Message): string {
     if (this.#snapshot.status === "closed") throw closedError();
     return this.#outbox.add(message);
   }
@@ -98,9 +103,12 @@ export class LiveConversation implements Conversation {
     return this.#answers.give(authorizationId, answer, pending);
   };
 
-  stop = (): void => {
-    this.#owesStop = !this.#line.send({ type: "stop" });
-  };
+  stop = (): void => this.stopAndDrop([]);
+
+  /** Stops, and also drops these messages of another connection if they are still on their way. */
+  stopAndDrop(messageIds: string[]): void {
+    this.#outbox.stop(messageIds);
+  }
 
   loadEarlier = async (): Promise<void> => {
     const before = this.#earlier;
@@ -122,12 +130,13 @@ export class LiveConversation implements Conversation {
   close = (): void => {
     globalThis.removeEventListener?.("online", this.reconnect);
     this.#line.close();
+    this.#poller.stop();
     this.#answers.abandon(closedError());
     this.#update({ status: "closed", error: undefined });
   };
 
   /** A browser is not told why an upgrade was refused, so every attempt starts over HTTP. */
-  async #catchUp(): Promise<string> {
+  async #catchUp(): Promise<{ url: string; ticket: string }> {
     const transcript = await this.#gateway.transcript();
     if (this.#seq === undefined || transcript.seq < this.#seq) {
       if (this.#seq !== undefined) this.#forget();
@@ -136,18 +145,32 @@ export class LiveConversation implements Conversation {
       const turns = this.#replayAfter ? [] : prependPage(transcript, []);
       this.#update({ turns, pending: [], hasEarlier: transcript.earlier !== undefined });
     }
-    if (!this.#replayAfter) this.#update(withPrompts(this.#snapshot, transcript));
-    return this.#gateway.socketUrl(this.#seq);
+    const url = this.#gateway.socketUrl(this.#seq);
+    if (this.#snapshot.status === "closed") throw closedError();
+    if (!this.#replayAfter) {
+      this.#takeIn(transcript);
+      if (awaitsResult(transcript)) this.#poller.start();
+    }
+    return { url, ticket: await this.#gateway.ticket() };
+  }
+
+  /** Takes what frames do not tell: other clients' messages, and late results. */
+  #takeIn(transcript: Transcript): void {
+    const snapshot = withPrompts(this.#snapshot, transcript);
+    const turns = withResults(snapshot.turns, transcript);
+    if (turns !== this.#snapshot.turns) this.#update({ turns });
+    this.#outbox.merge(transcript.queued);
   }
 
   #forget(): void {
     this.#seq = undefined;
-    this.#answers.abandon(new CountersignError("not_found", "the conversation was erased"));
+    this.#answers.clear(new CountersignError("not_found", "the conversation was erased"));
   }
 
   #receive(frame: ServerFrame): void {
     if (frame.type === "ready") this.#ready(frame);
-    else if (frame.type === "accepted") this.#accepted(frame);
+    else if (frame.type === "accepted" && this.#outbox.has(frame.id)) this.#outbox.accept(frame);
+    else if (frame.type === "accepted") this.#answers.accept(frame);
     else if (!("seq" in frame)) this.#refused(frame);
     else if (frame.seq > (this.#seq ?? Number.POSITIVE_INFINITY)) this.#advance(frame);
     else return;
@@ -161,11 +184,11 @@ export class LiveConversation implements Conversation {
       return;
     }
     this.#readySeq = frame.seq;
-    const snapshot = withReady(this.#snapshot, frame, Date.now());
-    if (this.#owesStop) this.stop();
+    const { status, error, pending } = withReady(this.#snapshot, frame, Date.now());
+    this.#outbox.resendStop();
     // Answers go before messages, since a message denies whatever is parked.
-    this.#answers.resend(snapshot.pending);
-    this.#update(snapshot);
+    this.#answers.resend(pending);
+    this.#update({ status, error, pending });
     this.#outbox.resend("queued", "sent", "accepted");
   }
 
@@ -176,24 +199,16 @@ export class LiveConversation implements Conversation {
     let snapshot = withFrame(this.#snapshot, frame);
     if (isLive) snapshot = withPendingAfter(snapshot, frame, Date.now());
     if (isNewTurn) snapshot = withStartedMessages({ ...snapshot, error: undefined });
-    this.#answers.settle(frame, snapshot);
     this.#update(snapshot);
-    if (!isLive) return;
+    this.#answers.settle(frame, snapshot);
     // A stop drops the messages that were queued behind the run. Asking again finds out which.
-    if (endsTurn(frame)) this.#outbox.resend("accepted");
-    const lacksPrompt = isNewTurn && snapshot.turns.at(-1)?.prompt === undefined;
-    if (lacksPrompt && !this.#replayAfter) void this.#loadPrompts();
-  }
-
-  #accepted({ id, runId, waiting }: AcceptedFrame): void {
-    if (runId !== undefined) this.#outbox.accept(id, runId);
-    if (waiting) this.#answers.keepWaiting(id);
-  }
-
-  async #loadPrompts(): Promise<void> {
-    // A failure costs little: the next run or reconnect loads them again.
-    const transcript = await this.#gateway.transcript().catch(() => undefined);
-    if (transcript) this.#update(withPrompts(this.#snapshot, transcript));
+    if (isLive && endsTurn(frame) && !snapshot.isStopping) this.#outbox.resend("accepted");
+    if (this.#replayAfter) return;
+    const turn = snapshot.turns.findLast(({ runId }) => runId === turnIdOf(frame));
+    const lacksPrompt = isLive && isNewTurn && turn?.prompt === undefined;
+    const isInDoubt =
+      turn && endsTurn(frame) && (this.#outbox.hasOthersWaiting || doubtfulCalls(turn).length > 0);
+    if (lacksPrompt || isInDoubt) this.#poller.start();
   }
 
   #refused({ code, message, id }: RefusalFrame): void {
@@ -217,22 +232,4 @@ export class LiveConversation implements Conversation {
 
 function closedError(): CountersignError {
   return new CountersignError("unavailable", "this conversation's client was closed");
-}
-
-function listen<Listener>(listeners: Set<Listener>, listener: Listener): () => void {
-  listeners.add(listener);
-  return () => void listeners.delete(listener);
-}
-
-function notify<Value>(listeners: Set<(value: Value) => void>, value: Value): void {
-  for (const listener of [...listeners]) {
-    try {
-      listener(value);
-    } catch (error) {
-      // Reported as any event handler's error is, without costing the others their turn.
-      queueMicrotask(() => {
-        throw error;
-      });
-    }
-  }
 }

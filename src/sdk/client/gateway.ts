@@ -26,18 +26,33 @@ export class Gateway {
     return this.#url("chat", { after: String(after) }).href.replace(/^http/, "ws");
   }
 
-  async transcript(before?: number): Promise<Transcript> {
+  transcript(before?: number): Promise<Transcript> {
     const url = this.#url("transcript", before === undefined ? {} : { before: String(before) });
-    let response = await this.#get(url);
+    return this.#request<Transcript>("GET", url, "runs");
+  }
+
+  /** Opens one socket. The token itself would go in a header that Cloudflare logs. */
+  async ticket(): Promise<string> {
+    const url = this.#url("tickets", {});
+    try {
+      return (await this.#request<{ ticket: string }>("POST", url, "ticket")).ticket;
+    } catch (error) {
+      if ((error as CountersignError).code !== "not_found") throw error;
+      const message = `${url.origin} gives no socket tickets; upgrade the gateway to this client's release`;
+      throw new CountersignError("unavailable", message);
+    }
+  }
+
+  /** `field` is one that the gateway's reply always has. */
+  async #request<Body>(method: string, url: URL, field: keyof Body): Promise<Body> {
+    let response = await this.#fetch(method, url);
     if (response.status === 401) {
       await response.body?.cancel();
       this.tokens.forget();
-      response = await this.#get(url);
+      response = await this.#fetch(method, url);
     }
-    const body: Partial<Transcript & { error: ErrorBody }> | null = await response
-      .json()
-      .catch(() => null);
-    if (response.ok && body?.runs) return body as Transcript;
+    const body: (Body & { error?: ErrorBody }) | null = await response.json().catch(() => null);
+    if (response.ok && body?.[field]) return body;
     if (body?.error?.code) throw new CountersignError(body.error.code, body.error.message);
     throw new CountersignError(
       "unavailable",
@@ -50,10 +65,10 @@ export class Gateway {
     return new URL(`${route}?${search}`, this.#base);
   }
 
-  async #get(url: URL): Promise<Response> {
+  async #fetch(method: string, url: URL): Promise<Response> {
     const headers = { Authorization: `Bearer ${await this.tokens.get()}` };
     try {
-      return await fetch(url, { headers, signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) });
+      return await fetch(url, { method, headers, signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) });
     } catch {
       throw new CountersignError(
         "unavailable",

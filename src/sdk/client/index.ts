@@ -12,6 +12,7 @@ export type {
   Conversation,
   ConversationOptions,
   ConversationSnapshot,
+  OutgoingAnswer,
   OutgoingMessage,
   PendingQuestion,
   TextPart,

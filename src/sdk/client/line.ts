@@ -1,11 +1,12 @@
 import ReconnectingWebSocket from "partysocket/ws";
 import { CountersignError, ERROR_STATUS } from "../../protocol/errors.ts";
 import {
-  BEARER_SUBPROTOCOL_PREFIX,
+  CLOSE_RECONNECTING,
   CLOSE_TOKEN_EXPIRED,
   type ClientFrame,
   type ServerFrame,
   SUBPROTOCOL,
+  TICKET_SUBPROTOCOL_PREFIX,
 } from "../../protocol/frames.ts";
 import type { TokenCache } from "./token.ts";
 
@@ -16,8 +17,8 @@ const RENEWAL_RETRY_MS = 2000;
 export interface LineOptions {
   tokens: TokenCache;
   pingIntervalMs: number | undefined;
-  /** Runs before every attempt and gives the socket's URL. What it throws explains the failure. */
-  prepare(): Promise<string>;
+  /** Runs before every attempt and says how to connect. What it throws explains the failure. */
+  prepare(): Promise<{ url: string; ticket: string }>;
   onFrame(frame: ServerFrame): void;
   /** The line is down, and will be tried again. */
   onDown(error: CountersignError | undefined): void;
@@ -32,7 +33,7 @@ export class Line {
   readonly #options: LineOptions;
   readonly #socket: ReconnectingWebSocket;
   #phase: "preparing" | "upgrading" | "ready" | "closed" = "preparing";
-  #token = "";
+  #ticket = "";
   #heartbeat: ReturnType<typeof setTimeout> | undefined;
   #awaitsPong = false;
   #renewal: ReturnType<typeof setTimeout> | undefined;
@@ -46,7 +47,7 @@ export class Line {
         attempt = this.#prepare();
         return attempt;
       },
-      () => attempt.then(() => [SUBPROTOCOL, BEARER_SUBPROTOCOL_PREFIX + this.#token]),
+      () => attempt.then(() => [SUBPROTOCOL, TICKET_SUBPROTOCOL_PREFIX + this.#ticket]),
       {
         // Soon, since a parked call outlives its connection only by `disconnectGrace`; and at
         // random, since a deploy drops every client at once.
@@ -85,7 +86,7 @@ export class Line {
 
   reconnect(): void {
     if (this.#phase === "closed") this.#phase = "preparing";
-    this.#socket.reconnect();
+    this.#socket.reconnect(CLOSE_RECONNECTING);
   }
 
   close(): void {
@@ -97,8 +98,8 @@ export class Line {
   async #prepare(): Promise<string> {
     if (this.#phase === "closed") return "";
     try {
-      const url = await this.#options.prepare();
-      this.#token = await this.#options.tokens.get();
+      const { url, ticket } = await this.#options.prepare();
+      this.#ticket = ticket;
       if (this.#phase === "preparing") this.#phase = "upgrading";
       return url;
     } catch (error) {
@@ -154,7 +155,7 @@ export class Line {
     this.#socket.send("ping");
     this.#beatIn(Math.min(this.#pingIntervalMs, PONG_TIMEOUT_MS), () => {
       this.#lost(0);
-      this.#socket.reconnect();
+      this.#socket.reconnect(CLOSE_RECONNECTING);
     });
   }
 

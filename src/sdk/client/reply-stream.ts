@@ -3,7 +3,7 @@ import { CountersignError } from "../../protocol/errors.ts";
 import type { RunFrame, ServerFrame } from "../../protocol/frames.ts";
 import type { LiveConversation } from "./conversation.ts";
 import { endsTurn, turnIdOf } from "./turns.ts";
-import type { Answer, PendingQuestion, Verdict } from "./types.ts";
+import type { Answer, ConversationSnapshot, PendingQuestion, Verdict } from "./types.ts";
 import { UiReply } from "./ui-reply.ts";
 
 /** How long a call waits for the backend's stream to show it. A proxy may be buffering that stream. */
@@ -68,7 +68,7 @@ export class ReplyStream {
     try {
       return await this.#conversation.answer(authorizationId, answer);
     } catch (error) {
-      if (isFirst) {
+      if (isFirst && !this.snapshot.answers.some((it) => it.authorizationId === authorizationId)) {
         // The page already shows the call as answered.
         this.#answered.delete(authorizationId);
         this.#run?.reply.findAsked(authorizationId)?.askAgain();
@@ -77,16 +77,16 @@ export class ReplyStream {
     }
   }
 
-  /** Ends the run, as soon as the gateway can be told. */
+  /** Ends the run, as soon as the gateway can be told, and stays to hear that it has. */
   stop(): void {
-    const { status, outbox } = this.#conversation.getSnapshot();
-    if (status === "closed") return;
+    if (this.#isStopping || this.snapshot.status === "closed") return;
     this.#detach();
-    for (const { id } of outbox) this.#conversation.discard(id);
-    if (outbox[0]?.state === "queued") this.close();
-    else this.#conversation.stop();
     this.#isStopping = true;
-    this.#watch();
+    this.#conversation.stop();
+  }
+
+  get snapshot(): ConversationSnapshot {
+    return this.#conversation.getSnapshot();
   }
 
   /** Resolves when its connection is gone, with the error if there was one. */
@@ -118,7 +118,7 @@ export class ReplyStream {
       reply.findAsked(frame.authorizationId)?.askAgain();
     }
     if (endsTurn(frame)) {
-      this.close();
+      if (!this.#isStopping) this.close();
     } else if (!reply.isHolding) {
       clearTimeout(this.#hold);
       this.#hold = undefined;
@@ -131,11 +131,16 @@ export class ReplyStream {
   }
 
   #watch(): void {
-    const { status, error, outbox, turns } = this.#conversation.getSnapshot();
+    const { status, error, outbox, turns, isStopping } = this.snapshot;
     const [message] = outbox;
     if (status === "closed") return;
     if (this.#isStopping) {
-      if (status === "open" || status === "failed") this.close();
+      const isInDoubt =
+        message?.state === "sent" || (message?.state === "accepted" && message.waiting);
+      if (status === "failed") this.#fail(error);
+      // The gateway may have refused the stop.
+      else if (!isStopping && error) this.#fail(error);
+      else if (!isStopping && !isInDoubt) this.close();
     } else if (status === "failed") {
       this.#fail(error);
     } else if (message?.state === "refused") {

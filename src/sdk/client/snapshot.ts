@@ -10,6 +10,8 @@ export const EMPTY: ConversationSnapshot = {
   hasEarlier: false,
   pending: [],
   outbox: [],
+  answers: [],
+  isStopping: false,
 };
 
 export function withReady(
@@ -80,10 +82,11 @@ export function withStartedMessages(snapshot: ConversationSnapshot): Conversatio
   for (const message of snapshot.outbox) {
     if (message.state !== "accepted" || !turns.some(({ runId }) => runId === message.runId))
       continue;
-    turns = updateTurn(turns, message.runId, (turn) => ({ ...turn, prompt: message.text }));
     outbox = outbox.filter((other) => other !== message);
+    if (message.truncated) continue;
+    turns = updateTurn(turns, message.runId, (turn) => ({ ...turn, prompt: message.text }));
   }
-  return turns === snapshot.turns ? snapshot : { ...snapshot, turns, outbox };
+  return outbox === snapshot.outbox ? snapshot : { ...snapshot, turns, outbox };
 }
 
 /** Users' messages are not frames, so those of other tabs are only found in the transcript. */

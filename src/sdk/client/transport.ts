@@ -2,11 +2,13 @@ import type { ChatTransport, UIMessage, UIMessageChunk } from "ai";
 import { CountersignError } from "../../protocol/errors.ts";
 import type { JsonObject } from "../../protocol/json.ts";
 import type { Transcript } from "../../protocol/transcript.ts";
+import { ChatProgress } from "./chat-progress.ts";
 import { LiveConversation } from "./conversation.ts";
 import { Gateway } from "./gateway.ts";
+import { awaitsResult, doubtfulCalls, TranscriptPoller } from "./late-results.ts";
 import { ReplyStream } from "./reply-stream.ts";
 import type { Answer, ConversationOptions, Verdict } from "./types.ts";
-import { awaitsOutcome, runToResume } from "./ui-history.ts";
+import { awaitsOutcome, outgoingIdOf, runToResume, withoutDropped } from "./ui-history.ts";
 
 export interface ChatTransportOptions extends Omit<ConversationOptions, "threadId"> {
   /** Fields for the backend, beside those of each `sendMessage`. */
@@ -38,11 +40,18 @@ export function createChatTransport<Message extends UIMessage = UIMessage>(
   return new Transport(options);
 }
 
-class Transport implements CountersignTransport {
+export class Transport implements CountersignTransport {
   readonly resumeStreamIsReplay = true;
+  readonly progress = new ChatProgress();
+  /** Called when a message that was queued before a reload has a reply to resume. */
+  onQueuedStart: (() => void) | undefined;
+  /** Called when the gateway refuses a stop. The chat has stopped reading by then. */
+  onStopError: ((error: Error) => void) | undefined;
   readonly #options: ChatTransportOptions;
   readonly #gateways = new Map<string, Gateway>();
-  readonly #streams = new Set<ReplyStream>();
+  /** Each with its chat's id. */
+  readonly #streams = new Map<ReplyStream, string>();
+  #poller: TranscriptPoller | undefined;
   #saved: readonly UIMessage[];
   #resumptions = 0;
   /** The resumption that has yet to find its run. */
@@ -54,7 +63,10 @@ class Transport implements CountersignTransport {
   }
 
   async sendMessages(request: Request<"sendMessages">): Promise<ReadableStream<UIMessageChunk>> {
-    const { chatId, messages, trigger, messageId, abortSignal } = request;
+    const { chatId, trigger, messageId, abortSignal } = request;
+    const last = request.messages.slice(-1);
+    const { outbox } = this.progress.getSnapshot();
+    const messages = [...withoutDropped(request.messages.slice(0, -1), outbox), ...last];
     abortSignal?.throwIfAborted();
     if (awaitsOutcome(messages)) {
       const message =
@@ -70,12 +82,17 @@ class Transport implements CountersignTransport {
     const continues = messages.at(-1)?.role === "assistant";
     this.#saved = [];
 
-    // A stop that could not be sent so far would now hit this message's run, as would a resumption.
-    for (const stream of this.#streams) if (stream.isStopping) stream.close();
+    const isNew = trigger === "submit-message" && last[0]?.role === "user";
+    // A resumption would now hit this message's run.
     this.#seeking?.close();
+    this.progress.forgetDropped();
     const { conversation, stream } = this.#open(chatId, ({ seq }) => seq);
+    this.#takeOverStops(chatId, conversation);
     try {
-      const id = conversation.post({ body });
+      const id = conversation.post({
+        body,
+        id: isNew && last[0] ? outgoingIdOf(last[0]) : undefined,
+      });
       conversation.onFrame((frame) => {
         const runId = frame.type === "accepted" && frame.id === id && frame.runId;
         if (runId) stream.follow(runId, continues);
@@ -84,7 +101,7 @@ class Transport implements CountersignTransport {
       stream.close();
       throw error;
     }
-    abortSignal?.addEventListener("abort", () => stream.stop());
+    abortSignal?.addEventListener("abort", () => this.stop(chatId));
     return stream.chunks;
   }
 
@@ -97,6 +114,8 @@ class Transport implements CountersignTransport {
     const found = Promise.withResolvers<boolean>();
     const { stream } = this.#open(chatId, (transcript) => {
       const run = runToResume(transcript, this.#saved);
+      this.progress.read(transcript);
+      if (awaitsResult(transcript)) this.#poll(chatId);
       if (run) stream.follow(run.runId);
       found.resolve(run !== undefined);
       return run?.after ?? transcript.seq;
@@ -114,13 +133,13 @@ class Transport implements CountersignTransport {
     }
     // The chat also aborts a resumption just before it starts the next, which is no wish to stop.
     abortSignal?.addEventListener("abort", () =>
-      queueMicrotask(() => (resumption === this.#resumptions ? stream.stop() : stream.close())),
+      queueMicrotask(() => (resumption === this.#resumptions ? this.stop(chatId) : stream.close())),
     );
     return stream.chunks;
   }
 
   answer = async (approvalId: string, answer: Answer): Promise<Verdict> => {
-    const stream = [...this.#streams].findLast((stream) => stream.shows(approvalId));
+    const stream = [...this.#streams.keys()].findLast((stream) => stream.shows(approvalId));
     if (stream) return stream.answer(approvalId, answer);
     const message =
       "no reply that is being streamed has this question; resume the chat to see if it is still open";
@@ -128,20 +147,65 @@ class Transport implements CountersignTransport {
   };
 
   close = (): void => {
-    for (const stream of this.#streams) if (!stream.isStopping) stream.close();
+    this.#poller?.stop();
+    for (const stream of this.#streams.keys()) if (!stream.isStopping) stream.close();
   };
+
+  /** The chat aborts only its latest request, but a stop is also for the messages before it. */
+  stop(chatId: string): void {
+    for (const stream of this.#streamsOf(chatId)) if (stream !== this.#seeking) stream.stop();
+  }
+
+  #streamsOf(chatId: string): ReplyStream[] {
+    return [...this.#streams].flatMap(([stream, id]) => (id === chatId ? [stream] : []));
+  }
+
+  /** Only the hook can show what this reads. */
+  #poll(threadId: string): void {
+    if (!this.progress.hasSubscribers) return;
+    this.#poller ??= new TranscriptPoller(this.#gatewayOf(threadId), (transcript) => {
+      if (this.progress.read(transcript) && this.#streams.size === 0) this.onQueuedStart?.();
+    });
+    this.#poller.start();
+  }
+
+  #gatewayOf(threadId: string): Gateway {
+    const gateway = this.#gateways.get(threadId) ?? new Gateway({ ...this.#options, threadId });
+    this.#gateways.set(threadId, gateway);
+    return gateway;
+  }
 
   #open(
     threadId: string,
     replayAfter: (transcript: Transcript) => number,
   ): { conversation: LiveConversation; stream: ReplyStream } {
-    const gateway = this.#gateways.get(threadId) ?? new Gateway({ ...this.#options, threadId });
-    this.#gateways.set(threadId, gateway);
+    const gateway = this.#gatewayOf(threadId);
     const { pingIntervalMs } = this.#options;
     const conversation = new LiveConversation(gateway, { pingIntervalMs, replayAfter });
-    const stream = new ReplyStream(conversation);
-    this.#streams.add(stream);
-    void stream.closed.then(() => this.#streams.delete(stream));
+    // Ahead of the stream, which may close the conversation on the same change.
+    conversation.subscribe(() => this.progress.update(stream, conversation.getSnapshot()));
+    const stream: ReplyStream = new ReplyStream(conversation);
+    this.#streams.set(stream, threadId);
+    void stream.closed.then((error) => this.#end(stream, threadId, error));
     return { conversation, stream };
+  }
+
+  /** A stop that is not confirmed could hit the next message's run, so it goes ahead of that message. */
+  #takeOverStops(chatId: string, conversation: LiveConversation): void {
+    const stopping = this.#streamsOf(chatId).filter(({ snapshot }) => snapshot.isStopping);
+    const messageIds = stopping.flatMap(({ snapshot }) => snapshot.outbox.map(({ id }) => id));
+    for (const stream of stopping) stream.close();
+    if (stopping.length > 0) conversation.stopAndDrop(messageIds);
+  }
+
+  #end(stream: ReplyStream, threadId: string, error: Error | undefined): void {
+    const { isStopping, snapshot } = stream;
+    this.#streams.delete(stream);
+    this.progress.end(stream, isStopping);
+    if (isStopping && error) this.onStopError?.(error);
+    const isInDoubt =
+      snapshot.turns.some((turn) => doubtfulCalls(turn).length > 0) ||
+      this.progress.getSnapshot().outbox.some(({ state }) => state === "accepted");
+    if (isStopping || isInDoubt) this.#poll(threadId);
   }
 }

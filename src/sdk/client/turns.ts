@@ -1,7 +1,12 @@
 import type { QuestionFrame, RunFrame } from "../../protocol/frames.ts";
 import type { Json } from "../../protocol/json.ts";
 import { isJsonObject } from "../../protocol/json.ts";
-import type { ToolMessage, Transcript, TranscriptMessage } from "../../protocol/transcript.ts";
+import {
+  OUTCOME_UNKNOWN,
+  type ToolMessage,
+  type Transcript,
+  type TranscriptMessage,
+} from "../../protocol/transcript.ts";
 import type { CallPart, Turn, Verdict } from "./types.ts";
 
 type Parts = Turn["parts"];
@@ -60,14 +65,21 @@ function toParts(message: TranscriptMessage): Parts {
   return [{ type: "text", iteration: message.iteration, text: message.text }];
 }
 
-function toCall(message: ToolMessage): CallPart {
+export function toCall(message: ToolMessage): CallPart {
   const { edited, authorizationId, output, isError = false, truncated } = message;
   const call: CallPart = {
     ...newCall(message),
     ...(edited && { edited }),
     ...(authorizationId && { authorizationId }),
   };
+  if (isUnreported(message))
+    return authorizationId ? { ...call, verdict: { allowed: true } } : call;
   return output === undefined ? call : withResult(call, { output, isError, truncated });
+}
+
+/** Whether the call was released, and its run ended before its result came. */
+export function isUnreported({ output, isError }: ToolMessage): boolean {
+  return isError === true && output === OUTCOME_UNKNOWN;
 }
 
 /** Whether this is the last frame of a turn. A delegate's run ends within its parent's. */
@@ -147,14 +159,18 @@ function addQuestion(parts: Parts, frame: QuestionFrame): Parts {
 }
 
 function addResult(parts: Parts, frame: ResultFrame): Parts {
-  const open = openCalls(parts, frame);
-  const isDenial = denialReason(frame) !== undefined;
-  // Of two open calls with one id, a result is not for the one that still waits for a person.
-  const call =
-    open.find((call) =>
-      call.verdict ? call.verdict.allowed !== isDenial : !call.authorizationId,
-    ) ?? open[0];
+  const call = findByResult(openCalls(parts, frame), frame);
   return replace(parts, call, withResult(call ?? newCall(frame), frame));
+}
+
+/** Which of the open calls that share a `toolCallId` a result is for. */
+export function findByResult<Call extends { authorizationId?: string }>(
+  open: Call[],
+  frame: ResultFrame,
+): Call | undefined {
+  const fitting = open.filter(({ authorizationId }) => authorizationId === frame.authorizationId);
+  // The policy refuses a call at once, so such a denial is for the newest.
+  return fitting.at(denialReason(frame) === undefined ? 0 : -1) ?? open[0];
 }
 
 function openCalls(parts: Parts, frame: AboutCall): CallPart[] {

@@ -26,8 +26,12 @@ export interface Conversation {
   send(text: string): void;
   /** Takes a message out of `outbox`. One that the gateway already has is not recalled. */
   discard(id: string): void;
-  /** Resolves with what became of the call, or rejects if the gateway refuses this answer. */
+  /**
+   * Resolves with what became of the call, or rejects if the gateway refuses this answer. After a
+   * rejection with the code `unavailable`, the answer may have been taken.
+   */
   answer(authorizationId: string, answer: Answer): Promise<Verdict>;
+  /** Ends the runs, and drops every message so far that has not started one. */
   stop(): void;
   /** Puts the previous page of the transcript in front of `turns`. */
   loadEarlier(): Promise<void>;
@@ -52,6 +56,10 @@ export interface ConversationSnapshot {
   readonly pending: readonly PendingQuestion[];
   /** Messages that have not started a turn yet. */
   readonly outbox: readonly OutgoingMessage[];
+  /** This client's answers whose calls have no outcome yet. */
+  readonly answers: readonly OutgoingAnswer[];
+  /** The gateway has yet to confirm a stop. */
+  readonly isStopping: boolean;
 }
 
 /** One run of the agent, with the message that started it and the calls of its delegates. */
@@ -85,7 +93,10 @@ export interface CallPart {
   readonly authorizationId?: string;
   /** Set once a call that was held is settled, and for every denied call. */
   readonly verdict?: Verdict;
-  /** Stays absent if the run ends first. `truncated`: only the start of the output's JSON text. */
+  /**
+   * If the run has ended without it, the call may have run, and a late result may still come.
+   * `truncated`: only the start of the output's JSON text.
+   */
   readonly result?: { readonly output: Json; readonly isError: boolean; readonly truncated?: true };
 }
 
@@ -104,9 +115,22 @@ export interface PendingQuestion extends Readonly<QuestionFrame> {
   readonly deadline: number;
 }
 
-export type OutgoingMessage = { readonly id: string; readonly text: string } & (
+export interface OutgoingAnswer {
+  readonly authorizationId: string;
+  readonly allow: boolean;
+  /** `unconfirmed`: it was sent, and the connection failed before the gateway replied. */
+  readonly state: "queued" | "sent" | "unconfirmed" | "accepted";
+}
+
+export type OutgoingMessage = {
+  readonly id: string;
+  readonly text: string;
+  /** It was read from the transcript, which has only the start of its text. */
+  readonly truncated?: true;
+} & (
   | { readonly state: "queued" | "sent" }
-  /** The gateway has it, and it starts this run when its turn comes. */
-  | { readonly state: "accepted"; readonly runId: string }
+  /** The gateway has it, and it starts this run. `waiting`: once the run under way has ended. */
+  | { readonly state: "accepted"; readonly runId: string; readonly waiting?: true }
+  /** The code `conflict` says that a stop dropped it. */
   | { readonly state: "refused"; readonly error: CountersignError }
 );

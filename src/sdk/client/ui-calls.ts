@@ -3,6 +3,7 @@ import type { UIMessageChunk } from "ai";
 import type { QuestionFrame, RunFrame } from "../../protocol/frames.ts";
 import type { Json, JsonObject } from "../../protocol/json.ts";
 import { DELEGATE_CALL_PREFIX } from "../../protocol/stock.ts";
+import { OUTCOME_UNKNOWN } from "../../protocol/transcript.ts";
 import { denialReason } from "./turns.ts";
 import type { PendingQuestion } from "./types.ts";
 
@@ -18,8 +19,6 @@ export interface Sink {
   /** The question, if it is still open. */
   findPending(authorizationId: string): PendingQuestion | undefined;
 }
-
-const NO_RESULT = "the run ended before this call's result was known; it may have run";
 
 /**
  * One call's part. A guard's request can overtake its backend's stream, so the call's chunks are
@@ -110,8 +109,10 @@ export class UiCall {
   /** Its run is over. A call that nobody was asked about may be the page's own to answer. */
   abandon(): void {
     if (this.isClosed || (!this.authorizationId && !this.isDelegates)) return;
-    if (this.authorizationId && this.allowed === undefined) this.settle({ allowed: false });
-    this.close({ output: NO_RESULT, isError: true });
+    this.isClosed = true;
+    // Only a `signal` says that it was denied, and an agent's `emit` may leave that out.
+    if (this.allowed === false) this.#write({ type: "tool-output-denied" });
+    else this.#write({ type: "tool-output-error", errorText: OUTCOME_UNKNOWN });
   }
 
   #request(fields: JsonObject): void {

@@ -1,10 +1,13 @@
 /** What a chat's own messages say about its runs. */
 import { isJsonObject, type Json, type JsonObject } from "../../protocol/json.ts";
+import { LIMITS } from "../../protocol/limits.ts";
 import { lastUserText, objectsIn } from "../../protocol/stock.ts";
-import type { Transcript, TranscriptRun } from "../../protocol/transcript.ts";
+import { OUTCOME_UNKNOWN, type Transcript, type TranscriptRun } from "../../protocol/transcript.ts";
+import { isDropped, randomId } from "./outbox.ts";
+import type { CallPart, OutgoingMessage, Turn } from "./types.ts";
 
 /** A `UIMessage`, of whichever version of the SDK. */
-type Messages = readonly { role: string; parts: readonly object[] }[];
+type Messages = readonly { id: string; role: string; parts: readonly object[] }[];
 
 const UNFINISHED = /^(streaming|input-|approval-)/;
 
@@ -13,21 +16,84 @@ export function awaitsOutcome(messages: Messages): boolean {
   return partsOf(messages.at(-1)).some(({ state }) => state === "approval-responded");
 }
 
-/** The messages as they stand once their run is stopped. */
-export function withQuestionsDenied<Message extends Messages[number]>(
+/** The gateway's id for a message starts with the chat's own, so that it is found after a reload. */
+export function outgoingIdOf(message: { id: string }): string {
+  const id = `${message.id}:${randomId()}`;
+  return id.length > LIMITS.idLength ? randomId() : id;
+}
+
+/** The messages, less those that a stop dropped. The model must not be given them later. */
+export function withoutDropped<Message extends { id: string }>(
   messages: Message[],
+  outbox: readonly OutgoingMessage[],
 ): Message[] {
-  const deny = (part: JsonObject): JsonObject =>
-    part.state === "approval-requested" && isJsonObject(part.approval)
-      ? { ...part, state: "output-denied", approval: { ...part.approval, approved: false } }
-      : part;
-  return messages.map((message) => {
+  const ids = new Set(outbox.filter(isDropped).map(({ id }) => id.replace(/:[^:]*$/, "")));
+  const kept = messages.filter(({ id }) => !ids.has(id));
+  return kept.length === messages.length ? messages : kept;
+}
+
+/** The messages, with what the transcript knows of the calls that they leave unsettled. */
+export function withOutcomes<Message extends Messages[number]>(
+  messages: Message[],
+  turns: readonly Turn[],
+): Message[] {
+  const ended = turns.filter(({ state }) => state !== "running");
+  if (ended.length === 0) return messages;
+  const next = messages.map((message) => {
     const parts = partsOf(message);
-    const denied = parts.map(deny);
-    return denied.every((part, index) => part === parts[index])
-      ? message
-      : { ...message, parts: denied };
+    if (!parts.some(isUnsettled)) return message;
+    const calls = callsOfReply(message, ended);
+    const settled = parts.map((part) => {
+      const call = isUnsettled(part) && calls.find((call) => isPartOf(part, call));
+      return call ? withOutcome(part, call) : part;
+    });
+    const isSame = settled.every((part, index) => part === parts[index]);
+    return isSame ? message : { ...message, parts: settled };
   });
+  return next.every((message, index) => message === messages[index]) ? messages : next;
+}
+
+function isUnsettled({ state, errorText }: JsonObject): boolean {
+  return /^(input-available|approval-)/.test(String(state)) || errorText === OUTCOME_UNKNOWN;
+}
+
+/** Models reuse ids, so a reply's run is known by the message's id or by one of its questions. */
+function callsOfReply(message: Messages[number], turns: readonly Turn[]): CallPart[] {
+  const asked = partsOf(message).flatMap((part) => approvalOf(part)?.id ?? []);
+  return turns.flatMap(({ runId, parts }) => {
+    const calls = parts.filter((part) => part.type === "call");
+    const isAsked = calls.some(({ authorizationId = "" }) => asked.includes(authorizationId));
+    return isAsked || runId === message.id ? calls : [];
+  });
+}
+
+function isPartOf(part: JsonObject, call: CallPart): boolean {
+  const approval = approvalOf(part);
+  if (approval) return approval.id === call.authorizationId;
+  // A call that never reached the gateway reads as denied there, but may be the page's own to answer.
+  if (!call.authorizationId && call.verdict) return false;
+  const isSameInput = JSON.stringify(part.input) === JSON.stringify(call.input);
+  return isSameInput && part.toolCallId === call.toolCallId;
+}
+
+function withOutcome(part: JsonObject, call: CallPart): JsonObject {
+  const { authorizationId: id, input, verdict, result } = call;
+  const { errorText: shown, ...rest } = part;
+  if (!result && shown === OUTCOME_UNKNOWN) return part;
+  const reason = verdict?.reason === undefined ? undefined : { reason: verdict.reason };
+  const approval = id &&
+    verdict && { ...approvalOf(part), id, approved: verdict.allowed, ...reason };
+  const known = { ...rest, input, ...(approval && { approval }) };
+  if (verdict?.allowed === false) return { ...known, state: "output-denied" };
+  if (result?.isError === false)
+    return { ...known, state: "output-available", output: result.output };
+  const output = result ? result.output : OUTCOME_UNKNOWN;
+  const errorText = typeof output === "string" ? output : JSON.stringify(output);
+  return { ...known, state: "output-error", errorText };
+}
+
+function approvalOf({ approval }: JsonObject): JsonObject | undefined {
+  return isJsonObject(approval) ? approval : undefined;
 }
 
 /** The run under way, or else the one that `saved` shows only the start of. */
@@ -39,7 +105,7 @@ export function runToResume(transcript: Transcript, saved: Messages): Transcript
   const parts = partsOf(saved.at(-1));
   const isCutOff = parts.length === 0 || parts.some(({ state }) => UNFINISHED.test(String(state)));
   if (saved.length === 0 || !(isCutOff || saved.at(-1)?.role === "user")) return undefined;
-  const asked = parts.flatMap(({ approval }) => (isJsonObject(approval) ? [approval.id] : []));
+  const asked = parts.flatMap((part) => approvalOf(part)?.id ?? []);
   const prompt = lastUserText(saved.filter(({ role }) => role === "user") as unknown as Json);
   const { messages } = transcript;
   const call = messages.find(

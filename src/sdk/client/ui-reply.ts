@@ -1,7 +1,7 @@
 import type { UIMessageChunk } from "ai";
 import type { RunFrame } from "../../protocol/frames.ts";
 import type { JsonObject } from "../../protocol/json.ts";
-import { denialReason } from "./turns.ts";
+import { denialReason, findByResult } from "./turns.ts";
 import { type Sink, UiCall } from "./ui-calls.ts";
 
 type CallFrame = Extract<RunFrame, { toolCallId: string }>;
@@ -137,12 +137,8 @@ export class UiReply {
   }
 
   #takeResult(frame: Extract<RunFrame, { type: "tool_result" }>): void {
-    const open = this.#open(frame);
     const isDenial = denialReason(frame) !== undefined;
-    // Of two open calls with one id, a result is not for the one that still waits for a person.
-    const fits = ({ allowed, authorizationId }: UiCall): boolean =>
-      allowed === undefined ? !authorizationId : allowed !== isDenial;
-    const call = open.find(fits) ?? open[0] ?? this.#add(frame);
+    const call = findByResult(this.#open(frame), frame) ?? this.#add(frame);
     // A denial comes from the gateway. Any other result shows that the stream is past the call.
     if (!isDenial && !call.isShown) this.#show(call);
     call.close(frame);

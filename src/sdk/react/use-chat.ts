@@ -4,13 +4,14 @@ import {
   type UIMessage,
   useChat as useStockChat,
 } from "@ai-sdk/react";
-import { useCallback, useEffect, useMemo } from "react";
+import { useCallback, useEffect, useMemo, useSyncExternalStore } from "react";
+import { type ChatSnapshot, NO_PROGRESS } from "../client/chat-progress.ts";
 import {
   type ChatTransportOptions,
   type CountersignTransport,
-  createChatTransport,
+  Transport,
 } from "../client/transport.ts";
-import { awaitsOutcome, withQuestionsDenied } from "../client/ui-history.ts";
+import { awaitsOutcome, withOutcomes, withoutDropped } from "../client/ui-history.ts";
 import { latestToken, useLatest } from "./use-latest.ts";
 
 type StockInit<Message extends UIMessage> = Exclude<StockOptions<Message>, { chat: unknown }>;
@@ -21,7 +22,8 @@ export type UseChatOptions<Message extends UIMessage = UIMessage> = Omit<
 > & { gateway: Omit<ChatTransportOptions, "messages"> };
 
 export type UseChatHelpers<Message extends UIMessage = UIMessage> = StockHelpers<Message> &
-  Pick<CountersignTransport, "answer">;
+  Pick<CountersignTransport, "answer"> &
+  Pick<ChatSnapshot, "outbox" | "answers" | "isStopping">;
 
 /** The AI SDK's `useChat`, through the gateway. `id` is the conversation's `threadId`. */
 export function useChat<Message extends UIMessage = UIMessage>(
@@ -40,7 +42,7 @@ export function useChat<Message extends UIMessage = UIMessage>(
     }
     const { messages } = stock;
     const token = latestToken(latest);
-    return createChatTransport({ url, agent, pingIntervalMs, token, body, messages });
+    return new Transport({ url, agent, pingIntervalMs, token, body, messages });
   }, [url, agent, pingIntervalMs, stock.id, latest]);
 
   // Ahead of the stock hook, whose own cleanup would stop the run and not merely leave it.
@@ -55,7 +57,8 @@ export function useChat<Message extends UIMessage = UIMessage>(
       !awaitsOutcome(messages) && (sendAutomaticallyWhen?.({ messages }) ?? false),
   });
 
-  const { addToolApprovalResponse: showResponse, stop: abort, setMessages } = chat;
+  const { addToolApprovalResponse: showResponse, stop: abort } = chat;
+  const { id, messages, setMessages, resumeStream } = chat;
   const addToolApprovalResponse = useCallback<typeof showResponse>(
     async (response) => {
       const { id, approved: allow, reason: note } = response;
@@ -66,11 +69,25 @@ export function useChat<Message extends UIMessage = UIMessage>(
     [showResponse, transport, latest],
   );
 
-  // The stock hook reads nothing after an abort, so it would not hear of the denials.
   const stop = useCallback(async () => {
+    transport.stop(id);
     await abort();
-    setMessages(withQuestionsDenied);
-  }, [abort, setMessages]);
+  }, [abort, transport, id]);
 
-  return { ...chat, addToolApprovalResponse, stop, answer: transport.answer };
+  useEffect(() => {
+    transport.onQueuedStart = () => void resumeStream();
+    transport.onStopError = (error) => latest.current.onError?.(error);
+  }, [transport, resumeStream, latest]);
+
+  // The stock hook reads nothing after an abort, so it is told here how things ended.
+  const { subscribe, getSnapshot } = transport.progress;
+  const { turns, ...progress } = useSyncExternalStore(subscribe, getSnapshot, () => NO_PROGRESS);
+  const { outbox } = progress;
+  useEffect(() => {
+    const settle = (shown: Message[]): Message[] =>
+      withOutcomes(withoutDropped(shown, outbox), turns);
+    if (settle(messages) !== messages) setMessages(settle);
+  }, [messages, outbox, turns, setMessages]);
+
+  return { ...chat, ...progress, addToolApprovalResponse, stop, answer: transport.answer };
 }

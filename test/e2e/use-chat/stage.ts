@@ -103,5 +103,5 @@ export async function open(
     transport.close();
     return open(agent, { id, messages: structuredClone(chat.messages) });
   };
-  return { id, chat, line, calls, sees, answer, play, reload };
+  return { id, chat, transport, line, calls, sees, answer, play, reload };
 }
