@@ -7,6 +7,7 @@ export function noticeOf(run: Run, tool: string, body: FrameBody, now: number): 
   if (!run.settings.notifies || !("authorizationId" in body)) return undefined;
   const { tenantId, principalId } = run.identity;
   const { authorizationId } = body;
+  if (authorizationId === undefined) return undefined;
   const about = { authorizationId, tenantId, principalId, agent: run.agent, tool };
   const timestamp = new Date(now).toISOString();
   if (body.type === "tool_authorization") {

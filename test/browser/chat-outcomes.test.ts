@@ -21,17 +21,6 @@ let folder: string;
 const sites: Record<string, PreviewServer> = {};
 
 beforeAll(async () => {
-  folder = await mkdtemp(join(tmpdir(), "countersign-pages-"));
-  for (const name of ["chat", "use-chat"]) {
-    const output = { outDir: join(folder, name) };
-    const configFile = `examples/${name}/vite.config.ts`;
-    await build({ root: `examples/${name}`, configFile, logLevel: "error", build: output });
-    sites[name] = await preview({
-      configFile: false,
-      build: output,
-      preview: { host: LOOPBACK, port: 0 },
-    });
-  }
   puppet = await startPuppetBackend();
   const assistant = { backend: { url: puppet.url, protocol: "ai-sdk" }, disconnectGrace: "1m" };
   const restrictions = [onRefunds("large", "input.amount > 1000.0", needs(["manager"]))];
@@ -39,6 +28,15 @@ beforeAll(async () => {
     bundle: officeBundle({ assistant }, { restrictions }),
     vars: { ALLOWED_ORIGINS: "*" },
   });
+  folder = await mkdtemp(join(tmpdir(), "countersign-pages-"));
+  // The chat page expects the gateway at its own origin.
+  const server = { host: LOOPBACK, port: 0, proxy: { "/v1": { target: gateway.url, ws: true } } };
+  for (const name of ["chat", "use-chat"]) {
+    const shared = { logLevel: "silent", build: { outDir: join(folder, name) } } as const;
+    const root = `examples/${name}`;
+    await build({ ...shared, root, configFile: `${root}/vite.config.ts` });
+    sites[name] = await preview({ ...shared, configFile: false, preview: server });
+  }
   browser = await launchBrowser();
 });
 
@@ -51,7 +49,7 @@ afterAll(async () => {
 });
 
 async function open(name: "chat" | "use-chat") {
-  const line = await startFlakyLine(gateway.url);
+  const line = await startFlakyLine(sites[name].resolvedUrls.local[0]);
   onTestFinished(line.stop);
   const page = await newPage(browser, { viewport: { width: 760, height: 720 } });
   const token = await gateway.token({ tenant: randomUUID(), sub: "ann", roles: ["support"] });
@@ -59,12 +57,6 @@ async function open(name: "chat" | "use-chat") {
   await page.route("**/demo.json", (route) => route.fulfill({ json: demo }));
   await page.route("**/demo/token", (route) => route.fulfill({ json: { access_token: token } }));
   await page.route("**/session", (route) => route.fulfill({ json: { url: line.url, token } }));
-  const site = sites[name].resolvedUrls.local[0];
-  // The chat page expects the gateway at its own origin.
-  await page.route(/:\d+\/(assets\/.*|icon.svg)?$/, async (route) => {
-    const url = new URL(new URL(route.request().url()).pathname, site).href;
-    await route.fulfill({ response: await route.fetch({ url }) });
-  });
   await page.goto(line.url);
 
   const button = (label: string) => page.getByRole("button", { name: label, exact: true });

@@ -92,8 +92,12 @@ test("from another origin, an answer given after the token has expired runs the 
 test("a reload keeps the question, and so does going offline", async () => {
   const { page, button, hold, sees } = await open("chat");
   await hold(241);
+  const isQuestion = ({ payload }) => /^{"type":"tool_authorization"/.test(payload);
+  const replayed = page
+    .waitForEvent("websocket")
+    .then((socket) => socket.waitForEvent("framereceived", isQuestion));
   await page.reload();
-  await button("Stop").and(page.locator(":enabled")).waitFor();
+  await replayed;
   await page.context().setOffline(true);
   await button("Allow").click();
   await sees("approval-responded");

@@ -13,7 +13,7 @@ let puppet: Awaited<ReturnType<typeof startPuppetBackend>>;
 beforeAll(async () => {
   puppet = await startPuppetBackend();
   const backend = { url: puppet.url, protocol: "frames" };
-  const agents = { assistant: { backend, disconnectGrace: "1m" }, graceless: {} };
+  const agents = { assistant: { backend, disconnectGrace: "1m" }, graceless: { ifClosed: "deny" } };
   gateway = await startGateway({ bundle: shopBundle(agents) });
 });
 
@@ -160,6 +160,7 @@ test("an answer that may have been taken is never rejected as a refusal", async 
   expect(await verdict).toMatchObject({ code: "unavailable", message: /may have been taken/ });
   await until({ status: "failed", answers: [{ state: "unconfirmed" }] });
 
+  line.cut();
   line.mend(gateway.url);
   client.reconnect();
   await until({ answers: [], turns: [{ parts: [{ verdict: { allowed: true } }] }] });

@@ -71,7 +71,7 @@ function isPartOf(part: JsonObject, call: CallPart): boolean {
   const approval = approvalOf(part);
   if (approval) return approval.id === call.authorizationId;
   // A call that never reached the gateway reads as denied there, but may be the page's own to answer.
-  if (!call.authorizationId && call.verdict) return false;
+  if (!call.authorizationId && (call.verdict || !call.result)) return false;
   const isSameInput = JSON.stringify(part.input) === JSON.stringify(call.input);
   return isSameInput && part.toolCallId === call.toolCallId;
 }
