@@ -91,7 +91,9 @@ export function Chat({ conversation, thread }: ChatProps): ReactElement {
         <Remembered thread={thread} pending={pending} />
         <Composer
           ref={input}
-          placeholder={pending.length > 0 ? "Sending denies the call" : "Ask about an order"}
+          placeholder={
+            pending.length > answers.length ? "Sending denies the call" : "Ask about an order"
+          }
           onSend={send}
           onStop={isRunning ? conversation.stop : undefined}
         />

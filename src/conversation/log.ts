@@ -118,7 +118,7 @@ export class Log {
   *#sizedBefore(seq: number): Generator<SizedEntry> {
     // Text is filed under its last `seq`, so a later row may begin before `seq`.
     const [next] = this.#rowsAfter(seq - 1);
-    if (next && "texts" in next && next.seq < seq) {
+    if (seq <= this.#lastSeq && next && "texts" in next && next.seq < seq) {
       yield sized({ ...next, texts: next.texts.slice(0, seq - next.seq) }, 0);
     }
     const gathered = this.#gathering;

@@ -105,6 +105,21 @@ describe.each([
     await sees("Dropped");
   });
 
+  test("a message that was queued before a reload gets its reply", async () => {
+    const { page, sees, say, startRun } = await open(name);
+    const first = await startRun();
+    await say("And refund 5");
+    await sees("Queued");
+    await page.reload();
+    await sees("Queued");
+    first.send({ type: "finish" }, "[DONE]");
+    const second = await puppet.nextTurn();
+    second.send({ type: "text-start", id: "t" }, { type: "text-delta", id: "t", delta: "Next." });
+    await sees("Next.");
+    expect(await page.getByText("Queued").count()).toBe(0);
+    expect(await page.getByText("On it.", { exact: true }).count()).toBe(1);
+  });
+
   test("a message typed offline and then stopped is dropped, and never reaches the agent", async () => {
     const { line, button, sees, say, startRun } = await open(name);
     const first = await startRun();

@@ -71,6 +71,7 @@ test("queued messages show as waiting, also after a reload, until their turns co
   const reloaded = await start(first.chat);
   const long = { waiting: true, truncated: true };
   await reloaded.until({ outbox: [{ text: "second", waiting: true }, long] });
+  expect(reloaded.now().turns).toEqual(first.now().turns);
   turn.send({ type: "done" });
   (await puppet.nextTurn()).send({ type: "done" });
   (await puppet.nextTurn()).send({ type: "done" });
