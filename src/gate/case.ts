@@ -82,6 +82,7 @@ export function verdictFor(
 function fingerprintOf(it: Case): string {
   const { identity, inputDigest, discovered, history, approvals, fresh, charging } = it;
   const grantIds = it.grants.map(({ id }) => id);
-  const stage = [approvals, fresh, charging];
+  // `rememberUntil` moves with the clock, so a verdict would be out of date as soon as it came.
+  const stage = [approvals.map(({ rememberUntil: _, ...approval }) => approval), fresh, charging];
   return JSON.stringify([identity, inputDigest, discovered, history, grantIds, stage]);
 }
