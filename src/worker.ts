@@ -1,10 +1,10 @@
-import { app } from "./http/app.ts";
-import type { Env } from "./settings/env.ts";
-import { settingsOf } from "./settings/settings.ts";
-import { pruneEvents } from "./store/audit-prune.ts";
+import { pruneEvents } from "./server/audit/prune.ts";
+import { app } from "./server/http/app.ts";
+import type { Env } from "./server/settings/env.ts";
+import { settingsOf } from "./server/settings/settings.ts";
 
-export { Conversation } from "./conversation/conversation.ts";
-export { Tenant } from "./tenant/tenant.ts";
+export { Conversation } from "./server/conversation/conversation.ts";
+export { Tenant } from "./server/tenant/tenant.ts";
 
 export default {
   fetch: (request: Request, env: Env, context: ExecutionContext): Response | Promise<Response> =>

@@ -3,7 +3,7 @@ import { type ReactElement, useState } from "react";
 import useSWR from "swr";
 import { createApi } from "../../src/console/api.ts";
 import { ExactText } from "../../src/console/ui/exact-text.tsx";
-import type { Grant } from "../../src/protocol/approvals.ts";
+import type { Grant } from "../../src/core/protocol/approvals.ts";
 import { signIn } from "./demo.ts";
 
 export interface Thread {

@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { parseDocument } from "yaml";
-import type { ErrorBody } from "../../src/protocol/errors.ts";
+import type { ErrorBody } from "../../src/core/protocol/errors.ts";
 import { LOOPBACK } from "../lib/loopback.ts";
 import { ROOT } from "../lib/wrangler.ts";
 import { DEMO_ACCOUNTS, DEMO_AGENT, DEMO_TENANT } from "./accounts.ts";

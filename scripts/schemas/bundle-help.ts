@@ -1,6 +1,6 @@
 /** What an editor shows for each key. It is kept out of the zod schema, and so out of the Worker. */
-import { DEFAULT_TIMEOUTS } from "../../src/policy/bundle.ts";
-import { DURATION } from "../../src/protocol/duration.ts";
+import { DEFAULT_TIMEOUTS } from "../../src/core/policy/spec.ts";
+import { DURATION } from "../../src/core/protocol/duration.ts";
 
 interface Entry {
   description: string;

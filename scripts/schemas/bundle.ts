@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { bundleSchema } from "../../src/policy/bundle.ts";
+import { bundleSchema } from "../../src/core/policy/spec.ts";
 import { BUNDLE_HELP, type Help } from "./bundle-help.ts";
 import { CONVERSION, type JsonSchema } from "./convert.ts";
 

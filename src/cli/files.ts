@@ -1,7 +1,7 @@
 import { createReadStream } from "node:fs";
 import { buffer } from "node:stream/consumers";
 import { getSystemErrorMap } from "node:util";
-import { formatBytes, LIMITS } from "../protocol/limits.ts";
+import { formatBytes, LIMITS } from "../core/protocol/limits.ts";
 import { CliError } from "./command.ts";
 
 export interface SourceFile {

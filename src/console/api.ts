@@ -1,4 +1,4 @@
-import { CountersignError, type ErrorBody } from "../protocol/errors.ts";
+import { CountersignError, type ErrorBody } from "../core/protocol/errors.ts";
 
 const TIMEOUT_MS = 30_000;
 

@@ -1,5 +1,5 @@
 import useSWR, { type SWRConfiguration, type SWRResponse } from "swr";
-import type { CountersignError } from "../protocol/errors.ts";
+import type { CountersignError } from "../core/protocol/errors.ts";
 import { useSession } from "./session.ts";
 
 /** The JSON at `path`, or nothing while it is null. `refreshInterval` keeps it live. */

@@ -1,3 +1,4 @@
+export type { AuditEvent } from "../core/audit/event.ts";
 export type {
   AuthorizationPolicy,
   CanOptions,
@@ -5,12 +6,11 @@ export type {
   ExecutionContext,
   ResourceRef,
   ToolDescriptor,
-} from "../policy/port.ts";
-export type { AuditEvent } from "../protocol/audit.ts";
-export type { Obligation, ToolEffect } from "../protocol/decision.ts";
-export { CountersignError } from "../protocol/errors.ts";
-export type { Json, JsonObject } from "../protocol/json.ts";
-export type { Filter, PermissionScope } from "../protocol/scope.ts";
+} from "../core/policy/port.ts";
+export type { Obligation, ToolEffect } from "../core/protocol/decision.ts";
+export { CountersignError } from "../core/protocol/errors.ts";
+export type { Json, JsonObject } from "../core/protocol/json.ts";
+export type { Filter, PermissionScope } from "../core/protocol/scope.ts";
 export { type ConnectedPolicy, type ConnectOptions, connect } from "./policy/connect.ts";
 export { createPolicy, type PolicyOptions } from "./policy/create.ts";
 export * from "./registry/index.ts";

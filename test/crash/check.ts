@@ -1,4 +1,4 @@
-import type { AuditEvent } from "../../src/protocol/audit.ts";
+import type { AuditEvent } from "../../src/core/audit/event.ts";
 import { CREDIT_CAP, FREE_UP_TO, MANAGERS_ABOVE } from "./bundle.ts";
 import type { Fact, History, Plan, Remains } from "./history.ts";
 

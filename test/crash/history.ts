@@ -1,4 +1,4 @@
-import type { AuditEvent } from "../../src/protocol/audit.ts";
+import type { AuditEvent } from "../../src/core/audit/event.ts";
 import type { Unchecked } from "../support/request.ts";
 
 /** One tool call that the backend will make, and what people will say if they are asked. */

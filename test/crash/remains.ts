@@ -1,4 +1,4 @@
-import type { AuditEvent } from "../../src/protocol/audit.ts";
+import type { AuditEvent } from "../../src/core/audit/event.ts";
 import { colleague } from "../support/approvals.ts";
 import type { Gateway } from "../support/gateway.ts";
 import type { Remains } from "./history.ts";

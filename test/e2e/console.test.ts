@@ -2,7 +2,7 @@ import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import { issuersSchema } from "../../src/settings/issuers.ts";
+import { issuersSchema } from "../../src/server/settings/issuers.ts";
 import { type Gateway, startGateway } from "../support/gateway.ts";
 
 const entry = { issuer: "https://login.test/realm", audience: "countersign" };

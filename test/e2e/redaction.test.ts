@@ -7,7 +7,7 @@ import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { parse } from "yaml";
 import * as z from "zod";
 import { scriptedModel } from "../../examples/ai-sdk/scripted-model.ts";
-import { WITHHELD } from "../../src/protocol/redact.ts";
+import { WITHHELD } from "../../src/core/protocol/redact.ts";
 import {
   type ExampleBackend,
   startExampleBackend,

@@ -1,4 +1,4 @@
-import type { Json, JsonObject } from "../../src/protocol/json.ts";
+import type { Json, JsonObject } from "../../src/core/protocol/json.ts";
 import type { GatewayOptions } from "../support/gateway.ts";
 import type { Scenario } from "./suite.ts";
 

@@ -1,12 +1,12 @@
-import { answer } from "../../src/gate/answer.ts";
-import { openChild } from "../../src/gate/children.ts";
-import { discover } from "../../src/gate/discover.ts";
-import { revokeGrant } from "../../src/gate/grants.ts";
-import { notePresence } from "../../src/gate/presence.ts";
-import { acceptMessage, attachRun, endRun, stopAll } from "../../src/gate/runs.ts";
-import { announceListed, cancel, report } from "../../src/gate/settle.ts";
-import { takeBackendEvent } from "../../src/gate/streamed.ts";
-import { submit } from "../../src/gate/submit.ts";
+import { answer } from "../../src/core/runs/answer.ts";
+import { openChild } from "../../src/core/runs/children.ts";
+import { discover } from "../../src/core/runs/discover.ts";
+import { revokeGrant } from "../../src/core/runs/grants.ts";
+import { notePresence } from "../../src/core/runs/presence.ts";
+import { acceptMessage, attachRun, endRun, stopAll } from "../../src/core/runs/runs.ts";
+import { announceListed, cancel, report } from "../../src/core/runs/settle.ts";
+import { takeBackendEvent } from "../../src/core/runs/streamed.ts";
+import { submit } from "../../src/core/runs/submit.ts";
 import { publish, VARIANTS } from "./policies.ts";
 
 const TO_THE_END = 20;

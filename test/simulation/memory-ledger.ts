@@ -1,6 +1,6 @@
-import { isOpen } from "../../src/gate/call.ts";
-import { NO_HISTORY } from "../../src/gate/memory.ts";
-import { NEVER_CONNECTED } from "../../src/gate/presence.ts";
+import { isOpen } from "../../src/core/approvals/call.ts";
+import { NO_HISTORY } from "../../src/core/runs/history.ts";
+import { NEVER_CONNECTED } from "../../src/core/runs/presence.ts";
 
 export const idOf = ({ runId, key, generation }) => `${runId} ${key} ${generation}`;
 

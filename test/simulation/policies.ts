@@ -1,4 +1,4 @@
-import { compileBundle, policyOf } from "../../src/policy/compile.ts";
+import { compileBundle, policyOf } from "../../src/core/policy/compile.ts";
 
 export const FREE_TOTAL = 20;
 export const TIMEOUT_MS = 90_000;

@@ -1,4 +1,4 @@
-import { callKey } from "../../src/gate/call.ts";
+import { callKey } from "../../src/core/approvals/call.ts";
 import { idOf } from "./memory-ledger.ts";
 import { FREE_TOTAL, TIMEOUT_MS } from "./policies.ts";
 

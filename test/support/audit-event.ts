@@ -1,4 +1,4 @@
-import type { AuditEvent } from "../../src/protocol/audit.ts";
+import type { AuditEvent } from "../../src/core/audit/event.ts";
 
 export function auditEvent(
   tenantId: string,

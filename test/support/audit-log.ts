@@ -1,4 +1,4 @@
-import type { AuditEvent } from "../../src/protocol/audit.ts";
+import type { AuditEvent } from "../../src/core/audit/event.ts";
 import type { Gateway } from "./gateway.ts";
 
 /** Gives a gateway a past: each event takes the place in the log that it would have had on time. */

@@ -6,7 +6,7 @@ import { inject } from "vitest";
 import { createSecret } from "../../scripts/lib/keys.ts";
 import { LOOPBACK, loopbackUrl } from "../../scripts/lib/loopback.ts";
 import type { WorkerBuild } from "../../scripts/lib/worker-build.ts";
-import type { AuditEvent } from "../../src/protocol/audit.ts";
+import type { AuditEvent } from "../../src/core/audit/event.ts";
 import { type Issuer, startIssuer } from "./issuer.ts";
 import { type Reply, type RequestOptions, readReply, send } from "./request.ts";
 

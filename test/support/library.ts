@@ -1,5 +1,5 @@
-import type { ResourceRef } from "../../src/policy/port.ts";
-import type { JsonObject } from "../../src/protocol/json.ts";
+import type { ResourceRef } from "../../src/core/policy/port.ts";
+import type { JsonObject } from "../../src/core/protocol/json.ts";
 
 /** A bundle with tools and rows, for the tests of decisions made outside a conversation. */
 export const LIBRARY = `

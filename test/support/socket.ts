@@ -2,7 +2,7 @@ import {
   BEARER_SUBPROTOCOL_PREFIX,
   type ReadyFrame,
   SUBPROTOCOL,
-} from "../../src/protocol/frames.ts";
+} from "../../src/core/protocol/frames.ts";
 import { createFrameLog } from "./frame-log.ts";
 import { chatPath } from "./request.ts";
 

@@ -1,6 +1,6 @@
 import { EventSchemas, RunAgentInputSchema } from "@ag-ui/core/schemas";
 import { describe, expect, test } from "vitest";
-import { agUiDialect } from "../../src/dialects/ag-ui.ts";
+import { agUiDialect } from "../../src/core/adapters/ag-ui.ts";
 
 const DENIAL = { authorized: false, reason: "a person denied this call" };
 const asked = { role: "user", runId: "run_2", iteration: 1, text: "again" };

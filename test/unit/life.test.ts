@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { timedOut } from "../../src/gate/denials.ts";
-import * as life from "../../src/gate/life.ts";
+import { timedOut } from "../../src/core/approvals/denials.ts";
+import * as life from "../../src/core/approvals/lifecycle.ts";
 
 const record = {
   approvals: [],

@@ -1,6 +1,6 @@
 import { expect, test, vi } from "vitest";
-import { logFailure } from "../../src/log.ts";
-import { CountersignError } from "../../src/protocol/errors.ts";
+import { CountersignError } from "../../src/core/protocol/errors.ts";
+import { logFailure } from "../../src/server/log.ts";
 
 test.each([
   [new CountersignError("unavailable", "no keys"), { code: "unavailable", message: "no keys" }],

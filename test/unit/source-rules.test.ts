@@ -84,5 +84,5 @@ test("the Worker sends every request through outbound.ts", () => {
     ([path, source]) =>
       WORKER.includes(path.split("/")[1]) && /(?<![.#]|async )\bfetch\(/.test(source),
   );
-  expect(senders.map(([path]) => path)).toEqual(["src/outbound.ts"]);
+  expect(senders.map(([path]) => path)).toEqual(["src/server/outbound.ts"]);
 });

@@ -1,7 +1,7 @@
 import { runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { expect, test } from "vitest";
-import { Inbox } from "../../src/tenant/inbox.ts";
+import { Inbox } from "../../src/server/tenant/inbox.ts";
 
 const DEADLINE = Date.now() + 60_000;
 const READER = { principalId: "ann", roles: [] };

@@ -1,7 +1,7 @@
 import { env } from "cloudflare:workers";
 import { beforeAll, expect, test } from "vitest";
-import { searchAudit } from "../../src/store/audit-search.ts";
-import { summarizeAudit } from "../../src/store/audit-stats.ts";
+import { searchAudit } from "../../src/server/audit/search.ts";
+import { summarizeAudit } from "../../src/server/audit/stats.ts";
 import { watchD1 } from "../support/watched-d1.ts";
 
 const EVENTS = 1_000_000;

@@ -1,12 +1,12 @@
 import { env } from "cloudflare:workers";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
-import { publishBundle } from "../../src/admin/bundle.ts";
-import { changeMember } from "../../src/admin/members.ts";
-import { publishTenantPolicy } from "../../src/admin/tenant-policy.ts";
-import { authorityOf } from "../../src/identity/authority.ts";
-import { memberSubject, readMembership } from "../../src/store/memberships.ts";
-import { assertMigrated } from "../../src/store/migrated.ts";
-import { policySubject } from "../../src/store/tenant-policies.ts";
+import { publishBundle } from "../../src/server/admin/bundle.ts";
+import { changeMember } from "../../src/server/admin/members.ts";
+import { publishTenantPolicy } from "../../src/server/admin/tenant-policy.ts";
+import { authorityOf } from "../../src/server/auth/policy-context.ts";
+import { memberSubject, readMembership } from "../../src/server/db/memberships.ts";
+import { assertMigrated } from "../../src/server/db/migrated.ts";
+import { policySubject } from "../../src/server/db/tenant-policies.ts";
 import { outage, watchD1 } from "../support/watched-d1.ts";
 
 const bundle = (roles = {}) =>

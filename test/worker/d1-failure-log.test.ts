@@ -1,7 +1,7 @@
 import { env } from "cloudflare:workers";
 import { sql } from "drizzle-orm";
 import { expect, test, vi } from "vitest";
-import { query } from "../../src/store/query.ts";
+import { query } from "../../src/server/db/query.ts";
 import { outage, watchD1 } from "../support/watched-d1.ts";
 
 const CARD = "card-4242";

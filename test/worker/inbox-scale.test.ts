@@ -1,7 +1,7 @@
 import { runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { beforeAll, expect, test } from "vitest";
-import { Inbox, PAGE_QUERY } from "../../src/tenant/inbox.ts";
+import { Inbox, PAGE_QUERY } from "../../src/server/tenant/inbox.ts";
 
 const NOW = Date.now();
 const ALL = Array.from({ length: 10_000 }, (_, n) => n);

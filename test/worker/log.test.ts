@@ -1,7 +1,7 @@
 import { runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { expect, test } from "vitest";
-import { Log } from "../../src/conversation/log.ts";
+import { Log } from "../../src/server/conversation/log.ts";
 
 test("a streamed reply costs a few rows, and is replayed frame for frame", async () => {
   await runInDurableObject(env.CONVERSATIONS.getByName("log"), (_, { storage }) => {

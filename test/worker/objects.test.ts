@@ -1,10 +1,10 @@
 import { runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { expect, test, vi } from "vitest";
-import { Alarm } from "../../src/objects/alarm.ts";
-import { callObject, replyWith } from "../../src/objects/call.ts";
-import { migrate } from "../../src/objects/migrate.ts";
-import { CountersignError } from "../../src/protocol/errors.ts";
+import { CountersignError } from "../../src/core/protocol/errors.ts";
+import { Alarm } from "../../src/server/durable/alarm.ts";
+import { migrate } from "../../src/server/durable/migrate.ts";
+import { callObject, replyWith } from "../../src/server/durable/rpc.ts";
 
 function withEmptyStorage(name, work) {
   return runInDurableObject(env.TENANTS.getByName(name), async (_, { storage }) => {

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import document from "../../public/openapi.json" with { type: "json" };
-import { app } from "../../src/http/app.ts";
+import { app } from "../../src/server/http/app.ts";
 
 test("the OpenAPI document lists exactly the app's routes; see scripts/schemas/openapi", () => {
   const served = app.routes

@@ -1,6 +1,6 @@
 /** During a deploy, a Worker and an object may be of different releases. */
 import { expect, test } from "vitest";
-import { connect, readConnection } from "../../src/conversation/reach.ts";
+import { connect, readConnection } from "../../src/server/conversation/client.ts";
 
 const RELEASED_HEADER = "Countersign-Connection";
 

@@ -1,7 +1,7 @@
 import { applyD1Migrations } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { afterEach, expect, test, vi } from "vitest";
-import { PolicyCache } from "../../src/store/policy-cache.ts";
+import { PolicyCache } from "../../src/server/db/policy-cache.ts";
 import { loadStorage } from "../releases/storage.ts";
 import { gatewayInWorker } from "../support/in-worker.ts";
 

@@ -1,6 +1,6 @@
 import { env } from "cloudflare:workers";
 import { beforeAll, expect, test } from "vitest";
-import { toSql } from "../../src/condition/query/sql.ts";
+import { toSql } from "../../src/core/cel/query/sql.ts";
 
 const fields = {
   owner: { type: "string", column: "owner" },

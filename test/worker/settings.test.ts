@@ -1,6 +1,6 @@
 import { env } from "cloudflare:workers";
 import { expect, test } from "vitest";
-import { backendSecret, settingsOf } from "../../src/settings/settings.ts";
+import { backendSecret, settingsOf } from "../../src/server/settings/settings.ts";
 
 const a = { issuer: "https://a.example", audience: "app" };
 const b = { issuer: "https://b.example", audience: "app" };

@@ -1,10 +1,10 @@
 import * as z from "zod";
-import { situationSchema } from "../../../src/explain/situation.ts";
-import { bundleSchema, tenantPolicySchema } from "../../../src/policy/bundle.ts";
-import type { BundleNames } from "../../../src/policy/names.ts";
-import type { Problem } from "../../../src/policy/read.ts";
-import { pageQuery } from "../../../src/protocol/queries.ts";
-import { membershipBody } from "../../../src/protocol/requests.ts";
+import type { Problem } from "../../../src/core/bundle/read.ts";
+import type { BundleNames } from "../../../src/core/policy/names.ts";
+import { bundleSchema, tenantPolicySchema } from "../../../src/core/policy/spec.ts";
+import { membershipBody } from "../../../src/core/protocol/requests.ts";
+import { pageQuery } from "../../../src/server/http/queries.ts";
+import { situationSchema } from "../../../src/tooling/explain/situation.ts";
 import { explanation } from "./explanation.ts";
 import type { Content, Operation } from "./operation.ts";
 import {

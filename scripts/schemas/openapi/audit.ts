@@ -1,7 +1,7 @@
 import * as z from "zod";
-import { AUDIT_KINDS, type AuditEvent } from "../../../src/protocol/audit.ts";
-import type { AuditStats, ToolStats } from "../../../src/protocol/audit-stats.ts";
-import { auditQuery, auditStatsQuery } from "../../../src/protocol/queries.ts";
+import { AUDIT_KINDS, type AuditEvent } from "../../../src/core/audit/event.ts";
+import type { AuditStats, ToolStats } from "../../../src/core/audit/stats.ts";
+import { auditQuery, auditStatsQuery } from "../../../src/server/http/queries.ts";
 import type { Operation } from "./operation.ts";
 import { count, flag, named, objectOf, record, resource, text, time } from "./parts.ts";
 

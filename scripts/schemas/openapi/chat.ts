@@ -1,15 +1,15 @@
 import * as z from "zod";
-import type { Grant, InboxPage } from "../../../src/protocol/approvals.ts";
-import { idSchema } from "../../../src/protocol/parse.ts";
-import { inboxQuery, socketQuery, transcriptQuery } from "../../../src/protocol/queries.ts";
-import { answerBody, answerFields, messageBody } from "../../../src/protocol/requests.ts";
+import type { Grant, InboxPage } from "../../../src/core/protocol/approvals.ts";
+import { idSchema } from "../../../src/core/protocol/parse.ts";
+import { answerBody, answerFields, messageBody } from "../../../src/core/protocol/requests.ts";
 import type {
   QueuedMessage,
   TextMessage,
   ToolMessage,
   Transcript,
   TranscriptRun,
-} from "../../../src/protocol/transcript.ts";
+} from "../../../src/core/protocol/transcript.ts";
+import { inboxQuery, socketQuery, transcriptQuery } from "../../../src/server/http/queries.ts";
 import { approval, approvalStatus, runFrame } from "./frames.ts";
 import type { Operation } from "./operation.ts";
 import { count, flag, json, named, objectOf, record, runErrorCode, text, time } from "./parts.ts";

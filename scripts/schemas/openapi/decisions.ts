@@ -1,17 +1,17 @@
 import * as z from "zod";
-import type { Decision } from "../../../src/policy/port.ts";
+import type { Decision } from "../../../src/core/policy/port.ts";
 import {
   type EvaluationResult,
   evaluationBody,
   evaluationsBody,
-} from "../../../src/protocol/authzen.ts";
+} from "../../../src/core/protocol/authzen.ts";
 import {
   type ContextReply,
   canBody,
   filterToolsBody,
   scopeBody,
-} from "../../../src/protocol/decision-requests.ts";
-import type { Filter, PermissionScope } from "../../../src/protocol/scope.ts";
+} from "../../../src/core/protocol/decision-requests.ts";
+import type { Filter, PermissionScope } from "../../../src/core/protocol/scope.ts";
 import type { Operation } from "./operation.ts";
 import { count, errorCode, json, named, objectOf, obligations, text, texts } from "./parts.ts";
 import { context, listedTools } from "./runs.ts";

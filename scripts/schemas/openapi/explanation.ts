@@ -3,7 +3,7 @@ import type {
   Explanation,
   PermissionFinding,
   RestrictionFinding,
-} from "../../../src/explain/explanation.ts";
+} from "../../../src/tooling/explain/explanation.ts";
 import {
   approvers,
   count,

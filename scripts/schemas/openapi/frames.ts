@@ -1,7 +1,7 @@
 import * as z from "zod";
-import type { ApprovalStatus, OpenApproval } from "../../../src/protocol/approvals.ts";
-import type { QuestionFrame, RunFrame, ServerFrame } from "../../../src/protocol/frames.ts";
-import { clientFrame } from "../../../src/protocol/requests.ts";
+import type { ApprovalStatus, OpenApproval } from "../../../src/core/protocol/approvals.ts";
+import type { QuestionFrame, RunFrame, ServerFrame } from "../../../src/core/protocol/frames.ts";
+import { clientFrame } from "../../../src/core/protocol/requests.ts";
 import {
   approvers,
   count,

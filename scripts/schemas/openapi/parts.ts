@@ -3,9 +3,9 @@
  * here, tied to the reply's type, and a test holds real replies against it.
  */
 import * as z from "zod";
-import type { DenialCode } from "../../../src/protocol/decision.ts";
-import { ERROR_STATUS, type ErrorCode } from "../../../src/protocol/errors.ts";
-import type { Json, JsonObject } from "../../../src/protocol/json.ts";
+import type { DenialCode } from "../../../src/core/protocol/decision.ts";
+import { ERROR_STATUS, type ErrorCode } from "../../../src/core/protocol/errors.ts";
+import type { Json, JsonObject } from "../../../src/core/protocol/json.ts";
 
 export const components = z.registry<{ id: string }>();
 

@@ -5,14 +5,14 @@ import {
   discoveryBody,
   openRunBody,
   resultBody,
-} from "../../../src/protocol/requests.ts";
+} from "../../../src/core/protocol/requests.ts";
 import {
   BACKEND_KEY_HEADER,
   type CallReply,
   type Catalog,
   type ListedTool,
   type OpenedRun,
-} from "../../../src/protocol/runs.ts";
+} from "../../../src/core/protocol/runs.ts";
 import { thread } from "./chat.ts";
 import type { Operation } from "./operation.ts";
 import {

@@ -1,5 +1,5 @@
 import { stringify } from "csv-stringify/sync";
-import type { AuditEvent } from "../../protocol/audit.ts";
+import type { AuditEvent } from "../../core/audit/event.ts";
 import { harmless } from "../output/text.ts";
 
 type Column = Exclude<keyof AuditEvent, "resource"> | "resourceType" | "resourceId";

@@ -1,4 +1,4 @@
-import type { AuditEvent, AuditKind } from "../../protocol/audit.ts";
+import type { AuditEvent, AuditKind } from "../../core/audit/event.ts";
 import { harmless, render, type Style, styled } from "../output/text.ts";
 import { csvHeader, csvRows } from "./csv.ts";
 import type { Page } from "./pages.ts";

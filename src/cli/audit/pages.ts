@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
-import type { AuditEvent } from "../../protocol/audit.ts";
-import { LIMITS } from "../../protocol/limits.ts";
+import type { AuditEvent } from "../../core/audit/event.ts";
+import { LIMITS } from "../../core/protocol/limits.ts";
 import { CliError } from "../command.ts";
 import { callGateway } from "../gateway.ts";
 import { remark } from "../output/stream.ts";

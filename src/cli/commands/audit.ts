@@ -1,5 +1,5 @@
 import { Option } from "commander";
-import { AUDIT_KINDS } from "../../protocol/audit.ts";
+import { AUDIT_KINDS } from "../../core/audit/event.ts";
 import { FORMATS, ONE_DOCUMENT } from "../audit/formats.ts";
 import { parseCount, parseTime } from "../audit/options.ts";
 import { pagesOf } from "../audit/pages.ts";

@@ -1,6 +1,6 @@
-import { diffBundles } from "../../diff/diff.ts";
-import type { Bundle } from "../../policy/bundle.ts";
-import { readBundleWithoutWarnings } from "../../policy/read.ts";
+import { readBundleWithoutWarnings } from "../../core/bundle/read.ts";
+import type { Bundle } from "../../core/policy/spec.ts";
+import { diffBundles } from "../../tooling/diff/diff.ts";
 import { parseCount, parseTime } from "../audit/options.ts";
 import { type CliCommand, CliError, EXIT } from "../command.ts";
 import { changeLines, replayLines } from "../diff/lines.ts";

@@ -4,7 +4,7 @@ import {
   type Finding,
   findingSchema,
   settingFinding,
-} from "../../protocol/diagnostics.ts";
+} from "../../core/protocol/diagnostics.ts";
 import { type CliCommand, CliError, EXIT } from "../command.ts";
 import { callGateway, gatewayUrl, Refusal } from "../gateway.ts";
 import { counted, type Line, styled } from "../output/text.ts";

@@ -1,7 +1,7 @@
-import { type Change, DIRECTIONS, type Direction } from "../../diff/change.ts";
-import type { Outcome } from "../../explain/outcome.ts";
-import { whom } from "../../explain/words.ts";
-import { GAPS, type Gap } from "../../replay/evidence.ts";
+import { type Change, DIRECTIONS, type Direction } from "../../tooling/diff/change.ts";
+import type { Outcome } from "../../tooling/explain/outcome.ts";
+import { whom } from "../../tooling/explain/words.ts";
+import { GAPS, type Gap } from "../../tooling/replay/evidence.ts";
 import { counted, type Line, type Style, styled } from "../output/text.ts";
 import type { RecentReplay } from "./recent.ts";
 

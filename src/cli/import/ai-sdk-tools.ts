@@ -1,5 +1,5 @@
 import type { Tool } from "ai";
-import { isJsonObject, type JsonObject } from "../../protocol/json.ts";
+import { isJsonObject, type JsonObject } from "../../core/protocol/json.ts";
 import type { FoundTool, Source } from "./source.ts";
 
 type Tools = Record<string, Tool>;

@@ -1,8 +1,8 @@
 import { Document, Scalar, visit } from "yaml";
-import type { Bundle, ToolSpec } from "../../policy/bundle.ts";
-import { removeUnsoundKeywords } from "../../policy/check/input-schemas.ts";
-import { formatPath } from "../../policy/document/problem.ts";
-import { type Problem, readBundleWithoutWarnings } from "../../policy/read.ts";
+import { formatPath } from "../../core/bundle/document/problem.ts";
+import { type Problem, readBundleWithoutWarnings } from "../../core/bundle/read.ts";
+import { removeUnsoundKeywords } from "../../core/bundle/validate/input-schemas.ts";
+import type { Bundle, ToolSpec } from "../../core/policy/spec.ts";
 import { CliError, EXIT } from "../command.ts";
 import { harmless } from "../output/text.ts";
 import type { FoundTool, Source } from "./source.ts";

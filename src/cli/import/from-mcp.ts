@@ -7,8 +7,8 @@ import {
   StreamableHTTPClientTransport,
   type Tool,
 } from "@modelcontextprotocol/client";
-import type { JsonObject } from "../../protocol/json.ts";
-import { LIMITS } from "../../protocol/limits.ts";
+import type { JsonObject } from "../../core/protocol/json.ts";
+import { LIMITS } from "../../core/protocol/limits.ts";
 import { CliError } from "../command.ts";
 import { ownManifest } from "../own-package.ts";
 import { readHeaders, type SecretHeader } from "./mcp-headers.ts";

@@ -1,4 +1,4 @@
-import type { AgentSpec, ToolSpec } from "../../policy/bundle.ts";
+import type { AgentSpec, ToolSpec } from "../../core/policy/spec.ts";
 
 export type FoundTool = Pick<ToolSpec, "name" | "description" | "inputSchema" | "runsAt"> & {
   /** An MCP server's `readOnlyHint`. Servers get it wrong, so it is only ever a comment. */

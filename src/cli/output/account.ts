@@ -1,4 +1,4 @@
-import type { Account, Entry, Tone } from "../../explain/words.ts";
+import type { Account, Entry, Tone } from "../../tooling/explain/words.ts";
 import { type Line, type Style, styled } from "./text.ts";
 
 const STYLES = {

@@ -1,4 +1,4 @@
-import type { Problem } from "../../policy/read.ts";
+import type { Problem } from "../../core/bundle/read.ts";
 import { EXIT, type ExitCode } from "../command.ts";
 import type { SourceFile } from "../files.ts";
 import type { Output } from "./output.ts";

@@ -1,4 +1,4 @@
-import { isError, type Problem } from "../../policy/document/problem.ts";
+import { isError, type Problem } from "../../core/bundle/document/problem.ts";
 import type { SourceFile } from "../files.ts";
 import { counted, harmless, type Line, styled } from "./text.ts";
 

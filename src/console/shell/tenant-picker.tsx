@@ -1,5 +1,5 @@
 import type { ReactNode } from "react";
-import { LIMITS } from "../../protocol/limits.ts";
+import { LIMITS } from "../../core/protocol/limits.ts";
 
 interface Props {
   tenantId: string;

@@ -1,4 +1,4 @@
-import type { CountersignError } from "../../protocol/errors.ts";
+import type { CountersignError } from "../../core/protocol/errors.ts";
 import { createApi } from "../api.ts";
 
 /** Gives the token once the gateway has taken it. A whole line of a settings file will do. */

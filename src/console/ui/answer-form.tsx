@@ -1,6 +1,6 @@
 import { type MouseEvent, type ReactElement, useState } from "react";
-import type { Answer, QuestionBody } from "../../protocol/frames.ts";
-import { LIMITS } from "../../protocol/limits.ts";
+import type { Answer, QuestionBody } from "../../core/protocol/frames.ts";
+import { LIMITS } from "../../core/protocol/limits.ts";
 import { type Draft, draftOf, readEdit } from "./draft.ts";
 import { DraftFields } from "./draft-fields.tsx";
 import type { Standing } from "./standing.ts";

@@ -1,5 +1,5 @@
 import { Fragment, memo, type ReactElement } from "react";
-import { isJsonObject, type Json } from "../../protocol/json.ts";
+import { isJsonObject, type Json } from "../../core/protocol/json.ts";
 import { ExactText } from "./exact-text.tsx";
 
 /** A call's arguments, whole. Values are spelled as JSON, so `"240"` cannot pass for `240`. */

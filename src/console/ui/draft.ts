@@ -1,4 +1,4 @@
-import { findInexact, isJsonObject, type Json, parseJson } from "../../protocol/json.ts";
+import { findInexact, isJsonObject, type Json, parseJson } from "../../core/protocol/json.ts";
 import { escapeHidden } from "./hidden-characters.ts";
 
 /** Arguments while they are edited: JSON text for each one, or for all if they have no names. */

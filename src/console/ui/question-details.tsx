@@ -1,6 +1,6 @@
 import type { ReactElement } from "react";
-import type { Approvers } from "../../protocol/decision.ts";
-import type { QuestionBody } from "../../protocol/frames.ts";
+import type { Approvers } from "../../core/protocol/decision.ts";
+import type { QuestionBody } from "../../core/protocol/frames.ts";
 import { Arguments } from "./arguments.tsx";
 import { ExactText } from "./exact-text.tsx";
 

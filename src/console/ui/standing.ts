@@ -1,4 +1,4 @@
-import type { QuestionBody } from "../../protocol/frames.ts";
+import type { QuestionBody } from "../../core/protocol/frames.ts";
 
 /** What to offer one person. The gateway checks every answer for itself. */
 export interface Standing {

@@ -1,5 +1,5 @@
 import type { InferToolInput, Tool, ToolExecutionOptions, ToolSet } from "ai";
-import { resultOf } from "../../gate/execution/output.ts";
+import { resultOf } from "../execution/output.ts";
 import { type AdapterOptions, type Post, postsFor } from "../guard/adapter.ts";
 import type { Facts } from "../guard/facts.ts";
 import { allowingEdits } from "./edited.ts";

@@ -1,5 +1,5 @@
-import { CountersignError } from "../../protocol/errors.ts";
-import type { AcceptedFrame, RunFrame } from "../../protocol/frames.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
+import type { AcceptedFrame, RunFrame } from "../../core/protocol/frames.ts";
 import type { Line } from "./line.ts";
 import { findVerdict } from "./snapshot.ts";
 import { toVerdict } from "./turns.ts";

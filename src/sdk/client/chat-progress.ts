@@ -1,4 +1,4 @@
-import type { Transcript } from "../../protocol/transcript.ts";
+import type { Transcript } from "../../core/protocol/transcript.ts";
 import { listen, notify } from "./listeners.ts";
 import { isDropped, toOutgoing } from "./outbox.ts";
 import { prependPage } from "./turns.ts";

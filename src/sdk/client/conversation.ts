@@ -1,12 +1,12 @@
-import { CountersignError } from "../../protocol/errors.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
 import type {
   Message,
   ReadyFrame,
   RefusalFrame,
   RunFrame,
   ServerFrame,
-} from "../../protocol/frames.ts";
-import type { Transcript } from "../../protocol/transcript.ts";
+} from "../../core/protocol/frames.ts";
+import type { Transcript } from "../../core/protocol/transcript.ts";
 import { Answers } from "./answers.ts";
 import { Gateway } from "./gateway.ts";
 import { awaitsResult, doubtfulCalls, TranscriptPoller, withResults } from "./late-results.ts";

@@ -1,5 +1,5 @@
-import { CountersignError, type ErrorBody } from "../../protocol/errors.ts";
-import type { Transcript } from "../../protocol/transcript.ts";
+import { CountersignError, type ErrorBody } from "../../core/protocol/errors.ts";
+import type { Transcript } from "../../core/protocol/transcript.ts";
 import { TokenCache } from "./token.ts";
 import type { ConversationOptions } from "./types.ts";
 

@@ -1,5 +1,5 @@
-export { CountersignError } from "../../protocol/errors.ts";
-export type { ServerFrame } from "../../protocol/frames.ts";
+export { CountersignError } from "../../core/protocol/errors.ts";
+export type { ServerFrame } from "../../core/protocol/frames.ts";
 export { openConversation } from "./conversation.ts";
 export {
   type ChatTransportOptions,

@@ -1,5 +1,5 @@
 /** A result that is reported after its run's end is no frame. Only the transcript has it. */
-import type { ToolMessage, Transcript } from "../../protocol/transcript.ts";
+import type { ToolMessage, Transcript } from "../../core/protocol/transcript.ts";
 import type { Gateway } from "./gateway.ts";
 import { isUnreported, toCall, turnIdOf } from "./turns.ts";
 import type { CallPart, Turn } from "./types.ts";

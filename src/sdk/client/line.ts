@@ -1,5 +1,5 @@
 import ReconnectingWebSocket from "partysocket/ws";
-import { CountersignError, ERROR_STATUS } from "../../protocol/errors.ts";
+import { CountersignError, ERROR_STATUS } from "../../core/protocol/errors.ts";
 import {
   CLOSE_RECONNECTING,
   CLOSE_TOKEN_EXPIRED,
@@ -7,7 +7,7 @@ import {
   type ServerFrame,
   SUBPROTOCOL,
   TICKET_SUBPROTOCOL_PREFIX,
-} from "../../protocol/frames.ts";
+} from "../../core/protocol/frames.ts";
 import type { TokenCache } from "./token.ts";
 
 const PING_INTERVAL_MS = 20_000;

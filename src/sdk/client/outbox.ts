@@ -1,9 +1,9 @@
-import { CountersignError } from "../../protocol/errors.ts";
-import type { AcceptedFrame, Message, StopFrame } from "../../protocol/frames.ts";
-import { byteLength } from "../../protocol/json.ts";
-import { formatBytes, LIMITS } from "../../protocol/limits.ts";
-import { lastUserText } from "../../protocol/stock.ts";
-import type { QueuedMessage } from "../../protocol/transcript.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
+import type { AcceptedFrame, Message, StopFrame } from "../../core/protocol/frames.ts";
+import { byteLength } from "../../core/protocol/json.ts";
+import { formatBytes, LIMITS } from "../../core/protocol/limits.ts";
+import { lastUserText } from "../../core/protocol/standard-client.ts";
+import type { QueuedMessage } from "../../core/protocol/transcript.ts";
 import type { Line } from "./line.ts";
 import type { ConversationSnapshot, OutgoingMessage } from "./types.ts";
 

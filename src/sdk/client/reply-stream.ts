@@ -1,6 +1,6 @@
 import type { UIMessageChunk } from "ai";
-import { CountersignError } from "../../protocol/errors.ts";
-import type { RunFrame, ServerFrame } from "../../protocol/frames.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
+import type { RunFrame, ServerFrame } from "../../core/protocol/frames.ts";
 import type { LiveConversation } from "./conversation.ts";
 import { endsTurn, turnIdOf } from "./turns.ts";
 import type { Answer, ConversationSnapshot, PendingQuestion, Verdict } from "./types.ts";

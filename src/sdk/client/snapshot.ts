@@ -1,5 +1,5 @@
-import type { QuestionFrame, ReadyFrame, RunFrame } from "../../protocol/frames.ts";
-import type { Transcript } from "../../protocol/transcript.ts";
+import type { QuestionFrame, ReadyFrame, RunFrame } from "../../core/protocol/frames.ts";
+import type { Transcript } from "../../core/protocol/transcript.ts";
 import { applyFrame, turnIdOf, updateTurn } from "./turns.ts";
 import type { ConversationSnapshot, PendingQuestion, Turn, Verdict } from "./types.ts";
 

@@ -1,5 +1,5 @@
 import { decodeJwt } from "jose/jwt/decode";
-import { CountersignError } from "../../protocol/errors.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
 import type { ConversationOptions } from "./types.ts";
 
 const SOONEST_RENEWAL_MS = 500;

@@ -1,7 +1,7 @@
 import type { ChatTransport, UIMessage, UIMessageChunk } from "ai";
-import { CountersignError } from "../../protocol/errors.ts";
-import type { JsonObject } from "../../protocol/json.ts";
-import type { Transcript } from "../../protocol/transcript.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
+import type { JsonObject } from "../../core/protocol/json.ts";
+import type { Transcript } from "../../core/protocol/transcript.ts";
 import { ChatProgress } from "./chat-progress.ts";
 import { LiveConversation } from "./conversation.ts";
 import { Gateway } from "./gateway.ts";

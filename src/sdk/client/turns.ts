@@ -1,12 +1,12 @@
-import type { QuestionFrame, RunFrame } from "../../protocol/frames.ts";
-import type { Json } from "../../protocol/json.ts";
-import { isJsonObject } from "../../protocol/json.ts";
+import type { QuestionFrame, RunFrame } from "../../core/protocol/frames.ts";
+import type { Json } from "../../core/protocol/json.ts";
+import { isJsonObject } from "../../core/protocol/json.ts";
 import {
   OUTCOME_UNKNOWN,
   type ToolMessage,
   type Transcript,
   type TranscriptMessage,
-} from "../../protocol/transcript.ts";
+} from "../../core/protocol/transcript.ts";
 import type { CallPart, Turn, Verdict } from "./types.ts";
 
 type Parts = Turn["parts"];

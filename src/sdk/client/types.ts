@@ -1,12 +1,12 @@
-import type { DenialCode } from "../../protocol/decision.ts";
-import type { CountersignError } from "../../protocol/errors.ts";
+import type { DenialCode } from "../../core/protocol/decision.ts";
+import type { CountersignError } from "../../core/protocol/errors.ts";
 import type {
   Answer as AnswerFields,
   QuestionFrame,
   RunErrorCode,
   ServerFrame,
-} from "../../protocol/frames.ts";
-import type { Json } from "../../protocol/json.ts";
+} from "../../core/protocol/frames.ts";
+import type { Json } from "../../core/protocol/json.ts";
 
 export interface ConversationOptions {
   /** The gateway's address: `https://gateway.example.com`. */

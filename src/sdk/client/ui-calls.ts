@@ -1,9 +1,9 @@
 /** The tool parts of one reply, as the AI SDK's chunks. */
 import type { UIMessageChunk } from "ai";
-import type { QuestionFrame, RunFrame } from "../../protocol/frames.ts";
-import type { Json, JsonObject } from "../../protocol/json.ts";
-import { DELEGATE_CALL_PREFIX } from "../../protocol/stock.ts";
-import { OUTCOME_UNKNOWN } from "../../protocol/transcript.ts";
+import type { QuestionFrame, RunFrame } from "../../core/protocol/frames.ts";
+import type { Json, JsonObject } from "../../core/protocol/json.ts";
+import { DELEGATE_CALL_PREFIX } from "../../core/protocol/standard-client.ts";
+import { OUTCOME_UNKNOWN } from "../../core/protocol/transcript.ts";
 import { denialReason } from "./turns.ts";
 import type { PendingQuestion } from "./types.ts";
 

@@ -1,8 +1,12 @@
 /** What a chat's own messages say about its runs. */
-import { isJsonObject, type Json, type JsonObject } from "../../protocol/json.ts";
-import { LIMITS } from "../../protocol/limits.ts";
-import { lastUserText, objectsIn } from "../../protocol/stock.ts";
-import { OUTCOME_UNKNOWN, type Transcript, type TranscriptRun } from "../../protocol/transcript.ts";
+import { isJsonObject, type Json, type JsonObject } from "../../core/protocol/json.ts";
+import { LIMITS } from "../../core/protocol/limits.ts";
+import { lastUserText, objectsIn } from "../../core/protocol/standard-client.ts";
+import {
+  OUTCOME_UNKNOWN,
+  type Transcript,
+  type TranscriptRun,
+} from "../../core/protocol/transcript.ts";
 import { isDropped, randomId } from "./outbox.ts";
 import type { CallPart, OutgoingMessage, Turn } from "./types.ts";
 

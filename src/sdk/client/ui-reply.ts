@@ -1,6 +1,6 @@
 import type { UIMessageChunk } from "ai";
-import type { RunFrame } from "../../protocol/frames.ts";
-import type { JsonObject } from "../../protocol/json.ts";
+import type { RunFrame } from "../../core/protocol/frames.ts";
+import type { JsonObject } from "../../core/protocol/json.ts";
 import { denialReason, findByResult } from "./turns.ts";
 import { type Sink, UiCall } from "./ui-calls.ts";
 

@@ -1,4 +1,4 @@
-import { CountersignError } from "../../protocol/errors.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
 import type { Facts } from "./facts.ts";
 import { type RelayedOptions, relayed } from "./relayed.ts";
 import type { Run } from "./run.ts";

@@ -1,4 +1,4 @@
-import { BACKEND_KEY_HEADER } from "../../protocol/runs.ts";
+import { BACKEND_KEY_HEADER } from "../../core/protocol/runs.ts";
 import { gatewayAt, send } from "./gateway.ts";
 import { readOpenedRun } from "./replies.ts";
 import { type OwnedRun, ownRun } from "./run.ts";

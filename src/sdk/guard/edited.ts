@@ -1,5 +1,5 @@
-import { EDIT_NOTE, type Edit, editTo } from "../../gate/execution/edit.ts";
-import { isJsonObject } from "../../protocol/json.ts";
+import { EDIT_NOTE, type Edit, editTo } from "../../core/protocol/edit.ts";
+import { isJsonObject } from "../../core/protocol/json.ts";
 
 export { type Edit, editTo };
 

@@ -1,11 +1,11 @@
 import canonicalize from "canonicalize";
-import { RUN_ENDED } from "../../gate/denials.ts";
-import { CallDeniedError } from "../../gate/execution/denied.ts";
-import { inputToRun } from "../../gate/execution/input.ts";
-import { FAILED, outcomeOfError, redacting } from "../../gate/execution/output.ts";
-import { toDenialResult } from "../../protocol/decision.ts";
-import type { Json } from "../../protocol/json.ts";
-import { fieldsToRedact } from "../../protocol/redact.ts";
+import { RUN_ENDED } from "../../core/approvals/denials.ts";
+import { toDenialResult } from "../../core/protocol/decision.ts";
+import type { Json } from "../../core/protocol/json.ts";
+import { fieldsToRedact } from "../../core/protocol/redact.ts";
+import { CallDeniedError } from "../execution/denied.ts";
+import { inputToRun } from "../execution/input.ts";
+import { FAILED, outcomeOfError, redacting } from "../execution/output.ts";
 import { type Edited, EditedCallError, editTo } from "./edited.ts";
 import { confirm, type Facts, lookUp } from "./facts.ts";
 import { type Link, untilEnded } from "./link.ts";

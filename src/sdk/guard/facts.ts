@@ -1,7 +1,7 @@
 import canonicalize from "canonicalize";
-import { CallDeniedError } from "../../gate/execution/denied.ts";
-import { jsonFormOf } from "../../gate/execution/input.ts";
-import { isJsonObject, type JsonObject } from "../../protocol/json.ts";
+import { isJsonObject, type JsonObject } from "../../core/protocol/json.ts";
+import { CallDeniedError } from "../execution/denied.ts";
+import { jsonFormOf } from "../execution/input.ts";
 
 /** Looks up what conditions and the person should know about a call, such as its order's total. */
 export type Facts<Input> = (input: Input) => object | PromiseLike<object>;

@@ -1,5 +1,5 @@
-import { CountersignError, ERROR_STATUS, type ErrorCode } from "../../protocol/errors.ts";
-import { isJsonObject, type Json } from "../../protocol/json.ts";
+import { CountersignError, ERROR_STATUS, type ErrorCode } from "../../core/protocol/errors.ts";
+import { isJsonObject, type Json } from "../../core/protocol/json.ts";
 
 /** How long failures are retried when nothing is known to be waiting at the gateway. */
 const PATIENCE_MS = 3000;

@@ -1,7 +1,7 @@
-export { CallDeniedError } from "../../gate/execution/denied.ts";
-export { OutputWithheldError } from "../../gate/execution/output.ts";
-export type { DenialCode } from "../../protocol/decision.ts";
-export { CountersignError } from "../../protocol/errors.ts";
+export type { DenialCode } from "../../core/protocol/decision.ts";
+export { CountersignError } from "../../core/protocol/errors.ts";
+export { CallDeniedError } from "../execution/denied.ts";
+export { OutputWithheldError } from "../execution/output.ts";
 export { type AttachedRun, type AttachOptions, attach } from "./attached.ts";
 export { type Edited, EditedCallError, isEdited } from "./edited.ts";
 export type { ToolCall } from "./execute.ts";

@@ -1,5 +1,5 @@
-import { OutputWithheldError } from "../../gate/execution/output.ts";
-import { isJsonObject, type JsonObject } from "../../protocol/json.ts";
+import { isJsonObject, type JsonObject } from "../../core/protocol/json.ts";
+import { OutputWithheldError } from "../execution/output.ts";
 import type { Edited } from "./edited.ts";
 
 const MEDIA: readonly unknown[] = ["image", "image_url", "audio", "video", "file"];

@@ -1,5 +1,5 @@
-import { CountersignError } from "../../protocol/errors.ts";
-import { RUN_TOKEN_HEADER } from "../../protocol/runs.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
+import { RUN_TOKEN_HEADER } from "../../core/protocol/runs.ts";
 import { gatewayAt } from "./gateway.ts";
 import { createRun, type Run } from "./run.ts";
 import { gatewayUrl } from "./settings.ts";

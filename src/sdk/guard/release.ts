@@ -1,11 +1,11 @@
-import { RUN_ENDED } from "../../gate/denials.ts";
-import { CallDeniedError } from "../../gate/execution/denied.ts";
-import { jsonFormOf } from "../../gate/execution/input.ts";
-import { type Denial, type Obligation, toDenialResult } from "../../protocol/decision.ts";
-import { CountersignError, toErrorBody } from "../../protocol/errors.ts";
-import type { Json, JsonObject } from "../../protocol/json.ts";
-import { TIMING } from "../../protocol/limits.ts";
-import type { ApprovedBy, CallRequest } from "../../protocol/runs.ts";
+import { RUN_ENDED } from "../../core/approvals/denials.ts";
+import { type Denial, type Obligation, toDenialResult } from "../../core/protocol/decision.ts";
+import { CountersignError, toErrorBody } from "../../core/protocol/errors.ts";
+import type { Json, JsonObject } from "../../core/protocol/json.ts";
+import { TIMING } from "../../core/protocol/limits.ts";
+import type { ApprovedBy, CallRequest } from "../../core/protocol/runs.ts";
+import { CallDeniedError } from "../execution/denied.ts";
+import { jsonFormOf } from "../execution/input.ts";
 import { type Gateway, type GatewayRequest, pause, send } from "./gateway.ts";
 import { readRedactions, readVerdict, type Verdict } from "./replies.ts";
 

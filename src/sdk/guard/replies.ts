@@ -1,7 +1,7 @@
-import type { DenialCode, Obligation } from "../../protocol/decision.ts";
-import { CountersignError } from "../../protocol/errors.ts";
-import { isJsonObject, type Json, type JsonObject } from "../../protocol/json.ts";
-import type { ApprovedBy, OpenedRun } from "../../protocol/runs.ts";
+import type { DenialCode, Obligation } from "../../core/protocol/decision.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
+import { isJsonObject, type Json, type JsonObject } from "../../core/protocol/json.ts";
+import type { ApprovedBy, OpenedRun } from "../../core/protocol/runs.ts";
 
 /** What the guard acts on in a `CallReply`. */
 export type Verdict =

@@ -1,7 +1,7 @@
-import type { Outcome } from "../../gate/execution/output.ts";
-import { toErrorBody } from "../../protocol/errors.ts";
-import { byteLength } from "../../protocol/json.ts";
-import { LIMITS } from "../../protocol/limits.ts";
+import { toErrorBody } from "../../core/protocol/errors.ts";
+import { byteLength } from "../../core/protocol/json.ts";
+import { LIMITS } from "../../core/protocol/limits.ts";
+import type { Outcome } from "../execution/output.ts";
 import { type Gateway, send } from "./gateway.ts";
 
 const REPORT_MS = 2000;

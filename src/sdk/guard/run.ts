@@ -1,6 +1,6 @@
-import { lastOf } from "../../gate/execution/output.ts";
-import { toErrorBody } from "../../protocol/errors.ts";
-import type { OpenedRun } from "../../protocol/runs.ts";
+import { toErrorBody } from "../../core/protocol/errors.ts";
+import type { OpenedRun } from "../../core/protocol/runs.ts";
+import { lastOf } from "../execution/output.ts";
 import { type DiscoverOptions, discover } from "./discover.ts";
 import type { Edited } from "./edited.ts";
 import { executeOnRelease, type ToolCall } from "./execute.ts";

@@ -1,4 +1,4 @@
-import { CountersignError } from "../../protocol/errors.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
 
 const VARIABLES = { url: "COUNTERSIGN_URL", key: "COUNTERSIGN_BACKEND_KEY" } as const;
 

@@ -1,8 +1,8 @@
 import { ToolMessage } from "@langchain/core/messages";
 import type { StructuredTool, ToolRunnableConfig } from "@langchain/core/tools";
-import { CallDeniedError } from "../../gate/execution/denied.ts";
-import { OutputWithheldError } from "../../gate/execution/output.ts";
-import { isJsonObject } from "../../protocol/json.ts";
+import { isJsonObject } from "../../core/protocol/json.ts";
+import { CallDeniedError } from "../execution/denied.ts";
+import { OutputWithheldError } from "../execution/output.ts";
 import type { Post } from "../guard/adapter.ts";
 import { EditedCallError, isEdited } from "../guard/edited.ts";
 import { executeOnRelease } from "../guard/execute.ts";

@@ -1,7 +1,7 @@
 import { Runnable } from "@langchain/core/runnables";
 import { DynamicStructuredTool, isRunnableToolLike, StructuredTool } from "@langchain/core/tools";
 import type { InferInteropZodOutput, InteropZodType } from "@langchain/core/utils/types";
-import { isJsonObject } from "../../protocol/json.ts";
+import { isJsonObject } from "../../core/protocol/json.ts";
 import { type AdapterOptions, copyWith, postsFor, unguardable } from "../guard/adapter.ts";
 import type { Facts } from "../guard/facts.ts";
 import { guardCall } from "./call.ts";

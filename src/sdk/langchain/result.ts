@@ -1,5 +1,5 @@
 import { isDirectToolOutput, ToolMessage } from "@langchain/core/messages";
-import { OutputWithheldError } from "../../gate/execution/output.ts";
+import { OutputWithheldError } from "../execution/output.ts";
 import { copyWith } from "../guard/adapter.ts";
 import { isEdited } from "../guard/edited.ts";
 import { redactable, showEdit } from "../guard/parts.ts";

@@ -4,9 +4,9 @@ import {
   prepareFunctionToolInput,
   setFunctionToolPreparedInput,
 } from "@openai/agents-core/utils/internal";
-import { CallDeniedError } from "../../gate/execution/denied.ts";
-import { lastOf, OutputWithheldError } from "../../gate/execution/output.ts";
-import { toDenialResult } from "../../protocol/decision.ts";
+import { toDenialResult } from "../../core/protocol/decision.ts";
+import { CallDeniedError } from "../execution/denied.ts";
+import { lastOf, OutputWithheldError } from "../execution/output.ts";
 import {
   type AdapterOptions,
   copyWith,

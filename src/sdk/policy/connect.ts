@@ -1,7 +1,7 @@
 import type * as z from "zod";
-import type { AuthorizationPolicy, ExecutionContext } from "../../policy/port.ts";
-import type { ContextReply } from "../../protocol/decision-requests.ts";
-import { CountersignError, type ErrorCode } from "../../protocol/errors.ts";
+import type { AuthorizationPolicy, ExecutionContext } from "../../core/policy/port.ts";
+import type { ContextReply } from "../../core/protocol/decision-requests.ts";
+import { CountersignError, type ErrorCode } from "../../core/protocol/errors.ts";
 import { gatewayAt, send } from "../guard/gateway.ts";
 import { gatewayUrl } from "../guard/settings.ts";
 import { contextReply, decisionReply, scopeReply, toolsReply } from "./replies.ts";

@@ -1,14 +1,14 @@
-import type { Authority } from "../../policy/authority.ts";
-import { compileBundle, policyOf, rolesOf } from "../../policy/compile.ts";
-import { answerCan, answerScope } from "../../policy/point/answer.ts";
-import { type Asker, type EventDraft, requireAgent } from "../../policy/point/asker.ts";
-import type { AuthorizationPolicy, ExecutionContext } from "../../policy/port.ts";
-import { visibleTools } from "../../policy/tools.ts";
-import type { AuditEvent } from "../../protocol/audit.ts";
-import { canBody, scopeBody } from "../../protocol/decision-requests.ts";
-import { CountersignError } from "../../protocol/errors.ts";
-import { type JsonObject, parseJson } from "../../protocol/json.ts";
-import { parseWith } from "../../protocol/parse.ts";
+import type { AuditEvent } from "../../core/audit/event.ts";
+import { answerCan, answerScope } from "../../core/decisions/answer.ts";
+import { type Asker, type EventDraft, requireAgent } from "../../core/decisions/asker.ts";
+import { compileBundle, policyOf, rolesOf } from "../../core/policy/compile.ts";
+import type { Authority } from "../../core/policy/context.ts";
+import type { AuthorizationPolicy, ExecutionContext } from "../../core/policy/port.ts";
+import { visibleTools } from "../../core/policy/tools.ts";
+import { canBody, scopeBody } from "../../core/protocol/decision-requests.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
+import { type JsonObject, parseJson } from "../../core/protocol/json.ts";
+import { parseWith } from "../../core/protocol/parse.ts";
 import { loadBundle, loadTenantPolicy, type PolicyDocument } from "./documents.ts";
 import { canText, exactText, keepVisible, unavailable } from "./request.ts";
 

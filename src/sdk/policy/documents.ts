@@ -1,9 +1,9 @@
-import type { Bundle } from "../../policy/bundle.ts";
-import { type Problem, readBundleWithoutWarnings } from "../../policy/read.ts";
-import type { RuleIndex } from "../../policy/rule-index.ts";
-import { compileTenantPolicy, readTenantPolicy } from "../../policy/tenant-policy.ts";
-import { CountersignError } from "../../protocol/errors.ts";
-import { listProblems } from "../../protocol/parse.ts";
+import { type Problem, readBundleWithoutWarnings } from "../../core/bundle/read.ts";
+import type { RuleIndex } from "../../core/policy/rule-index.ts";
+import type { Bundle } from "../../core/policy/spec.ts";
+import { compileTenantPolicy, readTenantPolicy } from "../../core/policy/tenant-policy.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
+import { listProblems } from "../../core/protocol/parse.ts";
 
 /** YAML or JSON text, or the object that it would parse to. */
 export type PolicyDocument = string | object;

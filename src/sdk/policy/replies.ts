@@ -1,8 +1,8 @@
 /** A 200 from some other server must not pass for the gateway's answer. */
 import * as z from "zod";
-import type { Decision } from "../../policy/port.ts";
-import type { ContextReply } from "../../protocol/decision-requests.ts";
-import type { PermissionScope } from "../../protocol/scope.ts";
+import type { Decision } from "../../core/policy/port.ts";
+import type { ContextReply } from "../../core/protocol/decision-requests.ts";
+import type { PermissionScope } from "../../core/protocol/scope.ts";
 
 /** Checks the parts that say whose reply it is, and keeps the rest as the gateway wrote it. */
 function shaped<T>(shape: z.ZodRawShape): z.ZodType<T> {

@@ -1,6 +1,6 @@
-import type { CanOptions, Decision, ResourceRef, ToolDescriptor } from "../../policy/port.ts";
-import { CountersignError } from "../../protocol/errors.ts";
-import { findInexact } from "../../protocol/json.ts";
+import type { CanOptions, Decision, ResourceRef, ToolDescriptor } from "../../core/policy/port.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
+import { findInexact } from "../../core/protocol/json.ts";
 
 /** A question as JSON text. Both policies decide on this form, so they read a `Date` alike. */
 export function canText(

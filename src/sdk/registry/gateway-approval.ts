@@ -1,14 +1,14 @@
 import canonicalize from "canonicalize";
-import { ALREADY_RELEASED } from "../../gate/denials.ts";
-import { CallDeniedError } from "../../gate/execution/denied.ts";
-import type { Outcome } from "../../gate/execution/output.ts";
-import type { Approval, ApprovalCheck, ApprovalRequest } from "../../gate/registry/types.ts";
-import { type Denial, toDenialResult } from "../../protocol/decision.ts";
+import { ALREADY_RELEASED } from "../../core/approvals/denials.ts";
+import { type Denial, toDenialResult } from "../../core/protocol/decision.ts";
+import { CallDeniedError } from "../execution/denied.ts";
+import type { Outcome } from "../execution/output.ts";
 import { discover } from "../guard/discover.ts";
 import { LINK, type Link, untilEnded } from "../guard/link.ts";
 import { awaitRelease, denialFor, newAttempt } from "../guard/release.ts";
 import { report } from "../guard/report.ts";
 import type { Run } from "../guard/run.ts";
+import type { Approval, ApprovalCheck, ApprovalRequest } from "./types.ts";
 
 // The two layers share an answer only when they hold the same check, so a run has just one.
 const checks = new WeakMap<Link, ApprovalCheck>();

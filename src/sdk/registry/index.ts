@@ -1,15 +1,12 @@
-import { envelop } from "../../gate/registry/envelope.ts";
-import { buildRegistry, type ToolRegistry } from "../../gate/registry/registry.ts";
-import type {
-  DelegatingToolDeps,
-  ProvidedTool,
-  Stamp,
-  ToolRegistryConfig,
-} from "../../gate/registry/types.ts";
+import { envelop } from "./envelope.ts";
+import { buildRegistry, type ToolRegistry } from "./registry.ts";
+import type { DelegatingToolDeps, ProvidedTool, Stamp, ToolRegistryConfig } from "./types.ts";
 
-export { CallDeniedError } from "../../gate/execution/denied.ts";
-export { OutputWithheldError } from "../../gate/execution/output.ts";
-export type { RegistryCall, ToolRegistry } from "../../gate/registry/registry.ts";
+export type { ApprovedBy } from "../../core/protocol/runs.ts";
+export { CallDeniedError } from "../execution/denied.ts";
+export { OutputWithheldError } from "../execution/output.ts";
+export { gatewayApproval } from "./gateway-approval.ts";
+export type { RegistryCall, ToolRegistry } from "./registry.ts";
 export type {
   Approval,
   ApprovalCheck,
@@ -20,9 +17,7 @@ export type {
   ToolMisconfiguration,
   ToolProvider,
   ToolRegistryConfig,
-} from "../../gate/registry/types.ts";
-export type { ApprovedBy } from "../../protocol/runs.ts";
-export { gatewayApproval } from "./gateway-approval.ts";
+} from "./types.ts";
 
 const stamp: Stamp = () => ({ id: crypto.randomUUID(), at: new Date().toISOString() });
 

@@ -10,9 +10,9 @@ import {
 import { toSnakeCase } from "drizzle-orm/casing";
 import { PgTable } from "drizzle-orm/pg-core";
 import { SQLiteTable } from "drizzle-orm/sqlite-core";
-import { type SqlDialect, toFragment } from "../../condition/query/sql.ts";
-import { CountersignError } from "../../protocol/errors.ts";
-import type { PermissionScope } from "../../protocol/scope.ts";
+import { type SqlDialect, toFragment } from "../../core/cel/query/sql.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
+import type { PermissionScope } from "../../core/protocol/scope.ts";
 
 /** The scope as a condition for `.where()`, on a SQLite or Postgres table or its alias. */
 export function toDrizzle(scope: PermissionScope, table: Table): SQL {

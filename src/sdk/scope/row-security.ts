@@ -1,7 +1,7 @@
-import { documentKey } from "../../condition/query/json-path.ts";
-import { POSTGRES, POSTGRES_CASTS } from "../../condition/query/postgres.ts";
-import { CountersignError } from "../../protocol/errors.ts";
-import type { PermissionScope } from "../../protocol/scope.ts";
+import { documentKey } from "../../core/cel/query/json-path.ts";
+import { POSTGRES, POSTGRES_CASTS } from "../../core/cel/query/postgres.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
+import type { PermissionScope } from "../../core/protocol/scope.ts";
 
 /** The transaction-local settings through which `withScope` speaks to a table's policy. */
 export const SETTINGS = {

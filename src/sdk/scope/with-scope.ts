@@ -1,7 +1,7 @@
-import { toJsonPath } from "../../condition/query/json-path.ts";
-import { storable } from "../../condition/query/leaf.ts";
-import { CountersignError } from "../../protocol/errors.ts";
-import type { PermissionScope } from "../../protocol/scope.ts";
+import { toJsonPath } from "../../core/cel/query/json-path.ts";
+import { storable } from "../../core/cel/query/leaf.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
+import type { PermissionScope } from "../../core/protocol/scope.ts";
 import { SETTINGS } from "./row-security.ts";
 import { type Connection, inTransaction } from "./transaction.ts";
 

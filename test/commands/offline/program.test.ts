@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { COMMANDS } from "../../../src/cli/commands/index.ts";
-import { LIMITS } from "../../../src/protocol/limits.ts";
+import { LIMITS } from "../../../src/core/protocol/limits.ts";
 import { countersign, folderWith } from "../../support/cli.ts";
 
 test.each(COMMANDS)("$name --help shows an example and --json", async ({ name }) => {

@@ -1,12 +1,12 @@
 import { existsSync, globSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { ROOT } from "../../../scripts/lib/wrangler.ts";
-import { compileBundle, policyOf } from "../../../src/policy/compile.ts";
-import { readBundle } from "../../../src/policy/read.ts";
-import { checkTable } from "../../../src/tables/check.ts";
-import { Coverage } from "../../../src/tables/coverage.ts";
-import { readTable } from "../../../src/tables/read.ts";
-import { runTable } from "../../../src/tables/run.ts";
+import { readBundle } from "../../../src/core/bundle/read.ts";
+import { compileBundle, policyOf } from "../../../src/core/policy/compile.ts";
+import { checkTable } from "../../../src/tooling/test/check.ts";
+import { Coverage } from "../../../src/tooling/test/coverage.ts";
+import { readTable } from "../../../src/tooling/test/read.ts";
+import { runTable } from "../../../src/tooling/test/run.ts";
 import { countersign, folderWith } from "../../support/cli.ts";
 
 const SHOP = readFileSync("countersign.yaml", "utf8");

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { parse } from "csv-parse/sync";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { ROOT } from "../../../scripts/lib/wrangler.ts";
-import { auditQuery } from "../../../src/protocol/queries.ts";
+import { auditQuery } from "../../../src/server/http/queries.ts";
 import { auditEvent } from "../../support/audit-event.ts";
 import { storeEvents } from "../../support/audit-log.ts";
 import { countersign } from "../../support/cli.ts";

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
 import { tests } from "@bufbuild/cel-spec/testdata/conformance.js";
 import { expect, test } from "vitest";
-import { ConditionError, compileCondition, parseCondition } from "../../../src/condition/index.ts";
-import { parseDuration, parseTimestamp } from "../../../src/condition/time.ts";
-import { Uint } from "../../../src/condition/values.ts";
+import { ConditionError, compileCondition, parseCondition } from "../../../src/core/cel/index.ts";
+import { parseDuration, parseTimestamp } from "../../../src/core/cel/time.ts";
+import { Uint } from "../../../src/core/cel/values.ts";
 
 /** A value in the JSON form of `cel.expr.Value`. */
 interface SpecValue {

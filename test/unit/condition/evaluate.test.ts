@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { compileCondition, compilePartial, timestampOf } from "../../../src/condition/index.ts";
-import { LIMITS } from "../../../src/protocol/limits.ts";
+import { compileCondition, compilePartial, timestampOf } from "../../../src/core/cel/index.ts";
+import { LIMITS } from "../../../src/core/protocol/limits.ts";
 import { evaluate, parsed } from "./support.ts";
 
 describe("JSON is read as it stands", () => {

@@ -1,6 +1,6 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { compileCondition } from "../../../src/condition/index.ts";
+import { compileCondition } from "../../../src/core/cel/index.ts";
 import { parsed } from "./support.ts";
 
 const cents = fc.integer({ min: -1e11, max: 1e11 });

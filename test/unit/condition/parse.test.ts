@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { walk } from "../../../src/condition/ast.ts";
-import { parseCondition, variablesOf } from "../../../src/condition/index.ts";
+import { walk } from "../../../src/core/cel/ast.ts";
+import { parseCondition, variablesOf } from "../../../src/core/cel/index.ts";
 import { parsed } from "./support.ts";
 
 function problemsOf(source: string) {

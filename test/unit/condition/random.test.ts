@@ -2,8 +2,8 @@ import { isCelError, isCelList, isCelMap, isCelUint, run } from "@bufbuild/cel";
 import { strings } from "@bufbuild/cel/ext";
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { compileCondition, compilePartial } from "../../../src/condition/index.ts";
-import { ConditionError, Uint } from "../../../src/condition/values.ts";
+import { compileCondition, compilePartial } from "../../../src/core/cel/index.ts";
+import { ConditionError, Uint } from "../../../src/core/cel/values.ts";
 import { parsed } from "./support.ts";
 
 const oneOf = fc.constantFrom;

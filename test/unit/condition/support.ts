@@ -1,5 +1,5 @@
-import type { Scope } from "../../../src/condition/index.ts";
-import { ConditionError, compileCondition, parseCondition } from "../../../src/condition/index.ts";
+import type { Scope } from "../../../src/core/cel/index.ts";
+import { ConditionError, compileCondition, parseCondition } from "../../../src/core/cel/index.ts";
 
 export function parsed(source: string, variables: readonly string[]) {
   const result = parseCondition(source, variables);

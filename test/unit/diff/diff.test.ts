@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { diffBundles } from "../../../src/diff/diff.ts";
-import { readBundleWithoutWarnings } from "../../../src/policy/read.ts";
+import { readBundleWithoutWarnings } from "../../../src/core/bundle/read.ts";
+import { diffBundles } from "../../../src/tooling/diff/diff.ts";
 import { countersign, folderWith } from "../../support/cli.ts";
 
 const TEXT = readFileSync("countersign.yaml", "utf8");

@@ -1,9 +1,9 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { diffBundles } from "../../../src/diff/diff.ts";
-import { outcomeOf } from "../../../src/explain/outcome.ts";
-import { isMet } from "../../../src/gate/needs.ts";
-import { compileBundle, policyOf } from "../../../src/policy/compile.ts";
+import { isMet } from "../../../src/core/approvals/quorum.ts";
+import { compileBundle, policyOf } from "../../../src/core/policy/compile.ts";
+import { diffBundles } from "../../../src/tooling/diff/diff.ts";
+import { outcomeOf } from "../../../src/tooling/explain/outcome.ts";
 
 const pick = fc.constantFrom;
 const atom = fc.oneof(

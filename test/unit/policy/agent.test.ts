@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { answerOf, threadOf } from "../../../src/policy/answer-path.ts";
-import { findInputProblem } from "../../../src/policy/input.ts";
+import { answerOf, threadOf } from "../../../src/core/policy/answer-path.ts";
+import { findInputProblem } from "../../../src/core/policy/input.ts";
 import { agentOf, policyFrom } from "./fixtures.ts";
 
 const agentWith = (spec: object) => agentOf(policyFrom({ agents: { a: spec } }));

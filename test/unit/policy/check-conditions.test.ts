@@ -1,7 +1,7 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { compileCondition, parseCondition } from "../../../src/condition/index.ts";
-import { readBundle, readBundleWithoutWarnings } from "../../../src/policy/read.ts";
+import { readBundle, readBundleWithoutWarnings } from "../../../src/core/bundle/read.ts";
+import { compileCondition, parseCondition } from "../../../src/core/cel/index.ts";
 
 const inputSchema = {
   type: "object",

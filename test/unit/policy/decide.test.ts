@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { rolesOf } from "../../../src/policy/compile.ts";
-import { decide } from "../../../src/policy/decide.ts";
-import { toolResource, visibleTools } from "../../../src/policy/tools.ts";
+import { rolesOf } from "../../../src/core/policy/compile.ts";
+import { decide } from "../../../src/core/policy/decide.ts";
+import { toolResource, visibleTools } from "../../../src/core/policy/tools.ts";
 import { agentOf, DEMO, policyFrom, userWith } from "./fixtures.ts";
 
 const demo = policyFrom(DEMO);

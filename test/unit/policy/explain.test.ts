@@ -1,9 +1,9 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { explain } from "../../../src/explain/explain.ts";
-import { outcomeOf } from "../../../src/explain/outcome.ts";
-import { situationSchema } from "../../../src/explain/situation.ts";
-import { inWords } from "../../../src/explain/words.ts";
+import { explain } from "../../../src/tooling/explain/explain.ts";
+import { outcomeOf } from "../../../src/tooling/explain/outcome.ts";
+import { situationSchema } from "../../../src/tooling/explain/situation.ts";
+import { inWords } from "../../../src/tooling/explain/words.ts";
 import { narrowed, policyFrom, tenantPolicyFrom } from "./fixtures.ts";
 
 const ROLES = ["r0", "r1", "r2"];

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
-import { compileBundle, policyOf } from "../../../src/policy/compile.ts";
-import { readBundle } from "../../../src/policy/read.ts";
-import { compileTenantPolicy, readTenantPolicy } from "../../../src/policy/tenant-policy.ts";
+import { readBundle } from "../../../src/core/bundle/read.ts";
+import { compileBundle, policyOf } from "../../../src/core/policy/compile.ts";
+import { compileTenantPolicy, readTenantPolicy } from "../../../src/core/policy/tenant-policy.ts";
 
 export const DEMO = readFileSync(new URL("../../../countersign.yaml", import.meta.url), "utf8");
 

@@ -2,7 +2,7 @@ import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import * as z from "zod";
 import { firstBundle } from "../../../src/cli/import/first-bundle.ts";
-import { findInputProblem } from "../../../src/policy/input.ts";
+import { findInputProblem } from "../../../src/core/policy/input.ts";
 import { BACKTRACKING } from "../../support/costly.ts";
 import { agentOf, policyFrom } from "./fixtures.ts";
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { redactOutput } from "../../../src/protocol/redact.ts";
+import { redactOutput } from "../../../src/core/protocol/redact.ts";
 import { problemsIn } from "./fixtures.ts";
 
 const server = { name: "shop", url: "https://shop.test/mcp" };

@@ -1,8 +1,8 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { decide } from "../../../src/policy/decide.ts";
-import { refitTenantPolicy } from "../../../src/policy/refit.ts";
-import { toolResource, visibleTools } from "../../../src/policy/tools.ts";
+import { refitTenantPolicy } from "../../../src/core/bundle/refit.ts";
+import { decide } from "../../../src/core/policy/decide.ts";
+import { toolResource, visibleTools } from "../../../src/core/policy/tools.ts";
 import {
   agentOf,
   bundleFrom,

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
-import { explain } from "../../../src/explain/explain.ts";
-import { decide } from "../../../src/policy/decide.ts";
-import { scopeOf } from "../../../src/policy/scope.ts";
-import { toolResource, visibleTools } from "../../../src/policy/tools.ts";
+import { decide } from "../../../src/core/policy/decide.ts";
+import { scopeOf } from "../../../src/core/policy/scope.ts";
+import { toolResource, visibleTools } from "../../../src/core/policy/tools.ts";
+import { explain } from "../../../src/tooling/explain/explain.ts";
 import { costlyRules, manyTools } from "../../support/costly.ts";
 import { agentOf, narrowed, policyFrom, tenantPolicyFrom, userWith } from "./fixtures.ts";
 

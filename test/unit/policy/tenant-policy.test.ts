@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
-import { decide } from "../../../src/policy/decide.ts";
-import { refitTenantPolicy, reviewTenantPolicy } from "../../../src/policy/refit.ts";
-import { readTenantPolicy } from "../../../src/policy/tenant-policy.ts";
-import { toolResource, visibleTools } from "../../../src/policy/tools.ts";
+import { refitTenantPolicy, reviewTenantPolicy } from "../../../src/core/bundle/refit.ts";
+import { decide } from "../../../src/core/policy/decide.ts";
+import { readTenantPolicy } from "../../../src/core/policy/tenant-policy.ts";
+import { toolResource, visibleTools } from "../../../src/core/policy/tools.ts";
 import {
   agentOf,
   bundleFrom,

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import * as z from "zod";
-import { toErrorBody } from "../../../src/protocol/errors.ts";
-import { idSchema, parseWith } from "../../../src/protocol/parse.ts";
+import { toErrorBody } from "../../../src/core/protocol/errors.ts";
+import { idSchema, parseWith } from "../../../src/core/protocol/parse.ts";
 
 const schema = z.strictObject({ threadId: idSchema, tools: z.array(idSchema).default([]) });
 

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { redactResult } from "../../../src/mcp/results.ts";
-import { fieldsToRedact, redactOutput } from "../../../src/protocol/redact.ts";
+import { fieldsToRedact, redactOutput } from "../../../src/core/protocol/redact.ts";
+import { redactResult } from "../../../src/server/mcp/results.ts";
 import { FIELDS, REMOVED, UNCHANGED, WITHHELD } from "./redact-vectors.ts";
 
 test.for(REMOVED)(

@@ -1,5 +1,5 @@
 /** Finds, among a log's events, those of one call. */
-import type { AuditEvent } from "../../../protocol/audit.ts";
+import type { AuditEvent } from "../../../core/audit/event.ts";
 import { hrefOf } from "../../route.ts";
 
 export interface EventPage {

@@ -1,5 +1,5 @@
 import { type ReactNode, useState } from "react";
-import { type AuditStats, OUTCOMES, type Outcome } from "../../../protocol/audit-stats.ts";
+import { type AuditStats, OUTCOMES, type Outcome } from "../../../core/audit/stats.ts";
 import { formatCount, formatDay, formatMinute } from "./format.ts";
 
 const LABELS: Record<Outcome, string> = {

@@ -1,5 +1,5 @@
 import type { ReactNode } from "react";
-import type { AuditEvent } from "../../../protocol/audit.ts";
+import type { AuditEvent } from "../../../core/audit/event.ts";
 import { useSession } from "../../session.ts";
 import { ExactText } from "../../ui/exact-text.tsx";
 import { ErrorNotice, Loading } from "../../ui/notice.tsx";

@@ -1,5 +1,5 @@
 import { type ReactNode, useEffect, useState } from "react";
-import type { AuditKind } from "../../../protocol/audit.ts";
+import type { AuditKind } from "../../../core/audit/event.ts";
 import { navigate } from "../../route.ts";
 import { FILTERS, type Filter, hrefWith, isFiltered, useView, type View } from "./view.ts";
 

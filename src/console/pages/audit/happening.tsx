@@ -1,5 +1,5 @@
 import type { ReactNode } from "react";
-import type { AuditEvent } from "../../../protocol/audit.ts";
+import type { AuditEvent } from "../../../core/audit/event.ts";
 
 interface Happening {
   label: string;

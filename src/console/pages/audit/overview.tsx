@@ -1,6 +1,6 @@
 import type { ReactNode } from "react";
 import { useSWRConfig } from "swr";
-import type { AuditStats } from "../../../protocol/audit-stats.ts";
+import type { AuditStats } from "../../../core/audit/stats.ts";
 import { useSession } from "../../session.ts";
 import { ErrorNotice, Loading } from "../../ui/notice.tsx";
 import { useApi } from "../../use-api.ts";

@@ -1,5 +1,5 @@
 import { Fragment, type ReactNode, useEffect, useRef } from "react";
-import type { AuditEvent } from "../../../protocol/audit.ts";
+import type { AuditEvent } from "../../../core/audit/event.ts";
 import { hrefOf } from "../../route.ts";
 import { useSession } from "../../session.ts";
 import { Arguments } from "../../ui/arguments.tsx";

@@ -1,5 +1,5 @@
 import { type ReactNode, useState } from "react";
-import { type AuditStats, callsOf, type ToolStats } from "../../../protocol/audit-stats.ts";
+import { type AuditStats, callsOf, type ToolStats } from "../../../core/audit/stats.ts";
 import { ExactText } from "../../ui/exact-text.tsx";
 import { showEvents } from "./events.tsx";
 import { formatCount, formatShare, formatWait } from "./format.ts";

@@ -1,5 +1,5 @@
 import { type ReactElement, useId, useState } from "react";
-import type { CountersignError } from "../../../protocol/errors.ts";
+import type { CountersignError } from "../../../core/protocol/errors.ts";
 import { hrefOf } from "../../route.ts";
 import { useSession } from "../../session.ts";
 import { AnswerForm, isUnconfirmed, type Reply } from "../../ui/answer-form.tsx";

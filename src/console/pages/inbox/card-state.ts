@@ -1,5 +1,5 @@
 /** What a card may say, given what the gateway has and has not confirmed. */
-import type { ApprovalStatus } from "../../../protocol/approvals.ts";
+import type { ApprovalStatus } from "../../../core/protocol/approvals.ts";
 import { couldNotConfirm, type Reply } from "../../ui/answer-form.tsx";
 import { describeStatus } from "./outcome.tsx";
 

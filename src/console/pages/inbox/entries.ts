@@ -1,4 +1,4 @@
-import type { OpenApproval } from "../../../protocol/approvals.ts";
+import type { OpenApproval } from "../../../core/protocol/approvals.ts";
 
 export const PAGE_SIZE = 20;
 /** Closed questions stay until they are cleared, so a busy inbox needs an end. */

@@ -1,6 +1,6 @@
 import type { ReactElement } from "react";
-import type { InboxPage, OpenApproval } from "../../../protocol/approvals.ts";
-import type { CountersignError, ErrorCode } from "../../../protocol/errors.ts";
+import type { InboxPage, OpenApproval } from "../../../core/protocol/approvals.ts";
+import type { CountersignError, ErrorCode } from "../../../core/protocol/errors.ts";
 import type { Api } from "../../api.ts";
 import { hrefOf } from "../../route.ts";
 import { useSession } from "../../session.ts";

@@ -1,6 +1,6 @@
 import type { ReactNode } from "react";
-import type { ApprovalStatus } from "../../../protocol/approvals.ts";
-import type { DenialCode } from "../../../protocol/decision.ts";
+import type { ApprovalStatus } from "../../../core/protocol/approvals.ts";
+import type { DenialCode } from "../../../core/protocol/decision.ts";
 import { hrefOf } from "../../route.ts";
 import { useSession } from "../../session.ts";
 import { escapeHidden } from "../../ui/hidden-characters.ts";

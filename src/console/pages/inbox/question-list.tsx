@@ -1,5 +1,5 @@
 import { type ReactElement, useEffect, useRef } from "react";
-import type { InboxPage } from "../../../protocol/approvals.ts";
+import type { InboxPage } from "../../../core/protocol/approvals.ts";
 import { hrefOf } from "../../route.ts";
 import { useSession } from "../../session.ts";
 import { ErrorNotice, Loading } from "../../ui/notice.tsx";

@@ -1,7 +1,7 @@
 import { useCallback, useState } from "react";
 import useSWR, { type SWRConfiguration } from "swr";
-import type { InboxPage } from "../../../protocol/approvals.ts";
-import type { CountersignError } from "../../../protocol/errors.ts";
+import type { InboxPage } from "../../../core/protocol/approvals.ts";
+import type { CountersignError } from "../../../core/protocol/errors.ts";
 import { type Entry, mergeEntries } from "./entries.ts";
 
 export const REFRESH_MS = 2000;

@@ -1,7 +1,7 @@
 import { useState } from "react";
 import useSWR from "swr";
-import type { ApprovalStatus } from "../../../protocol/approvals.ts";
-import type { CountersignError } from "../../../protocol/errors.ts";
+import type { ApprovalStatus } from "../../../core/protocol/approvals.ts";
+import type { CountersignError } from "../../../core/protocol/errors.ts";
 import { useSession } from "../../session.ts";
 import { POLLING, REFRESH_MS } from "./use-entries.ts";
 

@@ -1,7 +1,7 @@
 /** The bundle, a tenant's policy and a membership are read and changed in the same way. */
 import { useState } from "react";
 import useSWR, { type SWRResponse, useSWRConfig } from "swr";
-import { CountersignError } from "../../../protocol/errors.ts";
+import { CountersignError } from "../../../core/protocol/errors.ts";
 import type { Api } from "../../api.ts";
 import { useSession } from "../../session.ts";
 

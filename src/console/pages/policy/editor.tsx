@@ -1,5 +1,5 @@
 import { type ReactNode, useId, useRef } from "react";
-import type { Position, Problem } from "../../../policy/document/problem.ts";
+import type { Position, Problem } from "../../../core/bundle/document/problem.ts";
 import { Problems } from "./problems.tsx";
 
 /** Problems, and the text in which they were found. */

@@ -1,7 +1,7 @@
 import { type ReactNode, type SubmitEvent, useState } from "react";
 import useSWRMutation from "swr/mutation";
-import type { Explanation } from "../../../explain/explanation.ts";
-import type { BundleNames } from "../../../policy/names.ts";
+import type { BundleNames } from "../../../core/policy/names.ts";
+import type { Explanation } from "../../../tooling/explain/explanation.ts";
 import { useSession } from "../../session.ts";
 import { ErrorNotice } from "../../ui/notice.tsx";
 import { ExplanationView } from "./explanation.tsx";

@@ -1,6 +1,6 @@
 import { Fragment, type ReactNode, useEffect, useRef } from "react";
-import type { Explanation } from "../../../explain/explanation.ts";
-import { type Entry, inWords, type Tone } from "../../../explain/words.ts";
+import type { Explanation } from "../../../tooling/explain/explanation.ts";
+import { type Entry, inWords, type Tone } from "../../../tooling/explain/words.ts";
 import { ExactText } from "../../ui/exact-text.tsx";
 
 const CLASSES: Record<Tone, string> = { allows: "good", asks: "held", denies: "bad", neutral: "" };

@@ -1,5 +1,5 @@
 import { type ReactNode, useState } from "react";
-import { type JsonObject, parseJson } from "../../../protocol/json.ts";
+import { type JsonObject, parseJson } from "../../../core/protocol/json.ts";
 import { hrefOf } from "../../route.ts";
 import { useSession } from "../../session.ts";
 import { ExactText } from "../../ui/exact-text.tsx";

@@ -1,5 +1,5 @@
 import type { ReactNode } from "react";
-import { LIMITS } from "../../../protocol/limits.ts";
+import { LIMITS } from "../../../core/protocol/limits.ts";
 import { hrefOf, navigate, useRoute } from "../../route.ts";
 import { useSession } from "../../session.ts";
 import { ExactText } from "../../ui/exact-text.tsx";

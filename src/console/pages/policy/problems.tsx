@@ -1,6 +1,6 @@
 import type { ReactNode } from "react";
-import type { Problem } from "../../../policy/document/problem.ts";
-import type { CountersignError } from "../../../protocol/errors.ts";
+import type { Problem } from "../../../core/bundle/document/problem.ts";
+import type { CountersignError } from "../../../core/protocol/errors.ts";
 import { ExactText } from "../../ui/exact-text.tsx";
 
 export function problemsOf(error: CountersignError | undefined): Problem[] {

@@ -1,6 +1,6 @@
 import { type ReactNode, useState } from "react";
 import useSWR from "swr";
-import type { Problem } from "../../../policy/document/problem.ts";
+import type { Problem } from "../../../core/bundle/document/problem.ts";
 import { useSession } from "../../session.ts";
 import { ExactText } from "../../ui/exact-text.tsx";
 import { ErrorNotice } from "../../ui/notice.tsx";

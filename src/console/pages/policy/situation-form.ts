@@ -1,4 +1,4 @@
-import { type Json, parseJson } from "../../../protocol/json.ts";
+import { type Json, parseJson } from "../../../core/protocol/json.ts";
 
 type Target = { agent: string; tool: string } | { type: string };
 

@@ -1,5 +1,5 @@
 import { useState } from "react";
-import { LIMITS } from "../../../protocol/limits.ts";
+import { LIMITS } from "../../../core/protocol/limits.ts";
 import { useSession } from "../../session.ts";
 import type { Revision } from "./documents.ts";
 

@@ -1,6 +1,6 @@
 import type { SWRResponse } from "swr";
-import type { BundleNames } from "../../../policy/names.ts";
-import type { CountersignError } from "../../../protocol/errors.ts";
+import type { BundleNames } from "../../../core/policy/names.ts";
+import type { CountersignError } from "../../../core/protocol/errors.ts";
 import { useSession } from "../../session.ts";
 import { useApi } from "../../use-api.ts";
 

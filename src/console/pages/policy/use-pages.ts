@@ -1,5 +1,5 @@
 import useSWRInfinite from "swr/infinite";
-import type { CountersignError } from "../../../protocol/errors.ts";
+import type { CountersignError } from "../../../core/protocol/errors.ts";
 import { useSession } from "../../session.ts";
 
 const PAGE_SIZE = 25;

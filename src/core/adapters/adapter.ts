@@ -1,0 +1,31 @@
+import type { JsonObject } from "../protocol/json.ts";
+import type { TranscriptMessage } from "../protocol/transcript.ts";
+import type { BackendEvent } from "../runs/streamed.ts";
+
+export interface Prompt {
+  threadId: string;
+  message: string;
+  /** The conversation so far, ending with `message`. */
+  messages: TranscriptMessage[];
+  /**
+   * The body that a stock client sent, unchecked: extra fields, and perhaps its own history as
+   * `messages`. A dialect forwards it under the ids that it sets itself, less any approval state,
+   * and closes the calls that it left open (see `outcomeFinder`).
+   */
+  stock?: JsonObject;
+}
+
+/** Reads one reply. It throws a `CountersignError` on data that the protocol does not allow. */
+export interface ReplyReader {
+  /** Takes the `data` of one server-sent event. */
+  read(data: string): BackendEvent[];
+  /** Whether the stream may end here without having broken off. */
+  isComplete(): boolean;
+}
+
+/** One backend protocol. */
+export interface Dialect {
+  requestBody(prompt: Prompt): object;
+  /** `verbatim`: a stock client reads this reply, so it wants the protocol's other events too. */
+  replyReader(verbatim: boolean, prompt: Prompt): ReplyReader;
+}

@@ -1,0 +1,98 @@
+import { isJsonObject, type Json, type JsonObject } from "../protocol/json.ts";
+import { hasHistory, objectsIn } from "../protocol/standard-client.ts";
+import type { ToolMessage, TranscriptMessage } from "../protocol/transcript.ts";
+import type { Prompt } from "./adapter.ts";
+import { type Outcome, outcomeFinder, type ShownCall } from "./recorded-outcomes.ts";
+
+/** AG-UI's `RunAgentInput`. `resume` answers an interrupt, which only the gateway may do. */
+export function toRunAgentInput(prompt: Prompt): JsonObject {
+  const { resume: _, forwardedProps = {}, ...stock } = prompt.stock ?? {};
+  return {
+    runId: prompt.messages.findLast(({ role }) => role === "user")?.runId ?? prompt.threadId,
+    // Optional since 1.0, but a backend on an earlier SDK refuses a body without them.
+    state: {},
+    tools: [],
+    context: [],
+    ...stock,
+    forwardedProps: withoutResume(forwardedProps),
+    threadId: prompt.threadId,
+    messages: messagesToSend(prompt),
+  };
+}
+
+/** Before 1.0 had `resume`, LangGraph's clients answered an interrupt here. */
+function withoutResume(props: Json): Json {
+  if (!isJsonObject(props) || !isJsonObject(props.command)) return props;
+  const { resume: _, ...command } = props.command;
+  return { ...props, command };
+}
+
+export function messagesToSend({ stock, messages }: Prompt): JsonObject[] {
+  const history = objectsIn(stock?.messages);
+  // Messages with `parts` are the AI SDK's, which this backend could not read.
+  const isAgUi = hasHistory(stock) && !history.some((message) => "parts" in message);
+  return isAgUi ? closeHistory(history, messages) : fromTranscript(messages);
+}
+
+/** One assistant message for each step, followed by the results of its calls. */
+function fromTranscript(transcript: TranscriptMessage[]): JsonObject[] {
+  // An attached run may have a call open beside this run; a provider would refuse it.
+  const closed = transcript.filter((entry) => entry.role !== "tool" || entry.output !== undefined);
+  const steps = Map.groupBy(closed, ({ role, runId, iteration }) =>
+    role === "user" ? `${runId}-user` : `${runId}-${iteration}`,
+  );
+  return [...steps].flatMap(([id, step]): JsonObject[] => {
+    const content = step.map((entry) => (entry.role === "tool" ? "" : entry.text)).join("");
+    if (step[0]?.role === "user") return [{ id, role: "user", content }];
+    const calls = step.filter((entry) => entry.role === "tool");
+    if (calls.length === 0) return [{ id, role: "assistant", content }];
+    return [
+      { id, role: "assistant", ...(content && { content }), toolCalls: calls.map(toToolCall) },
+      ...calls.map(({ toolCallId, output = null, isError = false }, index) =>
+        toResult(`${id}-result-${index}`, toolCallId, { output, isError }),
+      ),
+    ];
+  });
+}
+
+function toToolCall({ toolCallId: id, tool: name, input }: ToolMessage): JsonObject {
+  return { id, type: "function", function: { name, arguments: JSON.stringify(input) } };
+}
+
+function toResult(id: string, toolCallId: string, { output, isError }: Outcome): JsonObject {
+  const content = typeof output === "string" ? output : JSON.stringify(output);
+  return { id, role: "tool", toolCallId, content, ...(isError && { error: content }) };
+}
+
+/** A client's own history, with a result put after each call that it left open. */
+function closeHistory(history: JsonObject[], transcript: TranscriptMessage[]): JsonObject[] {
+  const turns = history.map((message) => ({ message, calls: callsIn(message) }));
+  const answered = new Set<ShownCall | undefined>();
+  // Models reuse ids, so a result answers a call of the nearest message that has its id.
+  const waiting = new Map<Json | undefined, ShownCall[]>();
+  for (const { message, calls } of turns) {
+    for (const [id, sharing] of Map.groupBy(calls, ({ toolCallId }) => toolCallId)) {
+      waiting.set(id, sharing.reverse());
+    }
+    if (message.role === "tool") answered.add(waiting.get(message.toolCallId)?.pop());
+  }
+
+  const shown = turns.flatMap(({ calls }) => calls);
+  const outcomeOf = outcomeFinder(transcript, shown);
+  return turns.flatMap(({ message, calls }, at) => [
+    message,
+    ...calls
+      .filter((call) => !answered.has(call))
+      .map((call, index) =>
+        toResult(`countersign-result-${at}-${index}`, call.toolCallId, outcomeOf(call)),
+      ),
+  ]);
+}
+
+function callsIn({ toolCalls }: JsonObject): ShownCall[] {
+  return objectsIn(toolCalls).flatMap(({ id, function: called }) =>
+    typeof id === "string" && isJsonObject(called) && typeof called.name === "string"
+      ? [{ toolCallId: id, tool: called.name }]
+      : [],
+  );
+}

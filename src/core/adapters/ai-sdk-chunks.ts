@@ -1,0 +1,67 @@
+import type { JsonObject } from "../protocol/json.ts";
+import type { BackendEvent } from "../runs/streamed.ts";
+
+/** A list of what may pass, so that no chunk which asks or answers a question ever does. */
+const PASSED = new Set([
+  "start",
+  "finish",
+  "message-metadata",
+  "start-step",
+  "finish-step",
+  "reset-step",
+  "text-start",
+  "text-end",
+  "reasoning-start",
+  "reasoning-delta",
+  "reasoning-end",
+  "reasoning-file",
+  "file",
+  "source-url",
+  "source-document",
+  "custom",
+  "steering-message",
+]);
+const DATA_FIELDS = new Set(["type", "id", "data", "transient"]);
+
+/**
+ * Adds to the events of one chunk whatever else the chunk says, for a stock client. Text, inputs and
+ * results travel in their own frames alone, so that `emit` and redaction hold.
+ */
+export function chunkPasser(): (chunk: JsonObject, events: BackendEvent[]) => BackendEvent[] {
+  let textId: unknown;
+  return (chunk, events) => {
+    const type = String(chunk.type);
+    switch (type) {
+      case "text-delta": {
+        const saysMore = chunk.id !== textId || chunk.providerMetadata !== undefined;
+        textId = chunk.id;
+        return saysMore ? [{ type: "chunk", chunk: { ...chunk, delta: "" } }, ...events] : events;
+      }
+      case "tool-input-start":
+      case "tool-input-delta":
+      case "tool-input-available":
+      case "tool-input-error": {
+        const { input: _, ...rest } = chunk;
+        return [...events, { type: "chunk", chunk: rest, about: "tool_call" }];
+      }
+      case "tool-output-available":
+      case "tool-output-error": {
+        if (chunk.preliminary) return [{ type: "preliminary", chunk }];
+        const { output: _output, errorText: _errorText, ...rest } = chunk;
+        const saysMore = Object.keys(rest).some((key) => key !== "type" && key !== "toolCallId");
+        return saysMore
+          ? [{ type: "chunk", chunk: rest, about: "tool_result" }, ...events]
+          : events;
+      }
+      default:
+        if (type === "text-start") textId = chunk.id;
+        if (type.startsWith("data-")) return [{ type: "chunk", chunk: dataFieldsOf(chunk) }];
+        return PASSED.has(type) ? [{ type: "chunk", chunk }, ...events] : events;
+    }
+  };
+}
+
+/** The SDK makes the whole chunk a part, so other fields could dress it up as a held call. */
+function dataFieldsOf(chunk: JsonObject): JsonObject {
+  return Object.fromEntries(Object.entries(chunk).filter(([key]) => DATA_FIELDS.has(key)));
+}

@@ -1,0 +1,116 @@
+import { walk } from "../cel/ast.ts";
+import { createRequestBudget } from "../cel/budget.ts";
+import { retypedReads } from "../policy/attribute-reads.ts";
+import { variablesFor } from "../policy/lazy-condition.ts";
+import type { RuleIndex } from "../policy/rule-index.ts";
+import type { Bundle, RestrictionSpec } from "../policy/spec.ts";
+import {
+  compileTenantPolicy,
+  readTenantPolicy,
+  type TenantPolicy,
+} from "../policy/tenant-policy.ts";
+import { byPosition, type Problem, Report } from "./document/problem.ts";
+import { readDocument } from "./document/read.ts";
+import type { Outline } from "./validate/outline.ts";
+import { checkRuleConditions, tenantOutline, toolMisfitsOf } from "./validate/tenant.ts";
+
+/** About a millisecond of parsing. */
+const CHARACTERS_PER_PAUSE = 400;
+const STALE =
+  "this tenant's restriction no longer fits the bundle, so it denies until it is changed";
+
+/**
+ * A stored tenant policy, as it applies under a bundle that may be newer than the one it was
+ * checked against. Wherever a rule could no longer do what it says, it denies instead.
+ */
+export function refitTenantPolicy(policy: TenantPolicy, bundle: Bundle): TenantPolicy {
+  const outline = tenantOutline(bundle, policy.restrictions);
+  return { restrictions: policy.restrictions.flatMap(refitter(policy, bundle, outline)) };
+}
+
+/**
+ * Refits and compiles a stored policy, and counts the nodes of its conditions, which decide how much
+ * memory it takes. Parsing is slow, so it awaits `pause` between rules to let other requests run.
+ */
+export async function loadTenantRules(
+  policy: TenantPolicy,
+  bundle: Bundle,
+  pause: () => Promise<void>,
+): Promise<{ rules: RuleIndex; nodes: number }> {
+  const outline = tenantOutline(bundle, policy.restrictions);
+  const refit = refitter(policy, bundle, outline);
+  const restrictions: RestrictionSpec[] = [];
+  let nodes = 0;
+  let sincePause = 0;
+  for (const [index, spec] of policy.restrictions.entries()) {
+    if (sincePause >= CHARACTERS_PER_PAUSE) {
+      await pause();
+      sincePause = 0;
+    }
+    restrictions.push(...refit(spec, index));
+    if (spec.when === undefined) continue;
+    sincePause += spec.when.length;
+    const parsed = outline.parse(spec.when, variablesFor(spec.resourceType));
+    if (parsed.ok) walk(parsed.expr, () => void nodes++);
+  }
+  return { rules: compileTenantPolicy({ restrictions }, outline.parse), nodes };
+}
+
+/** Gives the rules that stand for one of the policy's own. */
+function refitter(
+  policy: TenantPolicy,
+  bundle: Bundle,
+  outline: Outline,
+): (spec: RestrictionSpec, index: number) => RestrictionSpec[] {
+  const retyped = retypedReads(policy.restrictions, policy.reads ?? [], bundle);
+  const budget = createRequestBudget();
+  return (spec, index) => {
+    const { id, action, resourceType, ids } = spec;
+    const rule = { kind: "restriction", spec, path: ["restrictions", index] } as const;
+
+    const report = new Report(() => ({ line: 1, column: 1 }));
+    checkRuleConditions({ ...outline, rules: [rule] }, report);
+    const problem = report.problems[0]?.message ?? retyped.get(index);
+    if (problem) return [{ id, action, resourceType, ids, deny: `${STALE}: ${problem}` }];
+
+    const misfits = Map.groupBy(
+      toolMisfitsOf(outline, rule, budget),
+      ({ agent, code }) => `${code}:${agent}`,
+    );
+    const denials = [...misfits.values()].flatMap((group) =>
+      group.slice(0, 1).map(({ agent, message }) => ({
+        id,
+        action,
+        resourceType,
+        ids: group.map(({ tool }) => tool),
+        when: `resource.agent == ${JSON.stringify(agent)}`,
+        deny: `${STALE}: ${message}`,
+      })),
+    );
+    return [spec, ...denials];
+  };
+}
+
+export interface TenantPolicyReview {
+  /** Where it no longer fits the bundle. */
+  problems: Problem[];
+  warnings: Problem[];
+}
+
+/** Checks a stored policy, given with its text, against a bundle that may be newer. */
+export function reviewTenantPolicy(
+  text: string,
+  stored: TenantPolicy,
+  bundle: Bundle,
+): TenantPolicyReview {
+  const document = readDocument(text);
+  if (!document.ok) return { problems: document.problems, warnings: [] };
+  const report = new Report(document.locate);
+  for (const [index, reason] of retypedReads(stored.restrictions, stored.reads ?? [], bundle)) {
+    const message = `${reason}; review the condition, and publish the policy again`;
+    report.error("retyped_attribute", ["restrictions", index, "when"], message);
+  }
+  const read = readTenantPolicy(text, bundle);
+  const problems = [...report.problems, ...(read.ok ? [] : read.problems)].sort(byPosition);
+  return { problems, warnings: read.ok ? read.findWarnings() : [] };
+}

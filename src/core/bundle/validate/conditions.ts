@@ -1,0 +1,48 @@
+import { ANSWER_PATH_KEYS } from "../../policy/compile-agent.ts";
+import {
+  REMEMBER_VARIABLES,
+  REQUEST_VARIABLES,
+  SUM_VARIABLES,
+  variablesFor,
+} from "../../policy/lazy-condition.ts";
+import type { Path, Report } from "../document/problem.ts";
+import { filterableTypesOf, findFilterProblems } from "./filterable.ts";
+import type { Outline } from "./outline.ts";
+
+/**
+ * Every condition must parse, and read only the variables that exist where it stands. One on a
+ * declared resource type must also be able to become a filter.
+ */
+export function checkConditions(outline: Outline, report: Report): void {
+  const { bundle, agents, tools, rules } = outline;
+  const types = filterableTypesOf(bundle);
+  function check(source: unknown, variables: readonly string[], path: Path, type = ""): void {
+    if (typeof source !== "string") return;
+    const parsed = outline.parse(source, variables);
+    const fields = types.get(type);
+    const problems = parsed.ok
+      ? fields && findFilterProblems(parsed.expr, fields)
+      : parsed.problems;
+    const code = parsed.ok ? "unfilterable_condition" : "invalid_condition";
+    for (const it of problems ?? []) report.error(code, path, it.message, it.offset);
+  }
+
+  for (const { spec, path } of agents) {
+    for (const key of ANSWER_PATH_KEYS) check(spec[key], REQUEST_VARIABLES, [...path, key]);
+  }
+  for (const { spec, path } of tools) {
+    check(spec.authorize, variablesFor("tool"), [...path, "authorize"]);
+    check(spec.remember, REMEMBER_VARIABLES, [...path, "remember"]);
+  }
+  for (const [name, total] of Object.entries(bundle.totals ?? {})) {
+    check(total?.sum, SUM_VARIABLES, ["totals", name, "sum"]);
+  }
+  for (const { spec, path } of rules) {
+    check(
+      spec.when,
+      variablesFor(spec.resourceType ?? "tool"),
+      [...path, "when"],
+      spec.resourceType,
+    );
+  }
+}

@@ -1,0 +1,104 @@
+import { parseDuration } from "../protocol/duration.ts";
+import { RUN_FRAME_TYPES } from "../protocol/frames.ts";
+import type { JsonObject } from "../protocol/json.ts";
+import { TIMING } from "../protocol/limits.ts";
+import type { Agent, AnswerPath, RunSettings, Tool } from "./agent.ts";
+import { LazyCondition, REMEMBER_VARIABLES, REQUEST_VARIABLES } from "./lazy-condition.ts";
+import type { RuleIndex } from "./rule-index.ts";
+import { compileRestriction } from "./rules.ts";
+import { type AgentSpec, DEFAULT_TIMEOUTS, type ToolSpec } from "./spec.ts";
+
+export const ANSWER_PATH_KEYS = ["memoryThreadId", "authorizeId", "authorizeAllow"] as const;
+
+export function compileAgent(
+  name: string,
+  spec: AgentSpec,
+  policies: ReadonlyMap<string, RuleIndex>,
+  notifies: boolean,
+): Agent {
+  const { backend, attach, tools = [], authorizationPolicyId: policyId } = spec;
+  const restrictions = policyId === undefined ? undefined : policies.get(policyId);
+  if (policyId !== undefined && !restrictions) throw unchecked(`policy "${policyId}"`);
+  return {
+    name,
+    type: spec.type ?? "ai-agent",
+    mode: spec.mode ?? "enforce",
+    backend: backend && {
+      headers: {},
+      forwardAuthorization: false,
+      threadIds: "conversation",
+      ...backend,
+    },
+    attach,
+    mcp: (spec.mcp ?? []).map((server) => ({ headers: {}, ...server })),
+    mcpTimeoutMs: msOf(spec.mcpTimeout ?? DEFAULT_TIMEOUTS.mcpTimeout),
+    delegates: spec.delegates ?? [],
+    tools: new Map(tools.map((tool) => [tool.name, compileTool(name, tool)])),
+    settings: { ...settingsOf(spec), notifies },
+    restrictions,
+    answerPath: answerPathOf(spec),
+  };
+}
+
+/** What conditions see of a tool as `resource`. */
+export function toolAttributes(agent: string, { name, effect, category }: ToolSpec): JsonObject {
+  const attributes = { id: name, agent, effect };
+  return category === undefined ? attributes : { ...attributes, category };
+}
+
+function compileTool(agent: string, spec: ToolSpec): Tool {
+  const { authorize = false, auditFields = [], editable, remember, untrusted, ...listing } = spec;
+  const gate =
+    authorize === false
+      ? undefined
+      : compileRestriction({
+          id: `authorize:${agent}/${spec.name}`,
+          action: "execute",
+          resourceType: "tool",
+          when: authorize === true ? undefined : authorize,
+          obligations: [{ kind: "requires-approval" }],
+        });
+  return {
+    listing,
+    auditFields,
+    resource: toolAttributes(agent, spec),
+    gate,
+    editable: editable === true,
+    remember: remember ? new LazyCondition(String(remember), REMEMBER_VARIABLES) : undefined,
+    untrusted: untrusted === true,
+  };
+}
+
+function settingsOf(spec: AgentSpec): Omit<RunSettings, "notifies"> {
+  const { emit = RUN_FRAME_TYPES, stream = true } = spec;
+  return {
+    authorizeTimeoutMs: msOf(spec.authorizeTimeout ?? DEFAULT_TIMEOUTS.authorizeTimeout),
+    runTimeoutMs: msOf(spec.runTimeout ?? DEFAULT_TIMEOUTS.runTimeout),
+    ifClosed: spec.ifClosed ?? (spec.backend ? "deny" : "wait"),
+    disconnectGraceMs: msOf(spec.disconnectGrace ?? "0s"),
+    dropGraceMs: spec.disconnectGrace === undefined ? TIMING.droppedSocketMs : 0,
+    emit: RUN_FRAME_TYPES.filter(
+      (type) => type === "error" || (emit.includes(type) && (stream || type !== "text")),
+    ),
+  };
+}
+
+function answerPathOf(spec: AgentSpec): AnswerPath | undefined {
+  let path: AnswerPath | undefined;
+  for (const key of ANSWER_PATH_KEYS) {
+    const source = spec[key];
+    if (source !== undefined)
+      path = { ...path, [key]: new LazyCondition(source, REQUEST_VARIABLES) };
+  }
+  return path;
+}
+
+export function msOf(duration: string): number {
+  const ms = parseDuration(duration);
+  if (ms === undefined) throw unchecked(`duration "${duration}"`);
+  return ms;
+}
+
+function unchecked(what: string): Error {
+  return new Error(`the bundle was compiled without being checked: there is no ${what}`);
+}

@@ -1,0 +1,114 @@
+import {
+  type RequestBudget,
+  requireWithinRequestBudget,
+  withinRequestBudget,
+} from "../cel/budget.ts";
+import type { Outcomes } from "../cel/index.ts";
+import type { Agent, Tool } from "./agent.ts";
+import { permissionsOn } from "./applicable-rules.ts";
+import type { Policy } from "./compile.ts";
+import type { LazyCondition } from "./lazy-condition.ts";
+import type { ExecutionContext, ResourceRef } from "./port.ts";
+import { principalOf } from "./principal.ts";
+import type { Permission, Restriction } from "./rules.ts";
+
+export function toolResource(context: ExecutionContext, agent: string, tool: string): ResourceRef {
+  return { type: "tool", tenantId: context.tenantId, id: tool, attributes: { agent } };
+}
+
+/**
+ * Those of the named tools (default: all) that discovery shows. A tool is hidden only if `decide`
+ * denies it whatever the input, the call's id and the time turn out to be. Throws if the
+ * conditions for all the tools together take too many steps.
+ */
+export function visibleTools(
+  policy: Policy,
+  context: ExecutionContext,
+  agent: Agent,
+  names: Iterable<string> = agent.tools.keys(),
+): Tool[] {
+  const tools = [...new Set(names)].flatMap((name) => agent.tools.get(name) ?? []);
+  return requireWithinRequestBudget(() => tools.filter(visibilityTest(policy, context, agent)));
+}
+
+/** The same for one tool. It counts as hidden if its conditions take too many steps. */
+export function isToolVisible(
+  policy: Policy,
+  context: ExecutionContext,
+  agent: Agent,
+  tool: Tool,
+): boolean {
+  return withinRequestBudget(() => visibilityTest(policy, context, agent)(tool)) === true;
+}
+
+function visibilityTest(
+  policy: Policy,
+  context: ExecutionContext,
+  agent: Agent,
+): (tool: Tool) => boolean {
+  const principal = principalOf(policy, context);
+  const sameForAllTools = new Map<LazyCondition, Outcomes>();
+
+  return ({ listing: { name }, resource, gate }) => {
+    function foresee(when: LazyCondition): Outcomes {
+      const outcomes =
+        sameForAllTools.get(when) ?? when.foresee({ principal, resource, tool: { name } });
+      if (!when.mayReadResource) sameForAllTools.set(when, outcomes);
+      return outcomes;
+    }
+    function alwaysDenies({ when, deny }: Restriction): boolean {
+      if (!when) return deny !== undefined;
+      const { canBeTrue, canBeFalse } = foresee(when);
+      return !canBeFalse && (deny !== undefined || !canBeTrue);
+    }
+    const permissions = permissionsOn(policy, principal.roles, "tool", "execute", name);
+    return (
+      permissions.some(({ when }) => !when || foresee(when).canBeTrue) &&
+      !(gate && alwaysDenies(gate)) &&
+      !restrictionsOn(policy, agent, name).some(alwaysDenies)
+    );
+  };
+}
+
+/** Whether any restriction could remove fields from the tool's output, whatever its condition. */
+export function mayBeRedacted(policy: Policy, agent: Agent, name: string): boolean {
+  return restrictionsOn(policy, agent, name).some(({ obligations }) =>
+    obligations.some(({ obligation }) => obligation.kind === "redact"),
+  );
+}
+
+/**
+ * Whether some call of the tool by this principal could be denied, held, redacted or counted.
+ * True once `budget`, which the tools of one request share, has run out.
+ */
+export function needsGuard(
+  policy: Policy,
+  context: ExecutionContext,
+  agent: Agent,
+  tool: Tool,
+  budget: RequestBudget,
+): boolean {
+  const { name } = tool.listing;
+  const principal = principalOf(policy, context);
+  const scope = { principal, resource: tool.resource, tool: { name } };
+  const alwaysGrants = ({ when }: Permission): boolean => {
+    const outcomes = when?.foresee(scope);
+    return !outcomes?.canBeFalse && !outcomes?.canFail;
+  };
+  const mayApply = ({ when }: Restriction): boolean => {
+    const outcomes = when?.foresee(scope);
+    return !outcomes || outcomes.canBeTrue || outcomes.canFail;
+  };
+  const isNeeded = (): boolean =>
+    !permissionsOn(policy, principal.roles, "tool", "execute", name).some(alwaysGrants) ||
+    (tool.gate !== undefined && mayApply(tool.gate)) ||
+    restrictionsOn(policy, agent, name).some(mayApply) ||
+    policy.bundle.totals.some(({ tools }) => tools.includes(name));
+  return withinRequestBudget(isNeeded, budget) !== false;
+}
+
+function restrictionsOn(policy: Policy, agent: Agent, name: string): Restriction[] {
+  return [policy.bundle.restrictions, policy.tenantRestrictions, agent.restrictions].flatMap(
+    (rules) => rules?.on("tool", "execute", name) ?? [],
+  );
+}

@@ -1,0 +1,61 @@
+import canonicalize from "canonicalize";
+import type { CallRef } from "../approvals/call.ts";
+import type { Json } from "../protocol/json.ts";
+
+/**
+ * A tool call reaches the gateway twice, on the backend's stream and from its guard, in either
+ * order. A slot holds whichever came first, so that the call gets one frame of each kind.
+ */
+export interface Slot {
+  tool: string;
+  /** What its frames call it. */
+  toolCallId: string;
+  /** What the stream calls it. That differs if it came over MCP first, and got an id of ours. */
+  streamedAs?: string;
+  input: Json;
+  iteration: number;
+  callSeq: number;
+  streamed: boolean;
+  /** The framework refused it (no such tool, bad arguments), so no guard will submit it. */
+  rejected: boolean;
+  call?: CallRef;
+  overMcp?: boolean;
+  /** What its guard reported, or the denial. It tells apart the results of calls that share an id. */
+  result?: SlotResult;
+}
+
+export interface SlotResult {
+  output: Json;
+  isError: boolean;
+}
+
+/** Where a relayed run's stream has got to. */
+export interface StreamState {
+  iteration: number;
+  stepEnded: boolean;
+  textLength: number;
+  chunksLength: number;
+  /** The calls whose result the stream has yet to show, in order of arrival. */
+  slots: Slot[];
+}
+
+export function newStreamState(): StreamState {
+  return { iteration: 1, stepEnded: false, textLength: 0, chunksLength: 0, slots: [] };
+}
+
+/** The iteration of something new from the model. A step counts once it has said something. */
+export function enterIteration(stream: StreamState): number {
+  if (stream.stepEnded) stream.iteration += 1;
+  stream.stepEnded = false;
+  return stream.iteration;
+}
+
+/** The first of the slots that has this tool and input. */
+export function findByInput(
+  slots: readonly Slot[],
+  { tool, input }: { tool: string; input: Json },
+): Slot | undefined {
+  const candidates = slots.filter((slot) => slot.tool === tool);
+  const text = candidates.length > 0 && canonicalize(input);
+  return candidates.find((slot) => canonicalize(slot.input) === text);
+}

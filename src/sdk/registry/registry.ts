@@ -1,0 +1,97 @@
+import type { ExecutionContext, ToolDescriptor } from "../../core/policy/port.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
+import { layerOf } from "./envelope.ts";
+import { passLayer, snapshot } from "./layer.ts";
+import { orUnavailable, refuse, type Visit } from "./trail.ts";
+import type { Layer, ProvidedTool, Stamp, ToolProvider, ToolRegistryConfig } from "./types.ts";
+
+export interface RegistryCall {
+  tool: string;
+  /** The model's id for the call. */
+  toolCallId: string;
+  /** Its JSON form is what is decided, approved and executed. */
+  input: unknown;
+  /** Aborting it denies a call that has not started. */
+  signal?: AbortSignal | undefined;
+}
+
+export interface ToolRegistry {
+  /** What this context may see. A descriptor has no `execute`: every call goes through the registry. */
+  listTools(context: ExecutionContext): Promise<ToolDescriptor[]>;
+  /** Resolves to the tool's redacted output. Throws `CallDeniedError` if the tool did not run. */
+  execute(context: ExecutionContext, call: RegistryCall): Promise<unknown>;
+}
+
+type Shelf = { tools: Map<string, ProvidedTool>; clash?: string };
+
+export function buildRegistry(config: ToolRegistryConfig, stamp: Stamp): ToolRegistry {
+  const { policy, agent, providers } = config;
+  const layer: Layer = {
+    ...config,
+    field: "ToolRegistryConfig.approval",
+    check: config.approval,
+    stamp,
+  };
+
+  function visible(context: ExecutionContext, tools: ProvidedTool[]): Promise<ToolDescriptor[]> {
+    const described = tools.map(({ name, effect, description, category, inputSchema }) => {
+      return { name, agent, effect, description, category, inputSchema };
+    });
+    return policy.filterTools(context, described);
+  }
+
+  async function findDiscoverable(visit: Visit): Promise<ProvidedTool> {
+    const { context, tool: name } = visit;
+    const { tools, clash } = await orUnavailable(visit, "a tool provider", () =>
+      gather(providers, context),
+    );
+    if (clash) throw await refuse(visit, { code: "capability_unavailable", reason: clash });
+    const tool = tools.get(name);
+    const shown =
+      tool && (await orUnavailable(visit, "the policy", () => visible(context, [tool])));
+    if (tool && shown?.length) return tool;
+    // One wording for hidden and unknown tools, so that a refusal does not tell which exist.
+    const reason = `the tool "${name}" is not in this caller's catalog, so it cannot be called`;
+    throw await refuse(visit, { code: "not_discovered", reason });
+  }
+
+  return {
+    async listTools(context) {
+      const { tools, clash } = await gather(providers, context);
+      if (clash) throw new CountersignError("capability_unavailable", clash);
+      return visible(context, [...tools.values()]);
+    },
+
+    async execute(context, { tool: name, toolCallId, input, signal }) {
+      const visit: Visit = { layer, context, tool: name, toolCallId, signal, policyVersion: 0 };
+      const submitted = snapshot(visit, input);
+      const tool = await findDiscoverable(visit);
+      return passLayer(visit, tool, await submitted(), { inner: layerOf(tool) });
+    },
+  };
+}
+
+/** A name that is served twice is a clash: an imported tool must never stand in for a local one. */
+async function gather(
+  providers: readonly ToolProvider[],
+  context: ExecutionContext,
+): Promise<Shelf> {
+  const served = await Promise.all(
+    providers.map(async (provider, index) => {
+      const source = provider.name ?? `providers[${index}]`;
+      return (await provider.listTools(context)).map((tool) => ({ tool, source }));
+    }),
+  );
+  const tools = new Map<string, ProvidedTool>();
+  const sources = new Map<string, string>();
+  for (const { tool, source } of served.flat()) {
+    const first = sources.get(tool.name);
+    if (first !== undefined) {
+      const clash = `the tool "${tool.name}" is served by both ${first} and ${source}; rename one in ToolRegistryConfig.providers`;
+      return { tools, clash };
+    }
+    tools.set(tool.name, tool);
+    sources.set(tool.name, source);
+  }
+  return { tools };
+}

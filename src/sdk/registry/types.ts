@@ -1,0 +1,102 @@
+import type { AuditEvent } from "../../core/audit/event.ts";
+import type {
+  AuthorizationPolicy,
+  ExecutionContext,
+  ToolDescriptor,
+} from "../../core/policy/port.ts";
+import type { Obligation } from "../../core/protocol/decision.ts";
+import type { Json } from "../../core/protocol/json.ts";
+import type { ApprovedBy } from "../../core/protocol/runs.ts";
+import type { Outcome } from "../execution/output.ts";
+
+/** What a tool is told about the call that it executes. */
+export interface ToolExecution {
+  readonly context: ExecutionContext;
+  readonly toolCallId: string;
+  readonly signal?: AbortSignal | undefined;
+}
+
+export interface ProvidedTool extends Omit<ToolDescriptor, "agent"> {
+  /** `input` is the JSON that was decided and approved. A stream gives its last value. */
+  execute(input: Json, execution: ToolExecution): unknown;
+}
+
+export interface ToolProvider {
+  /** Names it in errors. Default: its place in `providers`. */
+  name?: string;
+  listTools(context: ExecutionContext): ProvidedTool[] | Promise<ProvidedTool[]>;
+}
+
+export interface ApprovalRequest extends ToolExecution {
+  readonly agent: string;
+  readonly tool: string;
+  /** A copy: changing it changes nothing that runs. */
+  readonly input: Json;
+  /** A copy of the call's obligations. Each `requires-approval` says who must approve. */
+  readonly obligations: readonly Obligation[];
+}
+
+export type Approval =
+  | {
+      approved: true;
+      /**
+       * Everybody who approved, the requester included. An obligation with `approvers` needs it.
+       * Without it, this answer counts as the requester's approval alone.
+       */
+      approvals?: readonly ApprovedBy[];
+      /** For the audit log, when there is no `approvals`. */
+      approverId?: string;
+      /** Redactions to carry out besides the policy's own. */
+      obligations?: readonly Obligation[];
+      /** Called once, with the redacted outcome, also if the call is denied after all. */
+      settle?(outcome: Outcome): void | Promise<void>;
+    }
+  | {
+      approved: false;
+      /** The model reads it. */
+      reason?: string;
+      /** Set when nobody could be asked, so that it is not taken for a refusal. */
+      code?: "capability_unavailable" | "unavailable";
+    };
+
+export type ApprovalCheck = (request: ApprovalRequest) => Approval | Promise<Approval>;
+
+export type ApprovalField = "ToolRegistryConfig.approval" | "DelegatingToolDeps.approvals";
+
+/** A tool needs approval that its layer can never get. */
+export interface ToolMisconfiguration {
+  tool: string;
+  field: ApprovalField;
+  message: string;
+}
+
+export interface LayerConfig {
+  policy: AuthorizationPolicy;
+  /** The agent of the bundle that declares the tools. */
+  agent: string;
+  /** Hears of each tool once for each layer, however many registries share this function. */
+  onMisconfiguration?: ((problem: ToolMisconfiguration) => unknown) | undefined;
+  /** Gets what the policy cannot know: approvals, and the layer's own denials. */
+  audit?: ((event: AuditEvent) => unknown) | undefined;
+}
+
+export interface ToolRegistryConfig extends LayerConfig {
+  providers: readonly ToolProvider[];
+  /** Covers every tool. Without it, a call that requires approval is `capability_unavailable`. */
+  approval?: ApprovalCheck | undefined;
+}
+
+export interface DelegatingToolDeps extends LayerConfig {
+  /** Covers this tool. Without it, a call that requires approval is `capability_unavailable`. */
+  approvals?: ApprovalCheck | undefined;
+}
+
+/** One of the two independent gates in front of a tool. */
+export interface Layer extends LayerConfig {
+  field: ApprovalField;
+  check: ApprovalCheck | undefined;
+  stamp: Stamp;
+}
+
+/** Gives an audit event its id and its time. */
+export type Stamp = () => Pick<AuditEvent, "id" | "at">;

@@ -1,0 +1,81 @@
+import { isError, type Problem } from "../../core/bundle/document/problem.ts";
+import type { Authority } from "../../core/policy/context.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
+import type { Identity } from "../../core/protocol/identity.ts";
+import { authorityOf } from "../auth/policy-context.ts";
+import { appendChange, type Change, type Precondition } from "../db/append-change.ts";
+import { BUNDLE, type Subject } from "../db/documents.ts";
+import { memberSubject } from "../db/memberships.ts";
+import type { Env } from "../settings/env.ts";
+import { authorize } from "../tenant/authorize.ts";
+import { resourceOf } from "./actor.ts";
+import { type IfMatch, preconditionsOf, staleError } from "./if-match.ts";
+
+const TRIES = 5;
+
+export interface ChangeOptions {
+  ifMatch?: IfMatch;
+  /** The old version that this change brings back. */
+  restores?: number;
+}
+
+export interface Proposal extends Pick<Change, "content" | "authorId" | "summary"> {
+  /** What must still be so when it is stored, or else it is made again. */
+  grounds: Precondition[];
+}
+
+/** Stores what `propose` comes up with, and gives the new version. */
+export async function commitChange(
+  env: Env,
+  subject: Subject,
+  { ifMatch, restores }: ChangeOptions,
+  propose: () => Promise<Proposal>,
+): Promise<number> {
+  const expected = preconditionsOf(subject, ifMatch);
+  for (let tried = 0; tried < TRIES; tried++) {
+    const { grounds, summary, ...change } = await propose();
+    const present = change.content ? [] : preconditionsOf(subject, "*");
+    const appended = await appendChange(env.DB, {
+      ...change,
+      subject,
+      summary: restores === undefined ? summary : `${summary}, restoring version ${restores}`,
+      preconditions: [...expected, ...present, ...grounds],
+    });
+    if (appended.ok) return appended.version;
+    if (appended.unmet.some((it) => expected.includes(it))) throw staleError(subject, ifMatch);
+    if (appended.unmet.some((it) => present.includes(it))) throw missingError(subject);
+  }
+  throw new CountersignError("conflict", "others kept changing what this rests on; try again");
+}
+
+/** Decides on the newest policy, and says what that decision rests on. */
+export async function authorizeWrite(
+  env: Env,
+  identity: Identity,
+  subject: Subject,
+): Promise<{ authority: Authority; grounds: Precondition[] }> {
+  const authority = await authorityOf(env, identity, { fresh: true });
+  await authorize(env, authority, "write", resourceOf(subject));
+  const consulted = [BUNDLE, memberSubject(identity.tenantId, identity.principalId)];
+  return { authority, grounds: unchangedSince(authority.policy.version, consulted) };
+}
+
+export function unchangedSince(since: number, subjects: Subject[]): Precondition[] {
+  return subjects.map((subject) => ({ kind: "unchanged", subject, since }));
+}
+
+export function missingError({ type, tenantId, id }: Subject): CountersignError {
+  const messages = {
+    bundle: "no bundle has been published",
+    policy: `the tenant "${tenantId}" has no policy of its own`,
+    member: `"${id}" has no membership in the tenant "${tenantId}"`,
+  };
+  return new CountersignError("not_found", messages[type]);
+}
+
+export function invalidError({ type }: Subject, problems: Problem[]): CountersignError {
+  const errors = problems.filter(isError).length;
+  const count = errors === 1 ? "a problem" : `${errors} problems`;
+  const message = `the ${type} has ${count}, and was not published`;
+  return new CountersignError("invalid_policy", message, problems);
+}

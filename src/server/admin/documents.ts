@@ -1,0 +1,87 @@
+import { CountersignError } from "../../core/protocol/errors.ts";
+import { readDocument, type Subject, type Versioned } from "../db/documents.ts";
+import { findVersion, listVersions, type VersionEntry } from "../db/history.ts";
+import type { Page, PageRequest } from "../db/page.ts";
+import type { Env } from "../settings/env.ts";
+import { type Actor, authorizeRead, resourceOf } from "./actor.ts";
+import { authorizeBundle, publishBundle } from "./bundle.ts";
+import { missingError } from "./change.ts";
+import type { IfMatch } from "./if-match.ts";
+import { changeMember } from "./members.ts";
+import { publishTenantPolicy } from "./tenant-policy.ts";
+
+export async function readCurrent(
+  env: Env,
+  actor: Actor,
+  subject: Subject,
+): Promise<Versioned<string>> {
+  await authorizeReading(env, actor, subject);
+  const document = await readAuthored(env, subject);
+  if (!document) throw missingError(subject);
+  return document;
+}
+
+export async function readHistory(
+  env: Env,
+  actor: Actor,
+  subject: Subject,
+  page: PageRequest,
+): Promise<Page<VersionEntry>> {
+  await authorizeReading(env, actor, subject);
+  return listVersions(env.DB, subject, page);
+}
+
+export async function readVersion(
+  env: Env,
+  actor: Actor,
+  subject: Subject,
+  version: number,
+): Promise<Versioned<string>> {
+  const document = await readOld(env, actor, subject, version);
+  if (document) return document;
+  throw new CountersignError("not_found", `version ${version} removed this ${subject.type}`);
+}
+
+/** Reads an old version and sends it the way of any new one, so it needs both permissions. */
+export async function restoreVersion(
+  env: Env,
+  actor: Actor,
+  subject: Subject,
+  version: number,
+  ifMatch: IfMatch,
+): Promise<number> {
+  const old = await readOld(env, actor, subject, version);
+  const options = { ifMatch, restores: version };
+  if (subject.type === "member") {
+    return changeMember(env, actor, subject, old ? JSON.parse(old.content) : null, options);
+  }
+  if (!old) throw missingError(subject);
+  if (subject.type !== "policy") return publishBundle(env, old.content, options);
+  return (await publishTenantPolicy(env, actor, subject, old.content, options)).policyVersion;
+}
+
+/** Undefined for a version that removed the document. */
+async function readOld(
+  env: Env,
+  actor: Actor,
+  subject: Subject,
+  version: number,
+): Promise<Versioned<string> | undefined> {
+  await authorizeReading(env, actor, subject);
+  if (await findVersion(env.DB, subject, version)) return readAuthored(env, subject, version);
+  throw new CountersignError("not_found", `this ${subject.type} has no version ${version}`);
+}
+
+function readAuthored(
+  env: Env,
+  subject: Subject,
+  asOf?: number,
+): Promise<Versioned<string> | undefined> {
+  return readDocument(env.DB, subject, subject.type === "member" ? "json" : "text", asOf);
+}
+
+function authorizeReading(env: Env, actor: Actor, subject: Subject): Promise<void> {
+  return subject.type === "bundle"
+    ? authorizeBundle(env, actor, "read")
+    : authorizeRead(env, actor, resourceOf(subject));
+}

@@ -1,0 +1,65 @@
+import { type Policy, policyOf } from "../../core/policy/compile.ts";
+import type { Authority } from "../../core/policy/context.ts";
+import { visibleTools } from "../../core/policy/tools.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
+import { explain } from "../../tooling/explain/explain.ts";
+import type { Explanation } from "../../tooling/explain/explanation.ts";
+import { requireKnownCall, requireKnownTotals } from "../../tooling/explain/names.ts";
+import type { Situation } from "../../tooling/explain/situation.ts";
+import { withoutBundle } from "../../tooling/explain/withhold.ts";
+import { authorityOf } from "../auth/policy-context.ts";
+import { memberSubject, readMembership } from "../db/memberships.ts";
+import { PolicyCache } from "../db/policy-cache.ts";
+import type { Env } from "../settings/env.ts";
+import { authorize } from "../tenant/authorize.ts";
+import type { Actor } from "./actor.ts";
+
+/** Explains a situation under a tenant's newest policy. Nothing runs, so only a refusal is audited. */
+export async function explainInTenant(
+  env: Env,
+  actor: Actor,
+  tenantId: string,
+  situation: Situation,
+): Promise<Explanation & { policyVersion: number }> {
+  const reader =
+    actor.kind === "user" ? await authorityOf(env, actor.identity, { fresh: true }) : undefined;
+  if (reader) {
+    // It shows the tenant's rules, and it is a decision about somebody else.
+    await authorize(env, reader, "read", { type: "policy", tenantId });
+    await authorize(env, reader, "evaluate", { type: "policy", tenantId });
+  }
+  const policy = reader?.policy ?? (await newestPolicy(env, tenantId));
+  requireKnownCall(policy.bundle, situation.call);
+  // A user is not told which totals the bundle has.
+  if (!reader) requireKnownTotals(policy.bundle, situation.totals);
+
+  const principal = { ...situation.principal };
+  principal.tenantId ??= tenantId;
+  if (principal.tenantId !== tenantId) {
+    throw new CountersignError("invalid_input", "principal.tenantId is not the tenant in the path");
+  }
+  if (!principal.roles) {
+    const member = memberSubject(tenantId, principal.id);
+    if (reader) await authorize(env, reader, "read", member);
+    const stored = (await readMembership(env.DB, member, policy.version))?.content;
+    principal.roles = stored?.roles;
+    principal.attributes ??= stored?.attributes;
+  }
+
+  const whole = explain(policy, { ...situation, principal }, Date.now());
+  const shown = reader ? withoutBundle(whole, seesTool(reader, whole.request)) : whole;
+  return { policyVersion: policy.version, ...shown };
+}
+
+async function newestPolicy(env: Env, tenantId: string): Promise<Policy> {
+  const cache = PolicyCache.of(env.DB);
+  const head = await cache.freshHead();
+  const { compiled } = await cache.bundle(head);
+  return policyOf(compiled, head.latest.version, await cache.tenantRestrictions(tenantId, head));
+}
+
+function seesTool({ policy, context }: Authority, request: Explanation["request"]): boolean {
+  const agent = policy.bundle.agents.get(request.agent ?? "");
+  const names = [request.resource.id ?? ""];
+  return agent !== undefined && visibleTools(policy, context, agent, names).length > 0;
+}

@@ -1,0 +1,116 @@
+import { and, eq, gte, lt, type SQL, sql } from "drizzle-orm";
+import type { AuditEvent, AuditKind } from "../../core/audit/event.ts";
+import { query, TIMEOUT_MS } from "../db/query.ts";
+import { auditEvents, isNotable } from "../db/schema.ts";
+import { lowestSeqAt } from "./append.ts";
+import { directionOf, LOG_END, measureStretch, type Order } from "./range.ts";
+
+/** D1 runs one query at a time, so a long search goes in steps, and decisions get in between. */
+const SCAN = { rowsPerStep: 50_000, steps: 20 };
+
+/** A thousand events with large audited fields would not fit in a Worker's memory. */
+const PAGE_BYTES = 8 * 1024 * 1024;
+
+/** The most selective first. Named in each query, since SQLite's own choice is often the widest. */
+const INDEXES = [
+  { field: "authorizationId", name: "audit_by_authorization" },
+  { field: "conversationId", name: "audit_by_conversation" },
+  { field: "approverId", name: "audit_by_approver" },
+  { field: "principalId", name: "audit_by_principal" },
+  { field: "kind", name: "audit_by_kind" },
+] as const;
+const FIELDS = [...INDEXES.map(({ field }) => field), "runId", "toolCallId", "resourceId"] as const;
+
+export interface AuditSearch extends Partial<Record<(typeof FIELDS)[number], string>> {
+  tenantId: string;
+  kind?: AuditKind;
+  /** Inclusive, in milliseconds. */
+  since?: number;
+  /** Exclusive, in milliseconds. */
+  until?: number;
+  /** The default is `oldest`. */
+  order?: Order;
+  /** The `next` of a page in the same order. */
+  after?: number;
+  limit: number;
+}
+
+export interface AuditPage {
+  events: AuditEvent[];
+  /** Everything up to here has been looked at. Oldest first, whatever is added later comes after it. */
+  next: number;
+  /** False when the search reached the end of the log. */
+  more: boolean;
+}
+
+export async function searchAudit(
+  db: D1Database,
+  search: AuditSearch,
+  scan = SCAN,
+): Promise<AuditPage> {
+  const { indexed, rest } = plan(search);
+  const events: AuditEvent[] = [];
+  const { order = "oldest" } = search;
+  const floor = lowestSeqAt(search.since ?? 0) - 1;
+  let next = search.after ?? (order === "oldest" ? 0 : LOG_END);
+
+  for (let step = 0; step < scan.steps; step++) {
+    // Steps start small and grow, so a filter that most events pass costs little more than its page.
+    const rows = rest
+      ? Math.min(scan.rowsPerStep, search.limit * 8 ** (step + 1))
+      : search.limit + 1;
+    const [above, below] = order === "oldest" ? [Math.max(next, floor), LOG_END] : [floor, next];
+    const stretch = await measureStretch(db, indexed, { above, below, order, rows });
+    if (!stretch) return { events, next, more: false };
+
+    const matches = sql`${stretch.entries} and ${rest ?? sql`true`}`;
+    const wanted = search.limit - events.length;
+    for (const row of await readEvents(db, matches, order, wanted + 1)) {
+      if (events.length === search.limit || row.event === null) return { events, next, more: true };
+      events.push(JSON.parse(row.event));
+      next = row.seq;
+    }
+    next = stretch.end;
+    if (stretch.rows < rows) return { events, next, more: false };
+    if (events.length > 0 && rows >= scan.rowsPerStep) break;
+  }
+  return { events, next, more: true };
+}
+
+/** Splits a search into the rows that one index gives, and what must be tested on each of them. */
+function plan(search: AuditSearch): { indexed: SQL; rest: SQL | undefined } {
+  const { tenantId, kind, since, until } = search;
+  const isRoutine = kind === "allowed_write" || kind === "executed";
+  const index = INDEXES.find(
+    ({ field }) => search[field] !== undefined && !(field === "kind" && isRoutine),
+  );
+  const matches = (field: (typeof FIELDS)[number]): SQL | undefined =>
+    search[field] === undefined ? undefined : eq(auditEvents[field], search[field]);
+  const key = and(
+    eq(auditEvents.tenantId, tenantId),
+    index && matches(index.field),
+    index?.field === "kind" ? isNotable : undefined,
+  );
+  return {
+    indexed: sql`${auditEvents} indexed by ${sql.identifier(index?.name ?? "audit_by_tenant")} where ${key}`,
+    rest: and(
+      ...FIELDS.filter((field) => field !== index?.field).map(matches),
+      since === undefined ? undefined : gte(auditEvents.at, new Date(since).toISOString()),
+      until === undefined ? undefined : lt(auditEvents.at, new Date(until).toISOString()),
+    ),
+  };
+}
+
+type Found = { seq: number; event: string | null };
+
+/** The first `limit` matches. Those past a page's size in bytes come without their `event`. */
+function readEvents(db: D1Database, matches: SQL, order: Order, limit: number): Promise<Found[]> {
+  const inOrder = sql`order by seq ${directionOf(order)}`;
+  return query(db, TIMEOUT_MS.transfer, (orm) =>
+    orm.all<Found>(sql`
+      select seq, case when sum(bytes) over (${inOrder}) <= ${PAGE_BYTES}
+        then (select event from ${auditEvents} where seq = found.seq) end as event
+      from (select seq, octet_length(event) as bytes from ${matches} ${inOrder} limit ${limit}) as found
+      ${inOrder}`),
+  );
+}

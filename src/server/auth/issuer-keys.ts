@@ -1,0 +1,91 @@
+import { createLocalJWKSet, errors, type JWTVerifyGetKey } from "jose";
+import { CountersignError } from "../../core/protocol/errors.ts";
+import { logFailure } from "../log.ts";
+import type { Issuer } from "../settings/issuers.ts";
+import { discoverKeysUrl, fetchKeys } from "./fetch-keys.ts";
+
+/** How long a key that the issuer has withdrawn can still verify a token. */
+const MAX_AGE_MS = 600_000;
+/** The pause after a failed fetch, and after one that an unknown `kid` caused. */
+const COOLDOWN_MS = 1000;
+const TIMEOUT_MS = 5000;
+const POLL_MS = 10;
+
+const keysByIssuer = new WeakMap<Issuer, JWTVerifyGetKey>();
+
+/** Finds the key for a token's header. Keys that cannot be fetched are a 503, never a 401. */
+export function keysOf(issuer: Issuer): JWTVerifyGetKey {
+  const keys =
+    keysByIssuer.get(issuer) ??
+    (issuer.jwks ? createLocalJWKSet(issuer.jwks) : new RemoteKeys(issuer).find);
+  keysByIssuer.set(issuer, keys);
+  return keys;
+}
+
+interface Fetched {
+  find: JWTVerifyGetKey;
+  expiresAt: number;
+}
+
+interface Attempt {
+  deadline: number;
+  outcome?: { fetched: Fetched } | { error: unknown };
+}
+
+/**
+ * jose's own remote key set starts its cooldown only after a success, and on Workers fetches once
+ * for each concurrent request. Either would let junk tokens hammer the issuer.
+ */
+class RemoteKeys {
+  readonly #issuer: Issuer;
+  #fetched: Fetched | undefined;
+  #attempt: Attempt | undefined;
+  #nextAttemptAt = 0;
+
+  constructor(issuer: Issuer) {
+    this.#issuer = issuer;
+  }
+
+  readonly find: JWTVerifyGetKey = async (header, token) => {
+    const cached =
+      this.#fetched && Date.now() < this.#fetched.expiresAt ? this.#fetched : undefined;
+    try {
+      if (cached) return await cached.find(header, token);
+    } catch (error) {
+      if (!(error instanceof errors.JWKSNoMatchingKey)) throw error;
+    }
+    const recent = Date.now() < this.#nextAttemptAt ? this.#attempt : undefined;
+    const fetched = await this.#outcomeOf(recent ?? (await this.#fetch(cached)));
+    return fetched.find(header, token);
+  };
+
+  async #fetch(cached: Fetched | undefined): Promise<Attempt> {
+    const attempt: Attempt = { deadline: Date.now() + TIMEOUT_MS };
+    this.#attempt = attempt;
+    this.#nextAttemptAt = attempt.deadline;
+    const signal = AbortSignal.timeout(TIMEOUT_MS);
+    try {
+      const url = this.#issuer.jwksUrl ?? (await discoverKeysUrl(this.#issuer, signal));
+      const find = await fetchKeys(this.#issuer, url, signal);
+      this.#fetched = { find, expiresAt: Date.now() + MAX_AGE_MS };
+      attempt.outcome = { fetched: this.#fetched };
+      this.#nextAttemptAt = cached ? Date.now() + COOLDOWN_MS : 0;
+    } catch (error) {
+      logFailure("issuer_keys_failed", error);
+      attempt.outcome = { error };
+      this.#nextAttemptAt = Date.now() + COOLDOWN_MS;
+    }
+    return attempt;
+  }
+
+  /** Polls, since a promise of another request's never settles if that request is cancelled. */
+  async #outcomeOf(attempt: Attempt): Promise<Fetched> {
+    while (!attempt.outcome && Date.now() < attempt.deadline) await scheduler.wait(POLL_MS);
+    if (!attempt.outcome) {
+      const message = `the keys of ${this.#issuer.issuer} did not arrive in time; try again`;
+      throw new CountersignError("unavailable", message);
+    }
+    if ("error" in attempt.outcome) throw attempt.outcome.error;
+    return attempt.outcome.fetched;
+  }
+}

@@ -1,0 +1,52 @@
+import type { Agent } from "../../core/policy/agent.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
+import type { Identity } from "../../core/protocol/identity.ts";
+import type { Caller } from "../../core/runs/run.ts";
+import { authorityOf } from "../auth/policy-context.ts";
+import type { Env } from "../settings/env.ts";
+import { authorize } from "../tenant/authorize.ts";
+
+export interface Admission {
+  agent: Agent;
+  policyVersion: number;
+}
+
+/** The way into every conversation: the agent, if the policy lets this principal open it. */
+export async function admit(
+  env: Env,
+  identity: Identity,
+  agentName: string | undefined,
+): Promise<Admission> {
+  const authority = await authorityOf(env, identity);
+  const { bundle, version } = authority.policy;
+  const name = agentName ?? bundle.defaultAgent;
+  if (name === undefined) {
+    throw new CountersignError(
+      "not_found",
+      "the bundle has several agents and no defaultAgent; use /v1/agents/{agent}/chat",
+    );
+  }
+  const agent = bundle.agents.get(name);
+  if (!agent) throw new CountersignError("not_found", `the bundle has no agent "${name}"`);
+  if (agent.type === "mcp-router") {
+    const message = `the agent "${name}" is an mcp-router, which has no conversations; use /v1/agents/${name}/mcp`;
+    throw new CountersignError("not_found", message);
+  }
+
+  const resource = { type: "conversation", id: name, tenantId: identity.tenantId };
+  await authorize(env, authority, "open", resource);
+  return { agent, policyVersion: version };
+}
+
+export function requireBackend(agent: Agent): NonNullable<Agent["backend"]> {
+  if (agent.backend) return agent.backend;
+  throw new CountersignError(
+    "capability_unavailable",
+    `the agent "${agent.name}" takes no messages here; set agents.${agent.name}.backend`,
+  );
+}
+
+/** A user's token is stored only where the backend is to be given it. */
+export function tokenToKeep(agent: Agent, token: string): Caller["token"] {
+  return agent.backend?.forwardAuthorization ? token : undefined;
+}

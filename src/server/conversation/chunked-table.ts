@@ -1,0 +1,85 @@
+import { toPieces } from "../../core/protocol/chunks.ts";
+
+interface Stored<T> {
+  position: number;
+  value: T;
+  bytes: number;
+}
+
+type Piece = { position: number; text: string; bytes: number };
+
+/** An ordered table of JSON values, each of which may outgrow a row. */
+export class PiecedTable<T> {
+  readonly #sql: SqlStorage;
+  readonly #name: string;
+
+  constructor(sql: SqlStorage, name: "log" | "queue") {
+    this.#sql = sql;
+    this.#name = name;
+  }
+
+  insert(position: number, value: T): void {
+    for (const [piece, text] of toPieces(JSON.stringify(value)).entries()) {
+      this.#sql.exec(`INSERT INTO ${this.#name} VALUES (?, ?, ?)`, position, piece, text);
+    }
+  }
+
+  deleteThrough(position: number): void {
+    this.#sql.exec(`DELETE FROM ${this.#name} WHERE position <= ?`, position);
+  }
+
+  count(): number {
+    return this.#number(`SELECT count(*) AS n FROM ${this.#name} WHERE piece = 0`);
+  }
+
+  lastPosition(): number {
+    return this.#number(`SELECT coalesce(max(position), 0) AS n FROM ${this.#name}`);
+  }
+
+  after(position: number): Generator<Stored<T>> {
+    return this.#read("position > ? ORDER BY position, piece", position, (pieces) => pieces);
+  }
+
+  /** Newest first. */
+  before(position: number): Generator<Stored<T>> {
+    const range = "position < ? ORDER BY position DESC, piece DESC";
+    return this.#read(range, position, (pieces) => pieces.reverse());
+  }
+
+  /** The size of all values, or `most` if that is less. */
+  bytes(most: number): number {
+    const query = `SELECT octet_length(text) FROM ${this.#name}`;
+    let total = 0;
+    for (const [bytes] of this.#sql.exec(query).raw<[number]>()) {
+      total += bytes;
+      if (total >= most) return most;
+    }
+    return total;
+  }
+
+  *#read(
+    range: string,
+    bound: number,
+    inOrder: (pieces: Piece[]) => Piece[],
+  ): Generator<Stored<T>> {
+    const query = `SELECT position, text, octet_length(text) AS bytes FROM ${this.#name} WHERE ${range}`;
+    const pieces: Piece[] = [];
+    for (const piece of this.#sql.exec<Piece>(query, bound)) {
+      if (pieces[0] && pieces[0].position !== piece.position) yield join(inOrder(pieces.splice(0)));
+      pieces.push(piece);
+    }
+    if (pieces[0]) yield join(inOrder(pieces.splice(0)));
+  }
+
+  #number(query: string): number {
+    return this.#sql.exec<{ n: number }>(query).one().n;
+  }
+}
+
+function join<T>(pieces: Piece[]): Stored<T> {
+  return {
+    position: pieces[0]?.position ?? 0,
+    value: JSON.parse(pieces.map(({ text }) => text).join("")),
+    bytes: pieces.reduce((sum, { bytes }) => sum + bytes, 0),
+  };
+}

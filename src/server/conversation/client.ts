@@ -1,0 +1,64 @@
+/** How the Worker reaches a Conversation object, and both ends of the requests that connect to one. */
+
+import { CountersignError } from "../../core/protocol/errors.ts";
+import type { Turn } from "../../core/runs/run.ts";
+import { callObject, type Reply } from "../durable/rpc.ts";
+import type { Env } from "../settings/env.ts";
+import type { SocketRequest } from "./connect.ts";
+import type { Conversation } from "./conversation.ts";
+
+export type Connection = ({ over: "socket" } & SocketRequest) | { over: "http"; turn: Turn };
+
+const OBJECT_URL = "https://conversation.invalid/";
+/** Cloudflare logs a request's headers, but redacts those with "token" in their name. */
+const CONNECTION_HEADER = "Countersign-Connection-Token";
+/** What 0.1.0 sends and reads in its place. */
+const LOGGED_HEADER = "Countersign-Connection";
+const REFUSED = 400;
+
+/** `retry` is for what is harmless to do twice. */
+export function callConversation<T>(
+  env: Env,
+  conversationId: string,
+  invoke: (conversation: Conversation) => Promise<Reply<T>>,
+  options?: { retry: boolean },
+): Promise<T> {
+  return callObject(env.CONVERSATIONS, conversationId, invoke, options);
+}
+
+/** The request is built afresh, so nothing that the client sent reaches the object unverified. */
+export async function connect(env: Env, connection: Connection): Promise<Response> {
+  try {
+    return await send(env, connection, CONNECTION_HEADER);
+  } catch (error) {
+    // During a deploy the object may be of 0.1.0. A user's token is never put in its header.
+    const isUnreachable = error instanceof CountersignError && error.code === "unavailable";
+    if (!isUnreachable || connection.over !== "socket" || connection.caller.token) throw error;
+    return send(env, connection, LOGGED_HEADER);
+  }
+}
+
+function send(env: Env, connection: Connection, header: string): Promise<Response> {
+  const json = JSON.stringify(connection);
+  const { conversationId } =
+    connection.over === "socket" ? connection.caller : connection.turn.caller;
+  const request = new Request(
+    OBJECT_URL,
+    connection.over === "socket"
+      ? { headers: { Upgrade: "websocket", [header]: encodeURIComponent(json) } }
+      : { method: "POST", body: json },
+  );
+  return callConversation<Response>(env, conversationId, async (conversation) => {
+    const response = await conversation.fetch(request);
+    return response.status === REFUSED ? response.json() : { ok: true, value: response };
+  });
+}
+
+export async function readConnection(request: Request): Promise<Connection> {
+  const header = request.headers.get(CONNECTION_HEADER) ?? request.headers.get(LOGGED_HEADER);
+  return header ? JSON.parse(decodeURIComponent(header)) : request.json();
+}
+
+export function toResponse(reply: Reply<Response>): Response {
+  return reply.ok ? reply.value : Response.json(reply, { status: REFUSED });
+}

@@ -1,0 +1,80 @@
+import { CountersignError } from "../../core/protocol/errors.ts";
+import { SUBPROTOCOL } from "../../core/protocol/frames.ts";
+import { LIMITS, TIMING } from "../../core/protocol/limits.ts";
+import { frameOf } from "../../core/runs/entry.ts";
+import { noteIdentity } from "../../core/runs/identity.ts";
+import { notePresence } from "../../core/runs/presence.ts";
+import type { Caller, Turn } from "../../core/runs/run.ts";
+import { acceptMessage, relayedRun } from "../../core/runs/runs.ts";
+import { pendingQuestions } from "../../core/runs/settle.ts";
+import type { Engine } from "./host.ts";
+
+export interface SocketRequest {
+  caller: Caller;
+  after: number | undefined;
+  /** Whether the client offered our subprotocol, which a browser then needs to see named. */
+  offeredSubprotocol: boolean;
+}
+
+/** Callers that are about to open a socket. Kept in memory: a lost ticket costs only a retry. */
+export class Tickets {
+  readonly #unspent = new Map<string, { caller: Caller; expiresAt: number }>();
+
+  issue(caller: Caller, now: number): string {
+    const [oldest = ""] = this.#unspent.keys();
+    if (this.#unspent.size >= LIMITS.connections) this.#unspent.delete(oldest);
+    const id = crypto.randomUUID();
+    this.#unspent.set(id, { caller, expiresAt: now + TIMING.ticketMs });
+    return id;
+  }
+
+  redeem(id: string, now: number): Caller {
+    const ticket = this.#unspent.get(id);
+    this.#unspent.delete(id);
+    if (ticket && now < ticket.expiresAt) return ticket.caller;
+    throw new CountersignError("unauthorized", "this ticket is spent or expired; get another");
+  }
+}
+
+/** Accepts a WebSocket, sends `ready`, and replays what it missed. */
+export function openSocket(engine: Engine, request: SocketRequest): Response {
+  const { sockets, ledger } = engine;
+  const pending = engine.step((step) => {
+    requireRoom(engine);
+    noteIdentity(step, request.caller.identity);
+    notePresence(step, true);
+    return pendingQuestions(step);
+  });
+
+  const { 0: client, 1: server } = new WebSocketPair();
+  sockets.accept(server, request.caller, Date.now());
+  sockets.send(server, { type: "ready", seq: ledger.lastSeq(), pending });
+  for (const entry of ledger.entriesAfter(request.after ?? ledger.lastSeq())) {
+    const frame = frameOf(entry);
+    if (frame) sockets.send(server, frame);
+  }
+
+  const headers = request.offeredSubprotocol
+    ? { "Sec-WebSocket-Protocol": SUBPROTOCOL }
+    : undefined;
+  return new Response(null, { status: 101, webSocket: client, headers });
+}
+
+/** Takes a message over HTTP: the run's frames as SSE, or 202 if it steers a run under way. */
+export function postMessage(engine: Engine, turn: Turn): Response {
+  engine.step((step) => noteIdentity(step, turn.caller.identity));
+  return engine.step((step) => {
+    if (!relayedRun(step)) requireRoom(engine);
+    if (acceptMessage(step, turn) === "queued") return new Response(null, { status: 202 });
+    notePresence(step, true);
+    return engine.eventStreams.open(turn.caller.identity.expiresAt);
+  });
+}
+
+function requireRoom({ connections }: Engine): void {
+  if (connections < LIMITS.connections) return;
+  throw new CountersignError(
+    "rate_limited",
+    `this conversation is at its limit of ${LIMITS.connections} connections`,
+  );
+}

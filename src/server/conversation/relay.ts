@@ -1,0 +1,176 @@
+import { createParser } from "eventsource-parser";
+import type { ReplyReader } from "../../core/adapters/adapter.ts";
+import { DIALECTS } from "../../core/adapters/index.ts";
+import { holdsUntrusted } from "../../core/adapters/untrusted-history.ts";
+import type { Agent, Backend } from "../../core/policy/agent.ts";
+import { CountersignError, toErrorBody } from "../../core/protocol/errors.ts";
+import { measure } from "../../core/protocol/json.ts";
+import { formatBytes, LIMITS } from "../../core/protocol/limits.ts";
+import { hasHistory } from "../../core/protocol/standard-client.ts";
+import { addToHistory } from "../../core/runs/history.ts";
+import type { Caller, Run, Turn } from "../../core/runs/run.ts";
+import { endRun } from "../../core/runs/runs.ts";
+import { type BackendEvent, takeBackendEvent } from "../../core/runs/streamed.ts";
+import { currentBundle } from "../auth/policy-context.ts";
+import { heapBytesOf, MEMORY } from "../durable/memory-budget.ts";
+import { log, logFailure } from "../log.ts";
+import { admit, requireBackend } from "./admit.ts";
+import { callBackend } from "./backend.ts";
+import { inBursts } from "./bursts.ts";
+import type { Engine } from "./host.ts";
+
+const HISTORY_HEADER = "Countersign-History";
+
+/** All that is kept of a turn while the backend works on it. */
+interface BackendRequest {
+  agent: Agent;
+  backend: Backend;
+  caller: Caller;
+  body: ReadableStream<Uint8Array>;
+  reader: ReplyReader;
+  /** Released as soon as `body` has been sent. */
+  memory: Disposable;
+}
+
+/**
+ * Calls the backend and relays its stream. However that goes, the run ends. It is not `async`, since
+ * a waiting function keeps its arguments, and `turn` may hold megabytes.
+ */
+export function relay(engine: Engine, run: Run, turn: Turn, signal: AbortSignal): Promise<void> {
+  return exchange(engine, run, prepare(engine, run, turn, signal), signal);
+}
+
+async function prepare(
+  engine: Engine,
+  run: Run,
+  turn: Turn,
+  signal: AbortSignal,
+): Promise<BackendRequest> {
+  const size = measure([turn.text, turn.stock]);
+  const parsed = MEMORY.parsed.reserveNow(heapBytesOf(size));
+  let memory: Disposable | undefined;
+  try {
+    // A queued message may have waited for long, so it is admitted again.
+    const { agent } = await admit(engine.env, run.identity, run.agent);
+    const { agents } = await currentBundle(engine.env);
+    const sentBytes = engine.ledger.log.historyBytes() + size.length + 4 * size.values;
+    memory = await MEMORY.histories.reserve(sentBytes);
+    signal.throwIfAborted();
+    const { json, ...request } = buildRequest(engine, run, turn, agent, agents);
+    return { ...request, memory, body: toStream(json, memory) };
+  } catch (error) {
+    memory?.[Symbol.dispose]();
+    throw error;
+  } finally {
+    parsed[Symbol.dispose]();
+  }
+}
+
+/** It never waits, so an isolate holds one parsed history at a time. */
+function buildRequest(
+  engine: Engine,
+  run: Run,
+  { caller, text, stock }: Turn,
+  agent: Agent,
+  agents: ReadonlyMap<string, Agent>,
+): Omit<BackendRequest, "body" | "memory"> & { json: Uint8Array } {
+  let backend = requireBackend(agent);
+  const dialect = DIALECTS[backend.protocol];
+  const { messages, isTruncated } = engine.ledger.log.history();
+  if (isTruncated) {
+    log("history_truncated", { runId: run.id, agent: run.agent });
+    backend = { ...backend, headers: { ...backend.headers, [HISTORY_HEADER]: "truncated" } };
+  }
+  const threadId = backend.threadIds === "client" ? caller.threadId : caller.conversationId;
+  const prompt = { threadId, message: text, stock, messages };
+  const body = dialect.requestBody(prompt);
+  if (!engine.ledger.history().untrusted && holdsUntrusted(body, messages, agent, agents)) {
+    // No tool is named: a client's word may make a gate stricter, and never open one.
+    engine.step((step) => addToHistory(step, true));
+  }
+  const reader = dialect.replyReader(hasHistory(stock), prompt);
+  return { agent, backend, caller, reader, json: new TextEncoder().encode(JSON.stringify(body)) };
+}
+
+/** `fetch` keeps any other kind of body until the response comes. */
+function toStream(bytes: Uint8Array, memory: Disposable): ReadableStream<Uint8Array> {
+  const { readable, writable } = new FixedLengthStream(bytes.length);
+  const writer = writable.getWriter();
+  void Promise.allSettled([writer.write(bytes), writer.close()]).then(releaseOf(memory));
+  return readable;
+}
+
+function releaseOf(memory: Disposable): () => void {
+  return () => memory[Symbol.dispose]();
+}
+
+async function exchange(
+  engine: Engine,
+  run: Run,
+  request: Promise<BackendRequest>,
+  signal: AbortSignal,
+): Promise<void> {
+  try {
+    const { agent, backend, caller, body, reader, memory } = await request;
+    const call = { run, caller, body, signal };
+    const reply = await callBackend(engine.env, backend, call).finally(releaseOf(memory));
+    await readReply(reply, reader, (events) =>
+      engine.step((step) => {
+        for (const event of events) takeBackendEvent(step, run.id, agent, event);
+      }),
+    );
+  } catch (error) {
+    if (signal.aborted) return;
+    logFailure("run_failed", error, { runId: run.id, agent: run.agent });
+    const { code, message } = toErrorBody(error);
+    engine.step((step) => endRun(step, run.id, { type: "error", code, message }));
+  }
+}
+
+async function readReply(
+  reply: ReadableStream<Uint8Array>,
+  reader: ReplyReader,
+  take: (events: BackendEvent[]) => void,
+): Promise<void> {
+  const events: BackendEvent[] = [];
+  const parser = createParser({
+    maxBufferSize: LIMITS.replyLength,
+    onEvent: ({ data }) => void events.push(...readEvent(reader, data)),
+    onError: ({ type }) => {
+      if (type !== "max-buffer-size-exceeded") return;
+      const message = `an event of the backend's stream is past the limit of ${formatBytes(LIMITS.replyLength)}`;
+      throw new CountersignError("too_large", message);
+    },
+  });
+  const decoder = new TextDecoder();
+  try {
+    for await (const chunks of inBursts(reply)) {
+      try {
+        for (const chunk of chunks) parser.feed(decoder.decode(chunk, { stream: true }));
+      } finally {
+        // One step for the whole burst, and what came before a bad event still counts.
+        if (events.length > 0) take(events.splice(0));
+      }
+    }
+  } catch (error) {
+    throw error instanceof CountersignError ? error : brokenOff();
+  }
+  if (!reader.isComplete()) throw brokenOff();
+  take([{ type: "done" }]);
+}
+
+/** Bad data from a backend is not the client's `invalid_input`. */
+function readEvent(reader: ReplyReader, data: string): BackendEvent[] {
+  try {
+    return reader.read(data);
+  } catch (error) {
+    throw new CountersignError("backend_unavailable", toErrorBody(error).message);
+  }
+}
+
+function brokenOff(): CountersignError {
+  return new CountersignError(
+    "backend_unavailable",
+    "the backend's stream broke off before its reply was complete",
+  );
+}

@@ -1,0 +1,94 @@
+import { and, type SQL, sql } from "drizzle-orm";
+import type { AuditEvent } from "../../core/audit/event.ts";
+import { toPieces } from "../../core/protocol/chunks.ts";
+import { nextSeq } from "../audit/append.ts";
+import { type Form, latestVersion, type Subject, versionOf } from "./documents.ts";
+import { PolicyCache } from "./policy-cache.ts";
+import { query, TIMEOUT_MS } from "./query.ts";
+import { auditEvents, changes, pieces } from "./schema.ts";
+
+/** Stands as `principalId` in the audit event of a change that was made with that token. */
+const ADMINISTRATOR = "ADMIN_TOKEN";
+
+export type Precondition =
+  { kind: "unchanged"; subject: Subject; since: number } | { kind: "exists"; subject: Subject };
+
+export interface Change {
+  subject: Subject;
+  /** Null removes the document. */
+  content: { json: string; text?: string } | null;
+  /** Null for ADMIN_TOKEN. */
+  authorId: string | null;
+  /** What happened, in a few words, for the audit log. */
+  summary: string;
+  preconditions: readonly Precondition[];
+}
+
+export type Appended = { ok: true; version: number } | { ok: false; unmet: Precondition[] };
+
+/** Stores a change and its audit event together, or nothing if a precondition does not hold. */
+export async function appendChange(db: D1Database, change: Change): Promise<Appended> {
+  const { subject, content, authorId, preconditions } = change;
+  const now = Date.now();
+  const event = eventOf(change, now);
+  const tests = preconditions.map(holds);
+  // A batch cannot branch, so each later statement selects from the row that the first one added.
+  const added = sql`${changes} where ${changes.version} = ${latestVersion} and ${changes.id} = ${event.id}`;
+  const forms: Form[] = ["json", "text"];
+
+  // The cache is told of a failure too, since a write whose answer was lost may have landed.
+  const [[checked], [row]] = await query(db, TIMEOUT_MS.transfer, (orm) =>
+    orm.batch([
+      orm
+        .select({ held: sql<string>`held` })
+        .from(sql`(select json_array(${sql.join(tests, sql`, `)}) as held)`),
+      orm
+        .insert(changes)
+        .select(
+          sql`select ${latestVersion} + 1, ${event.id}, ${subject.type}, ${subject.tenantId}, ${subject.id},
+            ${authorId}, ${event.at}, ${Number(content === null)} where ${and(sql`true`, ...tests)}`,
+        )
+        .returning({ version: changes.version }),
+      ...forms.flatMap((form) =>
+        (content?.[form] === undefined ? [] : toPieces(content[form])).map((piece, position) =>
+          orm
+            .insert(pieces)
+            .select(sql`select version, ${form}, ${position}, ${piece} from ${added}`),
+        ),
+      ),
+      orm
+        .insert(auditEvents)
+        .select(
+          sql`select ${nextSeq(now)}, json_set(${JSON.stringify(event)}, '$.policyVersion', version) from ${added}`,
+        ),
+    ]),
+  ).finally(() => PolicyCache.of(db).forgetHead());
+  if (row) return { ok: true, version: row.version };
+  const held: number[] = JSON.parse(checked?.held ?? "[]");
+  return { ok: false, unmet: preconditions.filter((_, index) => !held[index]) };
+}
+
+function holds(precondition: Precondition): SQL {
+  const current = versionOf(precondition.subject);
+  switch (precondition.kind) {
+    case "unchanged":
+      // Nobody can have read a version that does not exist yet.
+      return sql`${precondition.since} between ${current} and ${latestVersion}`;
+    case "exists":
+      return sql`exists (select 1 from ${changes} where ${changes.version} = ${current} and not ${changes.removed})`;
+  }
+}
+
+function eventOf(change: Change, now: number): Omit<AuditEvent, "policyVersion"> {
+  const { type, tenantId, id } = change.subject;
+  return {
+    id: crypto.randomUUID(),
+    at: new Date(now).toISOString(),
+    kind: "policy_changed",
+    tenantId,
+    principalId: change.authorId ?? ADMINISTRATOR,
+    action: "write",
+    resource: id ? { type, id } : { type },
+    reason: change.summary,
+  };
+}

@@ -1,0 +1,77 @@
+import { and, desc, eq, lte, type SQL, sql } from "drizzle-orm";
+import { DEPLOYMENT_TENANT } from "../../core/audit/event.ts";
+import { query, TIMEOUT_MS } from "./query.ts";
+import { changes, pieces } from "./schema.ts";
+
+/** Names a versioned document. */
+export interface Subject {
+  type: typeof changes.$inferSelect.subjectType;
+  tenantId: string;
+  id: string;
+}
+
+export type Form = typeof pieces.$inferSelect.form;
+
+export const BUNDLE: Subject = { type: "bundle", tenantId: DEPLOYMENT_TENANT, id: "" };
+
+/** Tells one change from every other, even across a restore of the database. */
+export interface Revision {
+  version: number;
+  id: string;
+}
+
+export interface Head {
+  /** The newest change to anything. Version 0 before the first. */
+  latest: Revision;
+  bundle: Revision | undefined;
+}
+
+export function isAbout({ type, tenantId, id }: Subject): SQL {
+  return sql`(${changes.tenantId} = ${tenantId} and ${changes.subjectType} = ${type} and ${changes.subjectId} = ${id})`;
+}
+
+export const latestVersion = sql`(select coalesce(max(${changes.version}), 0) from ${changes})`;
+
+/** The version of the document's last change, removals included, or 0. */
+export function versionOf(subject: Subject, asOf?: number): SQL {
+  const where = and(isAbout(subject), asOf === undefined ? undefined : lte(changes.version, asOf));
+  return sql`(select coalesce(max(${changes.version}), 0) from ${changes} where ${where})`;
+}
+
+export async function readHead(db: D1Database): Promise<Head> {
+  const rows = await query(db, TIMEOUT_MS.lookup, (orm) =>
+    orm
+      .select({ version: changes.version, id: changes.id, type: changes.subjectType })
+      .from(changes)
+      .where(sql`${changes.version} in (${latestVersion}, ${versionOf(BUNDLE)})`)
+      .orderBy(desc(changes.version)),
+  );
+  return {
+    latest: rows[0] ?? { version: 0, id: "" },
+    bundle: rows.find(({ type }) => type === "bundle"),
+  };
+}
+
+export interface Versioned<Content> {
+  version: number;
+  content: Content;
+}
+
+/** The document as it is now, or as it was at the version `asOf`. */
+export async function readDocument(
+  db: D1Database,
+  subject: Subject,
+  form: Form,
+  asOf?: number,
+): Promise<Versioned<string> | undefined> {
+  const timeoutMs = subject.type === "bundle" ? TIMEOUT_MS.transfer : TIMEOUT_MS.lookup;
+  const rows = await query(db, timeoutMs, (orm) =>
+    orm
+      .select({ version: pieces.version, content: pieces.content })
+      .from(pieces)
+      .where(and(eq(pieces.version, versionOf(subject, asOf)), eq(pieces.form, form)))
+      .orderBy(pieces.position),
+  );
+  const [first] = rows;
+  return first && { version: first.version, content: rows.map((row) => row.content).join("") };
+}

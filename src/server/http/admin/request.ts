@@ -1,0 +1,40 @@
+import { DEPLOYMENT_TENANT } from "../../../core/audit/event.ts";
+import { CountersignError } from "../../../core/protocol/errors.ts";
+import { idSchema, parseWith } from "../../../core/protocol/parse.ts";
+import type { Actor } from "../../admin/actor.ts";
+import type { IfMatch } from "../../admin/if-match.ts";
+import { isAdministrator, userOf } from "../authenticate.ts";
+import type { Ctx } from "../context.ts";
+
+export async function actorOf(c: Ctx): Promise<Actor> {
+  if (await isAdministrator(c)) return { kind: "administrator" };
+  return { kind: "user", identity: await userOf(c) };
+}
+
+export function idInPath(c: Ctx, name: "tenant" | "principal"): string {
+  return parseWith(idSchema, c.req.param(name), `the ${name} in the path`);
+}
+
+export function tenantInPath(c: Ctx): string {
+  const tenantId = idInPath(c, "tenant");
+  if (tenantId !== DEPLOYMENT_TENANT) return tenantId;
+  const message = `"${DEPLOYMENT_TENANT}" is not a tenant, and has no members or policy`;
+  throw new CountersignError("invalid_input", message);
+}
+
+/** Weak tags count, since a proxy that compresses a reply weakens its ETag. */
+export function ifMatchOf(c: Ctx): IfMatch {
+  const header = c.req.header("If-Match");
+  if (header === undefined || header === "*") return header;
+  const version = header.match(/^(?:W\/)?("?)(\d{1,15})\1$/)?.[2];
+  if (version !== undefined) return Number(version);
+  throw new CountersignError("invalid_input", 'If-Match must be one version, such as "12", or *');
+}
+
+export function etagOf(version: number): { ETag: string } {
+  return { ETag: `"${version}"` };
+}
+
+export function answerChange(c: Ctx, policyVersion: number): Response {
+  return c.json({ policyVersion }, 200, etagOf(policyVersion));
+}

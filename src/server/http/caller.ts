@@ -1,0 +1,48 @@
+import { threadOf } from "../../core/policy/answer-path.ts";
+import type { Identity } from "../../core/protocol/identity.ts";
+import type { JsonObject } from "../../core/protocol/json.ts";
+import type { Caller } from "../../core/runs/run.ts";
+import { conversationIdOf } from "../auth/conversation-id.ts";
+import { type Admission, admit, tokenToKeep } from "../conversation/admit.ts";
+import type { Ctx } from "./context.ts";
+
+export interface Arrival extends Admission {
+  caller: Caller;
+  /** What the agent's `memoryThreadId`, `authorizeId` and `authorizeAllow` may read. */
+  request: { body: JsonObject; vars: JsonObject };
+}
+
+interface Approach {
+  identity: Identity;
+  token: string;
+  agentName: string | undefined;
+  body: JsonObject;
+}
+
+/** Finds a request's conversation. The body names a thread, but only within the caller's own. */
+export async function arrive(
+  c: Ctx,
+  { identity, token, agentName, body }: Approach,
+): Promise<Arrival> {
+  const admission = await admit(c.env, identity, agentName);
+  const { agent } = admission;
+  const request = { body, vars: varsOf(c, identity) };
+  const threadId = threadOf(agent, request);
+  const { tenantId, principalId } = identity;
+  const conversationId = await conversationIdOf({
+    tenantId,
+    principalId,
+    agent: agent.name,
+    threadId,
+  });
+  const { origin } = new URL(c.req.url);
+  const caller = { identity, conversationId, agent: agent.name, threadId, origin };
+  return { ...admission, request, caller: { ...caller, token: tokenToKeep(agent, token) } };
+}
+
+function varsOf(c: Ctx, { claims }: Identity): JsonObject {
+  const headers = [...c.req.raw.headers]
+    .filter(([name]) => name.startsWith("x-"))
+    .map(([name, value]) => [name.replace(/(^|-)[a-z]/g, (start) => start.toUpperCase()), value]);
+  return { ...Object.fromEntries(headers), sub: claims.sub ?? null, jwt: claims };
+}

@@ -1,0 +1,136 @@
+import { Hono } from "hono";
+import { answerOf } from "../../core/policy/answer-path.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
+import {
+  BEARER_SUBPROTOCOL_PREFIX,
+  SUBPROTOCOL,
+  TICKET_SUBPROTOCOL_PREFIX,
+} from "../../core/protocol/frames.ts";
+import type { JsonObject } from "../../core/protocol/json.ts";
+import { idSchema, parseWith } from "../../core/protocol/parse.ts";
+import { answerFields, messageBody, stockBody } from "../../core/protocol/requests.ts";
+import { hasHistory, lastUserText } from "../../core/protocol/standard-client.ts";
+import type { Caller } from "../../core/runs/run.ts";
+import { signTicket, verifyTicket } from "../auth/socket-ticket.ts";
+import { admit, requireBackend } from "../conversation/admit.ts";
+import { callConversation, connect } from "../conversation/client.ts";
+import { bearerOf, userOf } from "./authenticate.ts";
+import { readObject } from "./body.ts";
+import { type Arrival, arrive } from "./caller.ts";
+import type { AppEnv, Ctx } from "./context.ts";
+import { socketQuery, transcriptQuery } from "./queries.ts";
+
+const CHAT_PATHS = ["/chat", "/v1/agents/:agent/chat"];
+
+export const chatRoutes = new Hono<AppEnv>();
+
+chatRoutes.on("GET", CHAT_PATHS, async (c) => {
+  const offered = (c.req.header("Sec-WebSocket-Protocol") ?? "").split(",").map((p) => p.trim());
+  const caller = await socketCaller(c, offered);
+  if (c.req.header("Upgrade")?.toLowerCase() !== "websocket") {
+    throw new CountersignError("invalid_input", "GET opens a WebSocket; POST a message to get SSE");
+  }
+  const { after } = parseWith(socketQuery, c.req.query(), "the query");
+  const offeredSubprotocol = offered.includes(SUBPROTOCOL);
+  return connect(c.env, { over: "socket", caller, after, offeredSubprotocol });
+});
+
+chatRoutes.on("POST", besideChat("tickets"), async (c) => {
+  const { caller } = await arriveAtChat(c, bearerOf(c), queryOf);
+  const { conversationId } = caller;
+  const ticketId = await callConversation(
+    c.env,
+    conversationId,
+    (conversation) => conversation.issueTicket(caller),
+    { retry: true },
+  );
+  const ticket = await signTicket(c.env, { conversationId, ticketId });
+  return Response.json({ ticket }, { headers: { "Cache-Control": "no-store" } });
+});
+
+chatRoutes.on("POST", CHAT_PATHS, async (c) => {
+  const { agent, caller, request, policyVersion } = await arriveAtChat(c, bearerOf(c), readObject);
+  if (c.req.header("X-Agent-Stop")) {
+    await callConversation(c.env, caller.conversationId, (conversation) => conversation.stop());
+    return c.body(null, 204);
+  }
+
+  const given = answerOf(agent, request);
+  if (given) {
+    const fields = parseWith(answerFields, request.body, "the request body");
+    const { identity } = caller;
+    const by = { principalId: identity.principalId, roles: [], identity };
+    await callConversation(c.env, caller.conversationId, (conversation) =>
+      conversation.answer({ ...fields, ...given }, by),
+    );
+    return c.body(null, 204);
+  }
+
+  const { threadId: _, message, ...stock } = parseWith(stockBody, request.body, "the request body");
+  const text =
+    message === undefined && hasHistory(stock)
+      ? lastUserText(stock.messages)
+      : parseWith(messageBody, request.body, "the request body").message;
+  requireBackend(agent);
+  const turn = { caller, text, stock, settings: agent.settings, policyVersion };
+  return connect(c.env, { over: "http", turn });
+});
+
+chatRoutes.on("GET", besideChat("transcript"), async (c) => {
+  const { caller } = await arriveAtChat(c, bearerOf(c), queryOf);
+  const { before } = parseWith(transcriptQuery, c.req.query(), "the query");
+  const transcript = await callConversation(
+    c.env,
+    caller.conversationId,
+    (conversation) => conversation.transcript(before),
+    { retry: true },
+  );
+  return Response.json(transcript, { headers: { "Cache-Control": "no-store" } });
+});
+
+chatRoutes.on("GET", besideChat("grants"), async (c) => {
+  const { caller } = await arriveAtChat(c, bearerOf(c), queryOf);
+  const grants = await callConversation(c.env, caller.conversationId, (object) => object.grants());
+  return Response.json({ grants }, { headers: { "Cache-Control": "no-store" } });
+});
+
+chatRoutes.on("DELETE", besideChat("grants/:grantId"), async (c) => {
+  const { caller, policyVersion } = await arriveAtChat(c, bearerOf(c), queryOf);
+  const grantId = parseWith(idSchema, c.req.param("grantId"), "the id");
+  const by = { ...caller, policyVersion };
+  await callConversation(c.env, caller.conversationId, (object) => object.revokeGrant(grantId, by));
+  return c.body(null, 204);
+});
+
+/** A ticket is spent before anything else is checked, so that no log holds one that still works. */
+async function socketCaller(c: Ctx, offered: string[]): Promise<Caller> {
+  const after = (prefix: string): string | undefined =>
+    offered.find((protocol) => protocol.startsWith(prefix))?.slice(prefix.length);
+  const ticket = after(TICKET_SUBPROTOCOL_PREFIX);
+  if (ticket === undefined) {
+    return (await arriveAtChat(c, after(BEARER_SUBPROTOCOL_PREFIX) ?? bearerOf(c), queryOf)).caller;
+  }
+  const { conversationId, ticketId } = await verifyTicket(c.env, ticket);
+  const caller = await callConversation(c.env, conversationId, (it) => it.redeemTicket(ticketId));
+  await admit(c.env, caller.identity, caller.agent);
+  return caller;
+}
+
+/** A conversation's other routes stand beside its chat route, and under it. */
+function besideChat(route: string): string[] {
+  return CHAT_PATHS.flatMap((chat) => [chat.replace(/chat$/, route), `${chat}/${route}`]);
+}
+
+/** The token is checked first, so that nobody unknown makes the gateway read a body. */
+async function arriveAtChat(
+  c: Ctx,
+  token: string,
+  readBody: (c: Ctx) => JsonObject | Promise<JsonObject>,
+): Promise<Arrival> {
+  const identity = await userOf(c, token);
+  return arrive(c, { identity, token, agentName: c.req.param("agent"), body: await readBody(c) });
+}
+
+function queryOf(c: Ctx): JsonObject {
+  return Object.fromEntries(new URL(c.req.url).searchParams);
+}

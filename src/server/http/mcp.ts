@@ -1,0 +1,79 @@
+import { Hono } from "hono";
+import type { Agent } from "../../core/policy/agent.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
+import { currentBundle } from "../auth/policy-context.ts";
+import { PolicyCache } from "../db/policy-cache.ts";
+import type { Guard } from "../mcp/guard.ts";
+import { routerGuard } from "../mcp/router-guard.ts";
+import { runGuard } from "../mcp/run-guard.ts";
+import { serveMcp } from "../mcp/serve.ts";
+import { isKeyUrl } from "../settings/issuers.ts";
+import { settingsOf } from "../settings/settings.ts";
+import { bearerOf, requireRunOf, runOf, userOf } from "./authenticate.ts";
+import { readJson } from "./body.ts";
+import type { AppEnv, Ctx } from "./context.ts";
+import { answerError } from "./errors.ts";
+
+const PATH = "/v1/agents/:agent/mcp";
+const METADATA_PREFIX = "/.well-known/oauth-protected-resource";
+
+export const mcpRoutes = new Hono<AppEnv>();
+
+mcpRoutes.post(PATH, async (c) => {
+  const agent = await mcpAgentOf(c);
+  try {
+    const guard = await guardOf(c, agent);
+    return await serveMcp({
+      ...{ env: c.env, agent, guard, request: c.req.raw },
+      policyVersion: (await PolicyCache.of(c.env.DB).head()).latest.version,
+      body: await readJson(c),
+      waitUntil: (work) => c.executionCtx.waitUntil(work),
+    });
+  } catch (error) {
+    const response = answerError(error, c);
+    // No login gives a run token, so only a router points to one.
+    if (response.status === 401 && agent.type === "mcp-router") {
+      const metadata = urlOf(c, agent, METADATA_PREFIX);
+      response.headers.set("WWW-Authenticate", `Bearer resource_metadata="${metadata}"`);
+    }
+    return response;
+  }
+});
+
+/** How a 2025 client is told that there is no stream to listen to, and no session to end. */
+mcpRoutes.on(["GET", "DELETE"], PATH, (c) => c.body(null, 405, { Allow: "POST" }));
+
+/** RFC 9728. It takes no token, since it says where to get one. */
+mcpRoutes.get(METADATA_PREFIX + PATH, async (c) => {
+  const agent = await mcpAgentOf(c);
+  if (agent.type !== "mcp-router") {
+    const message = `the agent "${agent.name}" takes a run token, which no login gives`;
+    throw new CountersignError("not_found", message);
+  }
+  const issuers = settingsOf(c.env).issuers.map(({ issuer }) => issuer);
+  return c.json({
+    resource: urlOf(c, agent),
+    resource_name: agent.name,
+    authorization_servers: [...new Set(issuers.filter(isKeyUrl))],
+    bearer_methods_supported: ["header"],
+  });
+});
+
+async function mcpAgentOf(c: Ctx): Promise<Agent> {
+  const name = c.req.param("agent") ?? "";
+  const agent = (await currentBundle(c.env)).agents.get(name);
+  if (agent && agent.mcp.length > 0) return agent;
+  const message = `the bundle has no agent "${name}" with MCP servers; set agents.${name}.mcp`;
+  throw new CountersignError("not_found", message);
+}
+
+async function guardOf(c: Ctx, agent: Agent): Promise<Guard> {
+  if (agent.type === "mcp-router") {
+    return routerGuard(c.env, agent, await userOf(c, bearerOf(c), { mcpAgent: agent.name }));
+  }
+  return runGuard(c.env, agent, requireRunOf(await runOf(c), agent.name));
+}
+
+function urlOf(c: Ctx, { name }: Agent, prefix = ""): string {
+  return new URL(prefix + PATH.replace(":agent", name), c.req.url).href;
+}

@@ -1,0 +1,109 @@
+import { Hono } from "hono";
+import type { Agent } from "../../core/policy/agent.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
+import { parseWith } from "../../core/protocol/parse.ts";
+import {
+  callBody,
+  cancelBody,
+  discoveryBody,
+  openRunBody,
+  resultBody,
+} from "../../core/protocol/requests.ts";
+import { BACKEND_KEY_HEADER } from "../../core/protocol/runs.ts";
+import { callDigestOf } from "../../core/protocol/tool-input.ts";
+import type { RunClaims } from "../auth/run-token.ts";
+import { secretMatches } from "../auth/secrets.ts";
+import { callConversation } from "../conversation/client.ts";
+import type { Conversation } from "../conversation/conversation.ts";
+import type { Reply } from "../durable/rpc.ts";
+import { rotatingSecrets } from "../settings/settings.ts";
+import { bearerOf, requireRunOf, runOf, userOf } from "./authenticate.ts";
+import { readBody, readObject } from "./body.ts";
+import { arrive } from "./caller.ts";
+import type { AppEnv, Ctx } from "./context.ts";
+
+export const runRoutes = new Hono<AppEnv>();
+
+runRoutes.post("/v1/runs", async (c) => {
+  const identity = await userOf(c);
+  const body = await readObject(c);
+  const { agent: agentName } = parseWith(openRunBody, body, "the request body");
+  const approach = { identity, token: bearerOf(c), agentName, body };
+  const { agent, caller, policyVersion } = await arrive(c, approach);
+  await requireBackendKey(c, agent);
+  const opened = await callConversation(c.env, caller.conversationId, (conversation) =>
+    conversation.attach(caller, agent.settings, policyVersion),
+  );
+  return c.json(opened, 201);
+});
+
+runRoutes.post("/v1/run/children", async (c) => {
+  const { runId, conversationId } = await runOf(c);
+  const { agent } = await readBody(c, openRunBody);
+  const opened = await callConversation(c.env, conversationId, (conversation) =>
+    conversation.openChild(runId, agent),
+  );
+  return c.json(opened, 201);
+});
+
+runRoutes.post("/v1/run/tools", async (c) => {
+  const run = await runOf(c);
+  const { agent, tools, unguarded } = await readBody(c, discoveryBody);
+  requireRunOf(run, agent);
+  return Response.json(
+    await onRun(c, run, (object) => object.discover(run.runId, tools, unguarded)),
+  );
+});
+
+runRoutes.post("/v1/run/calls", async (c) => {
+  const run = await runOf(c);
+  const request = await readBody(c, callBody);
+  const { tool, input, facts, edited } = request;
+  const inputDigest = await callDigestOf(tool, input, facts);
+  const editedDigest = edited && (await callDigestOf(tool, edited.input, edited.facts));
+  const submission = { ...request, runId: run.runId, inputDigest, editedDigest };
+  return Response.json(await onRun(c, run, (object) => object.submit(submission)));
+});
+
+runRoutes.post("/v1/run/results", async (c) => {
+  const run = await runOf(c);
+  const result = await readBody(c, resultBody, "quote");
+  await onRun(c, run, (object) => object.report(run.runId, result));
+  return c.body(null, 204);
+});
+
+runRoutes.post("/v1/run/cancel", async (c) => {
+  const run = await runOf(c);
+  const { attempt } = await readBody(c, cancelBody);
+  await onRun(c, run, (object) => object.cancel(run.runId, attempt));
+  return c.body(null, 204);
+});
+
+runRoutes.delete("/v1/run", async (c) => {
+  const run = await runOf(c);
+  await onRun(c, run, (object) => object.endRun(run.runId));
+  return c.body(null, 204);
+});
+
+/** For what a run may harmlessly ask twice. */
+function onRun<T>(
+  c: Ctx,
+  { conversationId }: RunClaims,
+  invoke: (conversation: Conversation) => Promise<Reply<T>>,
+): Promise<T> {
+  return callConversation(c.env, conversationId, invoke, { retry: true });
+}
+
+/** Without the backend's key, a user could open a run and invent its calls. */
+async function requireBackendKey(c: Ctx, { name, attach }: Agent): Promise<void> {
+  if (!attach) {
+    const message = `the agent "${name}" takes no attached runs; set agents.${name}.attach`;
+    throw new CountersignError("forbidden", message);
+  }
+  const given = c.req.header(BACKEND_KEY_HEADER);
+  for (const key of rotatingSecrets(c.env, attach.secret)) {
+    if (given && (await secretMatches(given, key))) return;
+  }
+  const message = `opening a run needs the agent's key in the header ${BACKEND_KEY_HEADER}`;
+  throw new CountersignError("forbidden", message);
+}

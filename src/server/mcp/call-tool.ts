@@ -1,0 +1,106 @@
+import type { CallToolResult, ServerContext } from "@modelcontextprotocol/server";
+import { notDiscovered } from "../../core/approvals/denials.ts";
+import { toErrorBody } from "../../core/protocol/errors.ts";
+import { isJsonObject, type Json, type JsonObject } from "../../core/protocol/json.ts";
+import { idSchema, parseWith } from "../../core/protocol/parse.ts";
+import { fieldsToRedact } from "../../core/protocol/redact.ts";
+import { callDigestOf } from "../../core/protocol/tool-input.ts";
+import { logFailure } from "../log.ts";
+import { isDeclared, type Offer, type Route, routeTo } from "./directory.ts";
+import type { Exchange } from "./exchange.ts";
+import type { Clearance, Release } from "./guard.ts";
+import { ProgressReport } from "./progress.ts";
+import { denialResult, redactResult, textResult, withEditNote } from "./results.ts";
+import { refusalIn } from "./upstream.ts";
+
+const CANCELLATION_POLL_MS = 1000;
+
+interface Watchers {
+  signal: AbortSignal;
+  progress: ProgressReport;
+}
+
+/** Waits for a call's release, runs it once on its server, and reports how it ended. */
+export async function callTool(
+  exchange: Exchange,
+  tool: string,
+  input: JsonObject,
+  request: ServerContext["mcpReq"],
+): Promise<CallToolResult> {
+  const { agent, guard, line } = exchange;
+  parseWith(idSchema, tool, "the tool's name");
+  const inputDigest = await callDigestOf(tool, input);
+  const call = { tool, input, inputDigest, requestKey: await exchange.keyOf(request.id) };
+  const signal = AbortSignal.any([request.signal, line.left]);
+  const progress = new ProgressReport(request);
+  const waiter = { line, signal, onParked: (until: string): void => progress.waiting(until) };
+
+  // A call that cannot run is submitted too, so that it has its frames and its audit event.
+  async function follow(route: Route): Promise<CallToolResult> {
+    const obstacle = "obstacle" in route ? route.obstacle : undefined;
+    if ("miswiring" in route && route.miswiring) await exchange.report([route.miswiring]);
+    const clearance = await guard.clear({ ...call, obstacle }, waiter).catch(failClosed);
+    if (clearance.status === "denied") return denialResult(clearance);
+    if ("obstacle" in route) return denialResult(route.obstacle);
+
+    const result = await line.watchDuring(
+      untilCancelled(clearance, (cancelled) =>
+        execute(route.offer, clearance, { signal: AbortSignal.any([signal, cancelled]), progress }),
+      ),
+    );
+    await clearance
+      .report(result as Json, result.isError === true)
+      .catch((error: unknown) => logFailure("mcp_result_unreported", error));
+    const wasEdited = (await callDigestOf(tool, clearance.input)) !== inputDigest;
+    return wasEdited ? withEditNote(result, clearance.input) : result;
+  }
+
+  return isDeclared(agent, tool)
+    ? exchange.withDirectory((directory) => follow(routeTo(directory, tool)))
+    : follow({ obstacle: notDiscovered(tool) });
+}
+
+async function untilCancelled<T>(
+  release: Release,
+  work: (cancelled: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const cancelled = new AbortController();
+  const look = async (): Promise<void> => {
+    // A look that fails must not stop a tool whose caller is still waiting.
+    if (await release.isCancelled().catch(() => false)) cancelled.abort();
+  };
+  const timer = setInterval(look, CANCELLATION_POLL_MS);
+  return work(cancelled.signal).finally(() => clearInterval(timer));
+}
+
+async function execute(
+  { upstream, tool }: Offer,
+  { input, obligations }: Release,
+  { signal, progress }: Watchers,
+): Promise<CallToolResult> {
+  if (signal.aborted) return textResult("the caller had left, so the tool did not run", true);
+  if (!isJsonObject(input)) {
+    return textResult("the edited arguments are not an object, so the tool did not run", true);
+  }
+  const fields = fieldsToRedact(obligations);
+  try {
+    const result = await upstream.callTool(tool, input, {
+      signal,
+      onprogress: (step) => progress.working(step, fields.length > 0),
+    });
+    return redactResult(result, fields);
+  } catch (error) {
+    const refusal = refusalIn(error);
+    if (refusal !== undefined) return redactResult(textResult(refusal, true), fields);
+    if (!signal.aborted) logFailure("mcp_call_failed", error, { server: upstream.name });
+    const cause = signal.aborted
+      ? "the caller gave up"
+      : `the MCP server "${upstream.name}" gave no result`;
+    return textResult(`${cause}, so it is not known whether the tool did its work`, true);
+  }
+}
+
+function failClosed(error: unknown): Clearance {
+  logFailure("mcp_clearance_failed", error);
+  return { status: "denied", code: "unavailable", reason: toErrorBody(error).message };
+}

@@ -1,0 +1,47 @@
+import type { Authority } from "../../core/policy/context.ts";
+import type { Denial, Obligation } from "../../core/protocol/decision.ts";
+import type { Json, JsonObject } from "../../core/protocol/json.ts";
+import type { Line } from "./line.ts";
+import type { Who } from "./upstream.ts";
+
+export const HONOURS = ["redact"];
+
+export interface McpCall {
+  tool: string;
+  input: JsonObject;
+  inputDigest: string;
+  /** What the client would name it by, to cancel it. */
+  requestKey: string;
+  /** Why it could not be run, even if it were allowed. */
+  obstacle?: Denial;
+}
+
+export interface Release {
+  status: "allowed";
+  input: Json;
+  obligations: Obligation[];
+  /** Whether a 2025 client has cancelled the call since, in a request of its own. */
+  isCancelled(): Promise<boolean>;
+  /** Audits how the execution ended. */
+  report(output: Json, isError: boolean): Promise<void>;
+}
+
+export type Clearance = Release | ({ status: "denied" } & Denial);
+
+/** The client's side of a call that has to wait. */
+export interface Waiter {
+  line: Line;
+  /** Aborts when the client has given up. */
+  signal: AbortSignal;
+  onParked(expiresAt: string): void;
+}
+
+/** What stands between a verified caller and the tools: a run's conversation, or the policy alone. */
+export interface Guard {
+  who: Who;
+  authority(): Promise<Authority>;
+  /** Those of the declared names that the caller may see. */
+  discover(names: string[]): Promise<string[]>;
+  clear(call: McpCall, waiter: Waiter): Promise<Clearance>;
+  cancel(requestKey: string): Promise<void>;
+}

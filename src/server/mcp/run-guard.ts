@@ -1,0 +1,75 @@
+import { RUN_ENDED } from "../../core/approvals/denials.ts";
+import type { Agent } from "../../core/policy/agent.ts";
+import type { CallReply } from "../../core/protocol/runs.ts";
+import type { Submission } from "../../core/runs/submit.ts";
+import { authorityOf } from "../auth/policy-context.ts";
+import type { RunClaims } from "../auth/run-token.ts";
+import { callConversation } from "../conversation/client.ts";
+import type { Conversation } from "../conversation/conversation.ts";
+import type { Reply } from "../durable/rpc.ts";
+import type { Env } from "../settings/env.ts";
+import { type Guard, HONOURS, type Waiter } from "./guard.ts";
+
+const PROGRESS_EVERY_MS = 5000;
+
+/** An `ai-agent`'s guard. It asks the run's conversation, as a guard in a backend does. */
+export function runGuard(env: Env, agent: Agent, run: RunClaims): Guard {
+  const { runId, conversationId, principalId, tenantId } = run;
+  const ask = <T>(invoke: (conversation: Conversation) => Promise<Reply<T>>): Promise<T> =>
+    callConversation(env, conversationId, invoke, { retry: true });
+
+  /** Watching releases nothing, so the client is known to be there when the call is released. */
+  async function settle(
+    submission: Submission,
+    { line, signal, onParked }: Waiter,
+  ): Promise<Exclude<CallReply, { status: "parked" }>> {
+    const { attempt } = submission;
+    const left = new Promise<void>((resolve) => {
+      if (signal.aborted) resolve();
+      signal.addEventListener("abort", () => resolve());
+    });
+    let isSettled = false;
+    try {
+      do {
+        const reply = await ask((object) => object.submit(submission));
+        if (reply.status !== "parked") {
+          isSettled = true;
+          return reply;
+        }
+        onParked(reply.expiresAt);
+        const answered = ask((object) => object.watch(runId, attempt, PROGRESS_EVERY_MS));
+        await line.watchDuring(Promise.race([answered, left]));
+        await line.lookAgain();
+      } while (!signal.aborted);
+      return { status: "denied", ...RUN_ENDED };
+    } finally {
+      if (!isSettled) await ask((object) => object.cancel(runId, attempt));
+    }
+  }
+
+  return {
+    who: { principalId, tenantId },
+    authority: async () => authorityOf(env, await ask((object) => object.identityOf(runId))),
+    cancel: (requestKey) => ask((object) => object.cancelMcpRequest(runId, requestKey)),
+
+    async discover(names) {
+      const { tools } = await ask((object) => object.discover(runId, names));
+      return tools.map(({ name }) => name);
+    },
+
+    async clear({ requestKey, obstacle, ...call }, waiter) {
+      // Never taken from the request: one that was sent twice would be told twice to run.
+      const attempt = crypto.randomUUID();
+      const mcp = { requestKey, obstacle, timeoutMs: agent.mcpTimeoutMs };
+      const terms = { runId, attempt, mcp, honours: HONOURS, waitSeconds: 0 };
+      const reply = await settle({ ...call, ...terms, toolCallId: `mcp_${attempt}` }, waiter);
+      if (reply.status === "denied") return reply;
+      return {
+        ...reply,
+        isCancelled: () => ask((object) => object.isMcpRequestCancelled(runId, requestKey)),
+        report: (output, isError) =>
+          ask((object) => object.report(runId, { attempt, output, isError })),
+      };
+    },
+  };
+}

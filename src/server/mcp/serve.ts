@@ -1,0 +1,108 @@
+import {
+  createMcpHandler,
+  isInitializeRequest,
+  ProtocolError,
+  ProtocolErrorCode,
+  Server,
+} from "@modelcontextprotocol/server";
+import * as z from "zod";
+import type { Agent } from "../../core/policy/agent.ts";
+import { digestOf } from "../../core/protocol/digest.ts";
+import { toErrorBody } from "../../core/protocol/errors.ts";
+import type { Json, JsonObject } from "../../core/protocol/json.ts";
+import { logFailure } from "../log.ts";
+import type { Env } from "../settings/env.ts";
+import { callTool } from "./call-tool.ts";
+import { survey } from "./directory.ts";
+import type { Exchange } from "./exchange.ts";
+import type { Guard } from "./guard.ts";
+import { Line } from "./line.ts";
+import { listTools } from "./list-tools.ts";
+import { reportMiswirings } from "./miswiring.ts";
+import { IMPLEMENTATION, Upstream } from "./upstream.ts";
+
+const SESSION_HEADER = "Mcp-Session-Id";
+
+export interface McpRequest {
+  env: Env;
+  agent: Agent;
+  policyVersion: number;
+  guard: Guard;
+  request: Request;
+  body: Json;
+  waitUntil(work: Promise<unknown>): void;
+}
+
+const cancellation = z.object({
+  method: z.literal("notifications/cancelled"),
+  params: z.object({ requestId: z.union([z.string(), z.number()]) }),
+});
+
+/** Answers one POST of Streamable HTTP, in whichever revision it speaks. */
+export async function serveMcp(incoming: McpRequest): Promise<Response> {
+  const { request, body, guard, waitUntil } = incoming;
+  const exchange = exchangeOf(incoming);
+  // The call that it names is waiting in another request, perhaps in another isolate.
+  for (const message of [body].flat()) {
+    const requestId = cancellation.safeParse(message).data?.params.requestId;
+    if (requestId !== undefined) await guard.cancel(await exchange.keyOf(requestId));
+  }
+
+  const handler = createMcpHandler(() => serverFor(exchange, waitUntil), { responseMode: "sse" });
+  const bare = new Request(request.url, { method: "POST", headers: request.headers });
+  bare.headers.set("Content-Type", "application/json");
+  const reply = await handler.fetch(bare, { parsedBody: body });
+
+  const headers = new Headers(reply.headers);
+  // Nothing is stored under it. It tells apart the request ids of clients that share a run token.
+  if (isInitializeRequest(body)) headers.set(SESSION_HEADER, crypto.randomUUID());
+  const init = { status: reply.status, headers };
+  const isStream = headers.get("Content-Type")?.startsWith("text/event-stream");
+  if (!isStream || !reply.body) return new Response(reply.body, init);
+  const carried = exchange.line.carry(reply.body);
+  waitUntil(carried.done);
+  return new Response(carried.body, init);
+}
+
+function exchangeOf(incoming: McpRequest): Exchange {
+  const { env, agent, policyVersion, guard, request, waitUntil } = incoming;
+  const { who } = guard;
+  return {
+    agent,
+    guard,
+    line: new Line(),
+    keyOf: (requestId) => digestOf([request.headers.get(SESSION_HEADER), requestId]),
+    report: (found) => reportMiswirings(env, { who, agent: agent.name, policyVersion }, found),
+    async withDirectory(work) {
+      const upstreams = agent.mcp.map((server) => new Upstream(env, server, who));
+      try {
+        return await work(await survey(agent, upstreams));
+      } finally {
+        for (const upstream of upstreams) waitUntil(upstream.close());
+      }
+    },
+  };
+}
+
+function serverFor(exchange: Exchange, waitUntil: McpRequest["waitUntil"]): Server {
+  /** The work outlives a client that leaves, since its call must still be cancelled or reported. */
+  function finish<T>(work: Promise<T>): Promise<T> {
+    waitUntil(Promise.allSettled([work]));
+    return work.catch((error: unknown) => {
+      const { code, message } = toErrorBody(error);
+      const { InvalidParams, InternalError } = ProtocolErrorCode;
+      const isCallers = code === "invalid_input" || code === "too_large";
+      if (!isCallers) logFailure("mcp_request_failed", error);
+      throw new ProtocolError(isCallers ? InvalidParams : InternalError, message, { code });
+    });
+  }
+
+  const server = new Server(IMPLEMENTATION, { capabilities: { tools: {} } });
+  server.setRequestHandler("tools/list", () => finish(listTools(exchange)));
+  server.setRequestHandler("tools/call", async ({ params }, { mcpReq }) => {
+    const input = (params.arguments ?? {}) as JsonObject;
+    const result = await finish(callTool(exchange, params.name, input, mcpReq));
+    return server.projectCallToolResult(result, undefined);
+  });
+  return server;
+}

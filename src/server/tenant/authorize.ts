@@ -1,0 +1,46 @@
+import { draftOf, type Occasion } from "../../core/decisions/events.ts";
+import type { Authority } from "../../core/policy/context.ts";
+import { decide } from "../../core/policy/decide.ts";
+import type { ResourceRef } from "../../core/policy/port.ts";
+import type { Denial } from "../../core/protocol/decision.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
+import type { Env } from "../settings/env.ts";
+import { type Repeatable, recordEvents } from "./record.ts";
+
+/**
+ * Returns only if the policy allows the action outright. A denial is audited, then thrown. A write
+ * that it allows is audited as `policy_changed`, in the transaction that makes it.
+ */
+export async function authorize(
+  env: Env,
+  { policy, context }: Authority,
+  action: string,
+  resource: ResourceRef,
+): Promise<void> {
+  const decision = decide(policy, context, { action, resource, now: Date.now() });
+  const [obligation] = decision.obligations;
+  if (decision.allow && !obligation) return;
+
+  const denial: Refusal["denial"] = decision.allow
+    ? {
+        code: "restricted",
+        reason: `"${action}" on "${resource.type}" carries the obligation "${obligation?.kind}", which cannot be met here`,
+      }
+    : { code: decision.code, reason: decision.reason, ruleId: decision.ruleId };
+  await refuse(env, { who: context, action, resource, policyVersion: policy.version, denial });
+}
+
+export interface Refusal extends Omit<Occasion, "now"> {
+  denial: Denial & { ruleId?: string };
+}
+
+/** Audits a denial and throws it. */
+export async function refuse(
+  env: Env,
+  { denial, ...occasion }: Refusal,
+  request?: Repeatable,
+): Promise<never> {
+  const event = draftOf({ ...occasion, now: Date.now() }, { kind: "denied", ...denial });
+  await recordEvents(env, [event], request);
+  throw new CountersignError("forbidden", denial.reason);
+}

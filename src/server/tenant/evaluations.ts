@@ -1,0 +1,103 @@
+/** Decisions that one principal asks for about others of the same tenant. */
+
+import { createRequestBudget } from "../../core/cel/budget.ts";
+import type { Audited, EventDraft } from "../../core/decisions/asker.ts";
+import { evaluate } from "../../core/decisions/evaluate.ts";
+import { rolesOf } from "../../core/policy/compile.ts";
+import type { Authority } from "../../core/policy/context.ts";
+import type { Evaluation, EvaluationResult } from "../../core/protocol/authzen.ts";
+import { CountersignError, ERROR_STATUS } from "../../core/protocol/errors.ts";
+import type { Identity } from "../../core/protocol/identity.ts";
+import { authorityOf } from "../auth/policy-context.ts";
+import { readMemberships } from "../db/memberships.ts";
+import type { Env } from "../settings/env.ts";
+import { authorize } from "./authorize.ts";
+import { recordEvents } from "./record.ts";
+
+const TRIES = 3;
+
+/** An evaluation, or why it could not be read. */
+export type Item = Evaluation | CountersignError;
+
+type Prepared = { evaluation: Evaluation; subject: Authority } | CountersignError;
+
+/** Decides in order, under one version of the policy, until a decision equals `stopAt`. */
+export async function evaluateAll(
+  env: Env,
+  caller: Identity,
+  items: readonly Item[],
+  stopAt?: boolean,
+): Promise<EvaluationResult[]> {
+  const prepared = await prepare(env, caller, items);
+  const now = Date.now();
+  const budget = createRequestBudget();
+  const results: EvaluationResult[] = [];
+  const drafts: EventDraft[] = [];
+  for (const item of prepared) {
+    const { answer, events } =
+      item instanceof CountersignError
+        ? failed(item)
+        : await evaluate({ ...item.subject, now, budget }, item.evaluation).catch(failed);
+    results.push(answer);
+    drafts.push(...events.map((event) => ({ ...event, evaluatorId: caller.principalId })));
+    if (answer.decision === stopAt) break;
+  }
+  await recordEvents(env, drafts);
+  return results;
+}
+
+/** Checks the caller's right and loads each subject once. A change in between starts it afresh. */
+async function prepare(env: Env, caller: Identity, items: readonly Item[]): Promise<Prepared[]> {
+  const named = items.flatMap((item) => (item instanceof CountersignError ? [] : item.subject.id));
+  const ids = [...new Set(named)];
+  for (let tried = 0; tried < TRIES; tried++) {
+    const authority = await authorityOf(env, caller);
+    await authorize(env, authority, "evaluate", { type: "policy", tenantId: caller.tenantId });
+    const subjectOf = await loadSubjects(env, caller, authority, ids);
+    // Asked again, since the policy may have changed or passed its five seconds during the load.
+    const { version } = (await authorityOf(env, caller)).policy;
+    const isCurrent = ({ policy }: Authority): boolean => policy.version === version;
+    if (isCurrent(authority) && ids.map(subjectOf).every(isCurrent)) {
+      return items.map((item) =>
+        item instanceof CountersignError
+          ? item
+          : { evaluation: item, subject: subjectOf(item.subject.id) },
+      );
+    }
+  }
+  throw new CountersignError("unavailable", "the policy kept changing meanwhile; try again");
+}
+
+/** A subject showed no token, so it has no claims, and none of the caller's roles. */
+async function loadSubjects(
+  env: Env,
+  caller: Identity,
+  { policy }: Authority,
+  ids: readonly string[],
+): Promise<(id: string) => Authority> {
+  const [first, ...others] = ids;
+  // One subject is the common case, and the cache answers it with no query.
+  if (first !== undefined && others.length === 0) {
+    const subject = await authorityOf(env, {
+      ...caller,
+      principalId: first,
+      claimedRoles: [],
+      claims: {},
+    });
+    return () => subject;
+  }
+  const { tenantId } = caller;
+  const memberships = await readMemberships(env.DB, tenantId, ids, policy.version);
+  return (principalId) => {
+    const { roles = [], attributes = {} } = memberships.get(principalId) ?? {};
+    const roleIds = rolesOf(policy.bundle, roles);
+    return { policy, context: { principalId, tenantId, roleIds, attributes, claims: {} } };
+  };
+}
+
+function failed(error: unknown): Audited<EvaluationResult> {
+  if (!(error instanceof CountersignError)) throw error;
+  const { code, message } = error;
+  const context = { error: { status: ERROR_STATUS[code], code, message } };
+  return { answer: { decision: false, context }, events: [] };
+}

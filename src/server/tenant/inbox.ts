@@ -1,0 +1,140 @@
+import type { ApprovalStatus, InboxPage, OpenApproval } from "../../core/protocol/approvals.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
+import { NO_SUCH_QUESTION } from "../../core/runs/answer.ts";
+import type { InboxEntry } from "../../core/runs/inbox.ts";
+
+export const INBOX_SCHEMA = `
+  CREATE TABLE questions (
+    position INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE,
+    deadline INTEGER NOT NULL, address TEXT NOT NULL, open TEXT
+  );
+  CREATE INDEX questions_by_deadline ON questions (deadline);
+  CREATE TABLE audiences (
+    audience TEXT NOT NULL, position INTEGER NOT NULL, PRIMARY KEY (audience, position)
+  ) WITHOUT ROWID;`;
+
+/** Past its deadline, so that people can read its outcome and a late answer gets 409, not 404. */
+const KEEP_SETTLED_MS = 86_400_000;
+const PAGE_BYTES = 4_000_000;
+
+export type Address = Omit<InboxEntry, "open">;
+
+export interface Reader {
+  principalId: string;
+  roles: string[];
+}
+
+/** A tenant's open questions, filed under each principal and role that may see them. */
+export class Inbox {
+  readonly #sql: SqlStorage;
+
+  constructor(sql: SqlStorage) {
+    this.#sql = sql;
+  }
+
+  file({ open, ...address }: InboxEntry): void {
+    const { position } = this.#sql
+      .exec<{ position: number }>(
+        `INSERT INTO questions (id, deadline, address, open) VALUES (?, ?, ?, ?)
+         ON CONFLICT (id) DO UPDATE SET address = excluded.address, open = excluded.open
+         RETURNING position`,
+        address.authorizationId,
+        address.deadline,
+        JSON.stringify(address),
+        open ? JSON.stringify(open) : null,
+      )
+      .one();
+    this.#setListed(address, position, open !== undefined);
+  }
+
+  /** Where a question lives, open or settled, if this reader may see it. */
+  find(authorizationId: string, reader: Reader): Address | undefined {
+    const query = "SELECT address FROM questions WHERE id = ?";
+    const [row] = this.#sql.exec<{ address: string }>(query, authorizationId).toArray();
+    const address: Address | undefined = row && JSON.parse(row.address);
+    const theirs = audiencesOf(reader);
+    return address && audiencesOf(address).some((it) => theirs.includes(it)) ? address : undefined;
+  }
+
+  /** One question, as a page would list it. */
+  read(authorizationId: string, reader: Reader, now: number): OpenApproval {
+    const address = this.find(authorizationId, reader);
+    if (!address) throw new CountersignError("not_found", NO_SUCH_QUESTION);
+    const query = "SELECT open FROM questions WHERE id = ?";
+    const { open } = this.#sql.exec<{ open: string | null }>(query, authorizationId).one();
+    if (open === null || address.deadline <= now) {
+      throw new CountersignError("conflict", "this question is settled, replaced or out of time");
+    }
+    return approvalOf({ open, deadline: address.deadline }, now);
+  }
+
+  status(authorizationId: string, reader: Reader, now: number): ApprovalStatus {
+    const address = this.find(authorizationId, reader);
+    if (!address) throw new CountersignError("not_found", NO_SUCH_QUESTION);
+    if (address.outcome) return address.outcome;
+    // A passed deadline does not prove an expiry: word of a last-moment yes may be on its way.
+    const query = `SELECT open -> '$.approvedBy' AS approvedBy FROM questions
+      WHERE id = ? AND open IS NOT NULL AND deadline > ?`;
+    const [row] = this.#sql
+      .exec<{ approvedBy: string | null }>(query, authorizationId, now)
+      .toArray();
+    if (!row) return { status: "unknown" };
+    return { status: "pending", approvedBy: JSON.parse(row.approvedBy ?? "[]") };
+  }
+
+  /** Oldest first. It reads one page from each of the reader's audiences, however many are open. */
+  page(reader: Reader, after: number, limit: number, now: number): InboxPage {
+    const found = audiencesOf(reader).flatMap((audience) =>
+      this.#sql.exec<{ position: number }>(PAGE_QUERY, audience, after, now, limit + 1).toArray(),
+    );
+    const positions = [...new Set(found.map(({ position }) => position))].sort((a, b) => a - b);
+
+    const approvals: OpenApproval[] = [];
+    let bytes = 0;
+    for (const position of positions.slice(0, limit)) {
+      const query = "SELECT open, deadline FROM questions WHERE position = ?";
+      const row = this.#sql.exec<{ open: string; deadline: number }>(query, position).one();
+      approvals.push(approvalOf(row, now));
+      bytes += row.open.length;
+      if (bytes > PAGE_BYTES) break;
+    }
+    const hasMore = approvals.length < positions.length;
+    return hasMore ? { approvals, next: String(positions[approvals.length - 1]) } : { approvals };
+  }
+
+  prune(now: number): void {
+    const query = "DELETE FROM questions WHERE deadline <= ? RETURNING position, address";
+    const rows = this.#sql.exec<{ position: number; address: string }>(
+      query,
+      now - KEEP_SETTLED_MS,
+    );
+    for (const { position, address } of rows.toArray()) {
+      this.#setListed(JSON.parse(address), position, false);
+    }
+  }
+
+  pruneAt(): number | undefined {
+    const query = "SELECT min(deadline) AS deadline FROM questions";
+    const { deadline } = this.#sql.exec<{ deadline: number | null }>(query).one();
+    return deadline === null ? undefined : deadline + KEEP_SETTLED_MS;
+  }
+
+  #setListed(address: Address, position: number, isListed: boolean): void {
+    const query = isListed
+      ? "INSERT OR IGNORE INTO audiences VALUES (?, ?)"
+      : "DELETE FROM audiences WHERE audience = ? AND position = ?";
+    for (const audience of audiencesOf(address)) this.#sql.exec(query, audience, position);
+  }
+}
+
+export const PAGE_QUERY = `
+  SELECT position FROM audiences CROSS JOIN questions USING (position)
+  WHERE audience = ? AND audiences.position > ? AND deadline > ? ORDER BY audiences.position LIMIT ?`;
+
+function approvalOf(row: { open: string; deadline: number }, now: number): OpenApproval {
+  return { ...JSON.parse(row.open), expiresInSeconds: Math.ceil((row.deadline - now) / 1000) };
+}
+
+function audiencesOf({ principalId, roles }: Reader): string[] {
+  return [`principal:${principalId}`, ...roles.map((role) => `role:${role}`)];
+}

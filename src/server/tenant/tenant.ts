@@ -1,0 +1,135 @@
+import { DurableObject } from "cloudflare:workers";
+import type { Verdict } from "../../core/approvals/decision.ts";
+import { AUDIT_BACKLOG } from "../../core/approvals/denials.ts";
+import { judge } from "../../core/approvals/evaluate.ts";
+import type { AuditEvent } from "../../core/audit/event.ts";
+import type { ApprovalStatus, InboxPage, OpenApproval } from "../../core/protocol/approvals.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
+import type { JsonObject } from "../../core/protocol/json.ts";
+import { LIMITS } from "../../core/protocol/limits.ts";
+import type { Case } from "../../core/runs/case.ts";
+import type { InboxEntry } from "../../core/runs/inbox.ts";
+import { OUTBOX_SCHEMA, Outbox } from "../audit/outbox.ts";
+import { authorityOf } from "../auth/policy-context.ts";
+import { Alarm } from "../durable/alarm.ts";
+import { migrate } from "../durable/migrate.ts";
+import { type Reply, replyWith } from "../durable/rpc.ts";
+import type { Env } from "../settings/env.ts";
+import { DIRECTORY_SCHEMA, Directory, type Listing } from "./directory.ts";
+import { type Address, INBOX_SCHEMA, Inbox, type Reader } from "./inbox.ts";
+import { type Receipt, TOTALS_SCHEMA, Totals } from "./totals.ts";
+
+const MIGRATIONS = [OUTBOX_SCHEMA + INBOX_SCHEMA + TOTALS_SCHEMA + DIRECTORY_SCHEMA];
+
+/** Nothing depends on pruning being prompt, so it is done in batches. */
+const PRUNE_DELAY_MS = 3_600_000;
+
+/** What a conversation tells its tenant. */
+export type Filing = InboxEntry | Listing;
+
+export interface Weighed {
+  verdict: Verdict;
+  receipts: Receipt[];
+}
+
+/**
+ * One for each tenant, named by its id, for what spans conversations: the inbox, the totals, and the
+ * outbox of decisions made outside a conversation.
+ */
+export class Tenant extends DurableObject<Env> {
+  readonly #outbox = new Outbox(this.ctx, this.env.DB);
+  readonly #alarm = new Alarm(this.ctx.storage);
+  readonly #inbox = new Inbox(this.ctx.storage.sql);
+  readonly #directory = new Directory(this.ctx.storage.sql);
+  readonly #totals = new Totals(this.ctx.storage.sql);
+
+  constructor(state: DurableObjectState, env: Env) {
+    super(state, env);
+    migrate(state.storage, MIGRATIONS);
+  }
+
+  /** Replies once the events are durable. Recording the same event again is harmless. */
+  record(...events: AuditEvent[]): Promise<Reply<void>> {
+    return replyWith(() => {
+      if (this.#outbox.backlog() >= LIMITS.outboxEvents) {
+        throw new CountersignError("unavailable", AUDIT_BACKLOG.reason);
+      }
+      this.#write(() => {
+        for (const event of events) this.#outbox.add(event);
+      });
+      this.#outbox.flushSoon();
+    });
+  }
+
+  /** Judges a call that reads or adds to a total. No other call can come between the two. */
+  weigh(call: Case): Promise<Reply<Weighed>> {
+    return replyWith(async () => {
+      const authority = await authorityOf(this.env, call.identity, { fresh: call.fresh });
+      const { totals } = authority.policy.bundle;
+      const now = Date.now();
+      const read = (): JsonObject => this.#totals.read(totals, call, now);
+      const verdict = judge(authority, call, { now, totals: read });
+      if (verdict.is !== "permitted" || !call.charging) return { verdict, receipts: [] };
+      const receipts = this.#write(() => this.#totals.add(totals, call, verdict.charges, now));
+      return { verdict, receipts };
+    });
+  }
+
+  takeBack(receipts: Receipt[]): Promise<Reply<void>> {
+    return replyWith(() =>
+      this.#write(() => {
+        for (const receipt of receipts) this.#totals.takeBack(receipt);
+      }),
+    );
+  }
+
+  file(entries: Filing[]): Promise<Reply<void>> {
+    return replyWith(() =>
+      this.#write(() => {
+        for (const entry of entries) {
+          if ("exists" in entry) this.#directory.file(entry);
+          else this.#inbox.file(entry);
+        }
+      }),
+    );
+  }
+
+  conversationsOf(principalId: string, limit: number): Promise<Reply<string[]>> {
+    return replyWith(() => this.#directory.conversationsOf(principalId, limit));
+  }
+
+  findQuestion(authorizationId: string, reader: Reader): Promise<Reply<Address | undefined>> {
+    return replyWith(() => this.#inbox.find(authorizationId, reader));
+  }
+
+  readQuestion(authorizationId: string, reader: Reader): Promise<Reply<OpenApproval>> {
+    return replyWith(() => this.#inbox.read(authorizationId, reader, Date.now()));
+  }
+
+  approvalStatus(authorizationId: string, reader: Reader): Promise<Reply<ApprovalStatus>> {
+    return replyWith(() => this.#inbox.status(authorizationId, reader, Date.now()));
+  }
+
+  inbox(reader: Reader, after: number, limit: number): Promise<Reply<InboxPage>> {
+    return replyWith(() => this.#inbox.page(reader, after, limit, Date.now()));
+  }
+
+  override alarm(): Promise<void> {
+    return this.#alarm.handle(async () => {
+      await this.#outbox.drain();
+      this.#write(() => {
+        this.#inbox.prune(Date.now());
+        this.#totals.prune(Date.now());
+      });
+    });
+  }
+
+  #write<T>(work: () => T): T {
+    const result = this.ctx.storage.transactionSync(work);
+    this.#alarm.wakeBy(this.#outbox.dueAt(Date.now()));
+    for (const at of [this.#inbox.pruneAt(), this.#totals.pruneAt()]) {
+      this.#alarm.wakeBy(at && at + PRUNE_DELAY_MS);
+    }
+    return result;
+  }
+}

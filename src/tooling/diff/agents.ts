@@ -1,0 +1,164 @@
+import canonicalize from "canonicalize";
+import type { Agent, Backend, McpServer, RunSettings } from "../../core/policy/agent.ts";
+import type { ANSWER_PATH_KEYS } from "../../core/policy/compile-agent.ts";
+import type { AgentSpec } from "../../core/policy/spec.ts";
+import { formatDuration } from "../../core/protocol/duration.ts";
+import {
+  about,
+  altered,
+  type Change,
+  type Finding,
+  finding,
+  grown,
+  paired,
+  switched,
+} from "./change.ts";
+import { UNPROVEN } from "./shift.ts";
+import { diffTool, type Setting } from "./tools.ts";
+
+/** Compared elsewhere: as rules, tool by tool, and as part of `emit`. */
+type Elsewhere = "authorizationPolicyId" | "tools" | "stream";
+
+const PATIENCE = ["stop", "deny", "wait"];
+const OBSERVES =
+  "in observe mode: every tool is listed and runs, and nothing is asked, denied or redacted";
+
+export function diffAgent(
+  name: string,
+  was: Agent | undefined,
+  now: Agent | undefined,
+  setting: Setting,
+): Change[] {
+  const subject = `agent ${name}`;
+  if (!now) return about(subject, finding("narrows", "is removed"));
+  const own = was
+    ? diffSettings(was, now, setting)
+    : finding("widens", now.mode === "observe" ? `is new, and ${OBSERVES}` : "is new");
+  const tools = paired(was?.tools ?? new Map(), now.tools).flatMap(([tool, old, fresh]) =>
+    about(`tool ${name}/${tool}`, diffTool(old, fresh, setting)),
+  );
+  return [...about(subject, own), ...tools];
+}
+
+function diffSettings(was: Agent, now: Agent, { expressions }: Setting): Finding[] {
+  const [old, fresh] = [was.settings, now.settings];
+  const answerPath = (key: (typeof ANSWER_PATH_KEYS)[number]): Finding[] => {
+    const [a, b] = [was.answerPath?.[key]?.source, now.answerPath?.[key]?.source];
+    return expressions.areSame(a, b)
+      ? []
+      : altered("may_widen", `reads requests differently: ${key} ${UNPROVEN}`, a, b);
+  };
+  const waitsLonger = PATIENCE.indexOf(fresh.ifClosed) > PATIENCE.indexOf(old.ifClosed);
+  const byName = ({ mcp }: Agent): Map<string, McpServer> =>
+    new Map(mcp.map((it) => [it.name, it]));
+
+  // Every key has an entry, so that a new one cannot be left uncompared.
+  const byKey: Record<Exclude<keyof AgentSpec, Elsewhere>, Finding[]> = {
+    type: altered(
+      "may_widen",
+      "has another type, so other callers reach its tools",
+      was.type,
+      now.type,
+    ),
+    mode: switched(
+      was.mode === "observe",
+      now.mode === "observe",
+      `is now ${OBSERVES}`,
+      "now enforces its rules",
+    ),
+    backend: diffBackend(was.backend, now.backend),
+    attach: altered(
+      now.attach ? "widens" : "narrows",
+      now.attach ? "lets the holder of a new key open runs" : "no longer takes attached runs",
+      was.attach?.secret,
+      now.attach?.secret,
+    ),
+    mcp: paired(byName(was), byName(now)).flatMap(([name, a, b]) =>
+      a && !b
+        ? finding(
+            "may_widen",
+            `no longer has the MCP server ${name}, whose tools may now run elsewhere`,
+          )
+        : diffAddress(`the MCP server ${name}`, a, b),
+    ),
+    delegates: grown(
+      was.delegates,
+      now.delegates,
+      "may now delegate to",
+      "may no longer delegate to",
+    ),
+    mcpTimeout: diffDuration("mcpTimeout", was.mcpTimeoutMs, now.mcpTimeoutMs),
+    authorizeTimeout: diffDuration(
+      "authorizeTimeout",
+      old.authorizeTimeoutMs,
+      fresh.authorizeTimeoutMs,
+    ),
+    runTimeout: diffDuration("runTimeout", old.runTimeoutMs, fresh.runTimeoutMs),
+    disconnectGrace: diffGrace(old, fresh),
+    ifClosed: altered(
+      waitsLonger ? "widens" : "narrows",
+      `lets ${waitsLonger ? "more" : "less"} go on once nobody is connected (ifClosed)`,
+      old.ifClosed,
+      fresh.ifClosed,
+    ),
+    emit: grown(old.emit, fresh.emit, "now sends clients", "no longer sends clients"),
+    memoryThreadId: answerPath("memoryThreadId"),
+    authorizeId: answerPath("authorizeId"),
+    authorizeAllow: answerPath("authorizeAllow"),
+  };
+  return Object.values(byKey).flat();
+}
+
+/** Unset and `0s` differ only for a socket that drops. */
+function diffGrace(was: RunSettings, now: RunSettings): Finding[] {
+  return was.disconnectGraceMs === now.disconnectGraceMs
+    ? diffDuration("grace for a dropped socket", was.dropGraceMs ?? 0, now.dropGraceMs ?? 0)
+    : diffDuration("disconnectGrace", was.disconnectGraceMs, now.disconnectGraceMs);
+}
+
+function diffDuration(key: string, wasMs: number, nowMs: number): Finding[] {
+  const isLonger = nowMs > wasMs;
+  const message = `has a ${isLonger ? "longer" : "shorter"} ${key}`;
+  return altered(
+    isLonger ? "widens" : "narrows",
+    message,
+    formatDuration(wasMs),
+    formatDuration(nowMs),
+  );
+}
+
+function diffBackend(was: Backend | undefined, now: Backend | undefined): Finding[] {
+  if (!now) return was ? finding("narrows", "no longer has a backend") : [];
+  return [
+    ...diffAddress("its backend", was, now),
+    ...(was
+      ? altered("may_widen", "speaks another protocol to its backend", was.protocol, now.protocol)
+      : []),
+    ...switched(
+      was?.forwardAuthorization === true,
+      now.forwardAuthorization,
+      "now gives its backend the user's token, with which it could answer as the user",
+      "no longer gives its backend the user's token",
+    ),
+    ...switched(
+      was?.threadIds === "client",
+      now.threadIds === "client",
+      "now gives its backend thread ids that clients choose",
+      "no longer gives its backend thread ids that clients choose",
+    ),
+  ];
+}
+
+type Address = Pick<Backend, "url" | "headers">;
+
+function diffAddress(what: string, was: Address | undefined, now: Address | undefined): Finding[] {
+  const moved = altered(
+    "widens",
+    `sends users' data to a new address for ${what}`,
+    was?.url,
+    now?.url,
+  );
+  if (!was || canonicalize(was.headers) === canonicalize(now?.headers)) return moved;
+  // Their values stay unprinted, in case one is a key.
+  return [...moved, ...finding("may_widen", `sends other headers to ${what}`)];
+}

@@ -1,0 +1,115 @@
+/** Whether a tool's `inputSchema` takes more or less. It proves only what one keyword at a time shows. */
+import canonicalize from "canonicalize";
+import { isJsonObject, type Json, type JsonObject } from "../../core/protocol/json.ts";
+import { type Direction, type Finding, finding, mapOf, paired, without } from "./change.ts";
+import { directionOf, UNPROVEN } from "./shift.ts";
+
+const ANNOTATIONS = new Set([
+  "title",
+  "description",
+  "examples",
+  "default",
+  "deprecated",
+  "$comment",
+]);
+const BY_NAME = /^(properties|patternProperties|dependentSchemas|\$defs|definitions)$/;
+const SUBSCHEMAS =
+  /^((all|any|one)Of|not|if|then|else|contains|propertyNames|items|prefixItems|(additional|unevaluated)(Items|Properties))$/;
+const UNORDERED = /^((all|any|one)Of|required|enum|type)$/;
+const BOUND = /^(exclusiveM|m)(in|ax)(imum|Length|Items|Properties)$/;
+/** Each only ever refuses, whatever stands beside it. */
+const INDEPENDENT = /^(type|enum|const|pattern|format|multipleOf|uniqueItems|(all|any|one)Of|not)$/;
+/** With these, tightening one place can loosen another. */
+const ENTANGLED = /"(\$ref|\$recursiveRef|\$dynamicRef|patternProperties|unevaluated\w+)":/;
+const REFERS_BY_POSITION = /"\$ref":"[^"]*\/\d/;
+
+export function diffSchemas(was: JsonObject | undefined, now: JsonObject | undefined): Finding[] {
+  if (canonicalize(was) === canonicalize(now)) return [];
+  if (!now) return finding("widens", "no longer has an inputSchema, so it takes any input");
+  if (!was) return finding("narrows", "now has an inputSchema");
+
+  const both = JSON.stringify([was, now]);
+  const tidy = (schema: Json, keepsNotes: boolean): Json =>
+    tidied(schema, { keepsNotes, keepsOrder: REFERS_BY_POSITION.test(both) });
+  const areSame = (keepsNotes: boolean): boolean =>
+    canonicalize(tidy(was, keepsNotes)) === canonicalize(tidy(now, keepsNotes));
+  if (areSame(true)) return [];
+  if (areSame(false)) return finding("other", "describes its input differently");
+  if (ENTANGLED.test(both)) return finding("may_widen", `has an inputSchema that ${UNPROVEN}`);
+  return compare(tidy(was, false), tidy(now, false), "input");
+}
+
+function tidied(schema: Json, options: { keepsNotes: boolean; keepsOrder: boolean }): Json {
+  const inner = (part: Json): Json => tidied(part, options);
+  if (Array.isArray(schema)) return schema.map(inner);
+  if (!isJsonObject(schema)) return schema;
+  const tidyValue = (keyword: string, value: Json): Json => {
+    if (BY_NAME.test(keyword) && isJsonObject(value)) {
+      return Object.fromEntries(Object.entries(value).map(([name, it]) => [name, inner(it)]));
+    }
+    const tidy = SUBSCHEMAS.test(keyword) ? inner(value) : value;
+    if (!UNORDERED.test(keyword) || options.keepsOrder) return tidy;
+    return textsOf(tidy)
+      .sort()
+      .map((text) => JSON.parse(text));
+  };
+  return Object.fromEntries(
+    Object.entries(schema)
+      .filter(([keyword]) => options.keepsNotes || !ANNOTATIONS.has(keyword))
+      .map(([keyword, value]) => [keyword, tidyValue(keyword, value)]),
+  );
+}
+
+function textsOf(value: Json): string[] {
+  return (Array.isArray(value) ? value : [value]).map((it) => canonicalize(it) ?? "");
+}
+
+function compare(was: Json, now: Json, path: string): Finding[] {
+  const [old, fresh] = [was === true ? {} : was, now === true ? {} : now];
+  if (canonicalize(old) === canonicalize(fresh)) return [];
+  if (old === false) return finding("widens", `now takes ${path}`);
+  if (fresh === false) return finding("narrows", `no longer takes ${path}`);
+  if (!isJsonObject(old) || !isJsonObject(fresh)) {
+    return finding("may_widen", `has a schema for ${path} that ${UNPROVEN}`);
+  }
+
+  return paired(mapOf(old), mapOf(fresh)).flatMap(([keyword, a, b]): Finding[] => {
+    if (canonicalize(a) === canonicalize(b)) return [];
+    if (keyword === "items") return compare(a ?? true, b ?? true, `${path}[]`);
+    if (keyword === "additionalProperties") return compare(a ?? true, b ?? true, `${path}.*`);
+    if (keyword === "properties") {
+      const [listed, relisted] = [mapOf(isJsonObject(a) ? a : {}), mapOf(isJsonObject(b) ? b : {})];
+      return paired(listed, relisted).flatMap(([name, x, y]) =>
+        compare(
+          x ?? old.additionalProperties ?? true,
+          y ?? fresh.additionalProperties ?? true,
+          `${path}.${name}`,
+        ),
+      );
+    }
+    const direction = directionOfKeyword(keyword, a, b);
+    if (!direction) return [];
+    const how =
+      direction === "may_widen" ? UNPROVEN : direction === "widens" ? "is looser" : "is stricter";
+    const message = `has a schema whose "${keyword}" for ${path} ${how}`;
+    return [{ direction, message, was: canonicalize(a) ?? "none", now: canonicalize(b) ?? "none" }];
+  });
+}
+
+function directionOfKeyword(keyword: string, was?: Json, now?: Json): Direction | undefined {
+  const hasMore = (a: Json = [], b: Json = []): boolean =>
+    without(textsOf(a), textsOf(b)).length > 0;
+  if (keyword === "required") return directionOf(hasMore(was, now), hasMore(now, was));
+  if (BOUND.test(keyword)) {
+    const isFloor = /^(min|exclusiveMin)/.test(keyword);
+    const none = isFloor ? -Infinity : Infinity;
+    const [a, b] = [was ?? none, now ?? none];
+    if (typeof a !== "number" || typeof b !== "number") return "may_widen";
+    return b < a === isFloor ? "widens" : "narrows";
+  }
+  if (!INDEPENDENT.test(keyword)) return "may_widen";
+  if (was === undefined) return "narrows";
+  if (now === undefined) return "widens";
+  const isChoice = keyword === "type" || keyword === "enum" || keyword === "anyOf";
+  return isChoice ? directionOf(hasMore(now, was), hasMore(was, now)) : "may_widen";
+}

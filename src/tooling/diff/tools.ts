@@ -1,0 +1,95 @@
+import type { Tool } from "../../core/policy/agent.ts";
+import type { ToolSpec } from "../../core/policy/spec.ts";
+import { altered, type Finding, finding, switched, without } from "./change.ts";
+import type { Expressions } from "./expressions.ts";
+import { diffSchemas } from "./schemas.ts";
+import { directionOf, oneLine, UNPROVEN } from "./shift.ts";
+import { canExceed, type Force } from "./worlds.ts";
+
+export interface Setting {
+  expressions: Expressions;
+  /** Whether some condition of either bundle may read this variable. */
+  isRead(variable: string): boolean;
+}
+
+export function diffTool(
+  was: Tool | undefined,
+  now: Tool | undefined,
+  setting: Setting,
+): Finding[] {
+  if (!now) return finding("narrows", "is removed");
+  if (!was)
+    return finding("widens", `is new: its effect is ${now.listing.effect}, and ${gateOf(now)}`);
+  const [old, fresh] = [was.listing, now.listing];
+  // Every key has an entry, so that a new one cannot be left uncompared. Gates are among the rules.
+  const byKey: Record<Exclude<keyof ToolSpec, "name" | "authorize">, Finding[]> = {
+    effect: altered(
+      "may_widen",
+      "has another effect, by which rules may pick it",
+      old.effect,
+      fresh.effect,
+    ),
+    category: altered(
+      "may_widen",
+      "has another category, by which rules may pick it",
+      old.category,
+      fresh.category,
+    ),
+    description:
+      old.description?.trim() === fresh.description?.trim()
+        ? []
+        : finding("other", "has another description"),
+    inputSchema: diffSchemas(old.inputSchema, fresh.inputSchema),
+    auditFields: [
+      ...without(now.auditFields, was.auditFields).flatMap((it) =>
+        finding("widens", `now shows input.${it} to those who read the audit log`),
+      ),
+      ...without(was.auditFields, now.auditFields).flatMap((it) =>
+        finding("other", `no longer logs input.${it}`),
+      ),
+    ],
+    runsAt: fresh.runsAt
+      ? altered("widens", "runs where no guard sees its calls", old.runsAt, fresh.runsAt)
+      : altered("narrows", "now runs behind the guard", old.runsAt, fresh.runsAt),
+    editable: switched(
+      was.editable,
+      now.editable,
+      "now lets the requester edit a call",
+      "no longer lets the requester edit a call",
+    ),
+    remember: diffRemember(was.remember?.source, now.remember?.source, setting.expressions),
+    untrusted: diffUntrusted(was.untrusted, now.untrusted, setting),
+  };
+  return Object.values(byKey).flat();
+}
+
+function gateOf({ gate }: Tool): string {
+  if (!gate) return "it has no gate";
+  return gate.when ? `it asks when ${oneLine(gate.when.source)}` : "it always asks";
+}
+
+function diffRemember(
+  was: string | undefined,
+  now: string | undefined,
+  expressions: Expressions,
+): Finding[] {
+  const frees = (when?: string): Force[] => (when ? [{ when, ifTrue: 1, ifError: 0 }] : []);
+  const direction = directionOf(
+    canExceed(frees(now), frees(was), expressions),
+    canExceed(frees(was), frees(now), expressions),
+  );
+  if (!direction) return [];
+  const message =
+    direction === "may_widen"
+      ? `has a remember condition that ${UNPROVEN}`
+      : `lets a remembered answer free ${direction === "widens" ? "more" : "fewer"} calls`;
+  return altered(direction, message, was && oneLine(was), now && oneLine(now));
+}
+
+function diffUntrusted(was: boolean, now: boolean, { isRead }: Setting): Finding[] {
+  if (was === now) return [];
+  if (was) return finding("widens", "no longer sets history.untrusted");
+  return isRead("history")
+    ? finding("may_widen", "now sets history.untrusted, and conditions read the history")
+    : finding("narrows", "now sets history.untrusted");
+}

@@ -1,0 +1,88 @@
+/** What becomes of a situation. The code that the gateway runs decides it; this only words it. */
+
+import { nobodyToAsk } from "../../core/approvals/denials.ts";
+import { judge } from "../../core/approvals/evaluate.ts";
+import { type Needs, needsOf } from "../../core/approvals/quorum.ts";
+import type { Policy } from "../../core/policy/compile.ts";
+import { decide } from "../../core/policy/decide.ts";
+import { visibleTools } from "../../core/policy/tools.ts";
+import type { Denial, Obligation } from "../../core/protocol/decision.ts";
+import type { Case } from "../../core/runs/case.ts";
+import { type Scene, sceneOf } from "./scene.ts";
+import type { Situation } from "./situation.ts";
+
+export type Outcome = (
+  | { is: "free"; ruleId?: string; redacts: string[] }
+  | { is: "asks"; needs: Needs; askedBy: readonly string[] }
+  | ({ is: "denied"; ruleId?: string } & Denial)
+  /** The model is never shown the tool. So it is with a tool or agent that the bundle lacks. */
+  | { is: "hidden" }
+) & {
+  /** The agent is in observe mode: the call runs, and this is what enforcing would do. */
+  observed?: true;
+};
+
+/** Pure. `nowMs` is the time for a situation that names none. */
+export function outcomeOf(policy: Policy, situation: Situation, nowMs: number): Outcome {
+  return outcomeIn(sceneOf(policy, situation, nowMs));
+}
+
+export function outcomeIn(scene: Scene): Outcome {
+  if (scene.request.resource.type !== "tool") return outcomeOfRequest(scene);
+  if (!scene.call) return { is: "hidden" };
+  const outcome = outcomeOfCall(scene, scene.call);
+  return scene.call.agent.mode === "observe" ? { ...outcome, observed: true } : outcome;
+}
+
+function outcomeOfRequest({ policy, context, request }: Scene): Outcome {
+  const ruling = decide(policy, context, request);
+  const { ruleId, obligations } = ruling;
+  if (!ruling.allow) return { is: "denied", code: ruling.code, reason: ruling.reason, ruleId };
+  return ruling.askedBy.length > 0
+    ? { is: "asks", needs: needsOf(obligations), askedBy: ruling.askedBy }
+    : { is: "free", ruleId, redacts: redactedBy(obligations) };
+}
+
+function outcomeOfCall(scene: Scene, call: NonNullable<Scene["call"]>): Outcome {
+  const { policy, context, request } = scene;
+  const { agent, tool } = call;
+  const { name, runsAt } = tool.listing;
+  if (visibleTools(policy, context, agent, [name]).length === 0) return { is: "hidden" };
+  // No guard sees such a call, so listing the tool is the whole decision.
+  if (runsAt) return { is: "free", redacts: [] };
+
+  const circumstances = { now: request.now, totals: () => request.totals?.() };
+  const judged = judge(scene, caseOf(scene, call), circumstances);
+  const verdict = (judged.is === "permitted" && judged.observed) || judged;
+  switch (verdict.is) {
+    case "refused":
+      return { is: "denied", ...verdict.denial, ruleId: verdict.ruleId };
+    case "permitted":
+      return { is: "free", ruleId: verdict.ruleId, redacts: redactedBy(verdict.obligations) };
+    case "asks": {
+      const { needs, askedBy } = verdict;
+      return agent.type === "mcp-router"
+        ? { is: "denied", ...nobodyToAsk(agent.name, name, askedBy), ruleId: askedBy[0] }
+        : { is: "asks", needs, askedBy };
+    }
+  }
+}
+
+/** A first submission, by a guard that can redact: nobody has answered and nothing is remembered. */
+function caseOf({ policy, context, request }: Scene, call: NonNullable<Scene["call"]>): Case {
+  const { principalId, tenantId } = context;
+  const { facts, history, toolCallId = "", now } = request;
+  return {
+    ...{ agent: call.agent.name, tool: call.tool.listing.name, input: call.input },
+    ...{ toolCallId, facts, history, honours: ["redact"], discovered: true },
+    ...{ grants: [], approvals: [], fresh: false, charging: false },
+    // These say where a verdict is reached and recorded, and have no part in it.
+    ...{ inputDigest: "", conversationId: "", knownVersion: policy.version },
+    identity: { principalId, tenantId, claimedRoles: [], claims: {}, expiresAt: now },
+  };
+}
+
+function redactedBy(obligations: readonly Obligation[]): string[] {
+  const fields = obligations.flatMap((it) => (it.kind === "redact" ? it.fields : []));
+  return [...new Set(fields)].sort();
+}

@@ -1,0 +1,116 @@
+import { numericOf } from "../../../core/cel/compare.ts";
+import { holds, ITEM, isInput, spellStep } from "./field.ts";
+import type { Clause, Read, Reading } from "./reading.ts";
+import { sourceOf, standsAlone } from "./repair.ts";
+import { allOf, anyOf, type Goal, goalOf } from "./search.ts";
+import type { Slots } from "./slots.ts";
+import type { Edit, Suspicion } from "./suspicion.ts";
+
+/** Past any limit that arithmetic is likely to hide, as in `input.cents / 100.0 > 500.0`. */
+const FAR = 1e12;
+
+/** The numbers of the input that a gate compares with a limit. */
+export function limitedReadsOf(gate: Reading): Read[] {
+  const reads = gate.clauses.flatMap((clause) => clause.reads);
+  const limited = reads.filter(({ field, use }) => use === "limit" && isInput(field));
+  return [...Map.groupBy(limited, ({ field }) => field.name).values()].map(([it]) => it as Read);
+}
+
+/**
+ * A range is open below zero if the gate tells some numbers from zero up from others, and yet has
+ * no floor. One with a floor of its own, even at -20, was written with negative numbers in mind.
+ */
+export function suspectBelowZero(gate: Reading, read: Read, slots: Slots): Suspicion {
+  const { field, expr, converted } = read;
+  const shape = slots.shapeOf(field);
+  const numbers = slots.numbersFor(field);
+  const far = numbers.reduce((most, number) => Math.max(most, 2 * Math.abs(number)), FAR);
+  const given = (value: number, asks: boolean): Goal => goalOf(gate.logic, asks, { field, value });
+  const fromZero = numbers.filter((number) => number >= 0);
+  const provided = allOf([
+    given(-far, false),
+    anyOf([far, ...fromZero].map((number) => given(number, true))),
+    anyOf([...fromZero, far].map((number) => given(number, false))),
+  ]);
+  const negatives = numbers.filter((number) => number < 0);
+  return {
+    field,
+    offset: expr.span.offset,
+    cause: `${field.name} has no lower limit`,
+    attempts: [...negatives, ...(converted ? negatives.map(String) : [])]
+      .filter((value) => shape.fits(value))
+      .map((value) => ({ value, provided })),
+    repair: () => repair(gate, read),
+  };
+}
+
+/** Has each clause on the field ask about a negative number, so that exemptions stay as they are. */
+function repair(gate: Reading, read: Read): Edit[] {
+  const isOnField = ({ field, use }: Read): boolean =>
+    field.name === read.field.name && use !== "presence";
+  const clauses = gate.clauses.filter((clause) => clause.reads.some(isOnField));
+  const isSimple = ({ asksWhen, loops, expr }: Clause): boolean =>
+    asksWhen !== undefined && !loops && !/\?|\|\||&&/.test(sourceOf(gate.source, expr));
+  if (!clauses.every(isSimple)) {
+    return [{ offset: 0, length: 0, text: `${spellIsNegative(gate, read)} || ` }].concat(
+      gate.expr.kind === "conditional" ? bracket(gate) : [],
+    );
+  }
+  return clauses.flatMap((clause) => {
+    const written = sourceOf(gate.source, (clause.reads.find(isOnField) as Read).expr);
+    return repairClause(gate.source, clause, read.converted ? `double(${written})` : written);
+  });
+}
+
+function bracket({ expr: { span } }: Reading): Edit[] {
+  return [
+    { offset: span.offset, length: 0, text: "(" },
+    { offset: span.offset + span.length, length: 0, text: ")" },
+  ];
+}
+
+function repairClause(source: string, clause: Clause, number: string): Edit[] {
+  const { expr, asksWhen, parent } = clause;
+  if (expr.kind === "compare" && /[<>]/.test(expr.operator)) {
+    const [subject, limit] =
+      expr.left.kind === "literal" ? [expr.right, expr.left] : [expr.left, expr.right];
+    const isPlain = limit.kind === "literal" && Number(numericOf(limit.value)) >= 0;
+    if (isPlain && sourceOf(source, subject) === number) {
+      const trueAbove = expr.operator.startsWith(">") === (subject === expr.left);
+      if (trueAbove !== asksWhen) return [];
+      if (asksWhen && parent?.kind !== "not") {
+        const within = `${expr.operator.endsWith("=") ? "<" : "<="} ${sourceOf(source, limit)}`;
+        return [{ ...expr.span, text: `!(${number} >= 0.0 && ${number} ${within})` }];
+      }
+    }
+  }
+  const floor = asksWhen ? `${number} < 0.0 || ` : `${number} >= 0.0 && `;
+  const bare = parent?.kind === (asksWhen ? "or" : "and") || standsAlone(source, expr);
+  const { offset, length } = expr.span;
+  return [
+    { offset, length: 0, text: bare ? floor : `(${floor}` },
+    { offset: offset + length, length: 0, text: bare ? "" : ")" },
+  ];
+}
+
+/** A test that stands by itself: it loops where the field is in a list, and minds the gate's `has`. */
+function spellIsNegative(gate: Reading, { field, converted }: Read): string {
+  const optional = gate.clauses
+    .flatMap((clause) => clause.reads)
+    .filter((read) => read.use === "presence" && holds(read.field, field));
+  const mayBeAbsent = (depth: number): boolean =>
+    optional.some((read) => read.field.steps.length === depth + 1);
+  const spell = (outer: string, depth: number): string => {
+    const step = field.steps[depth];
+    if (step === undefined) return `${converted ? `double(${outer})` : outer} < 0.0`;
+    if (step === ITEM) return `${outer}.exists(item, ${spell("item", depth + 1)})`;
+    const test = spell(outer + spellStep(step), depth + 1);
+    return mayBeAbsent(depth) ? `(${spellHas(outer, step)} && ${test})` : test;
+  };
+  return spell("input", 1);
+}
+
+function spellHas(outer: string, key: string): string {
+  const step = spellStep(key);
+  return step.startsWith(".") ? `has(${outer}${step})` : `${JSON.stringify(key)} in ${outer}`;
+}

@@ -1,0 +1,138 @@
+import type { Scope } from "../../../core/cel/index.ts";
+import { isJsonObject, type Json, type JsonObject } from "../../../core/protocol/json.ts";
+import { limitedReadsOf, suspectBelowZero } from "./below-zero.ts";
+import { type Field, isInput } from "./field.ts";
+import { suspectLookAlike } from "./look-alike.ts";
+import type { Reading } from "./reading.ts";
+import { allOf, anyOf, goalOf, type Meter, Search } from "./search.ts";
+import type { Shape } from "./shape.ts";
+import { type Choices, Slots } from "./slots.ts";
+import type { Suspicion } from "./suspicion.ts";
+
+/** A tool, and what else decides its calls. */
+export interface Setting {
+  readonly input: Shape;
+  /** What conditions see of the tool. */
+  readonly scope: Scope;
+  /** Lists of the conditions that ask or deny. `undefined` stands for one that is never false. */
+  readonly guards: readonly (readonly (Reading | undefined)[])[];
+  /** Lists of the conditions that permit. `undefined` stands for one that is always true. */
+  readonly grants: readonly (readonly (Reading | undefined)[])[];
+}
+
+export interface Hole {
+  readonly suspicion: Suspicion;
+  readonly example: Json;
+  /** What the example takes for granted of everything but the input. */
+  readonly circumstances: readonly (readonly [name: string, value: unknown])[];
+}
+
+/** What checking a whole input against its schema is counted as. */
+const VALIDATION_COST = 20;
+/** The same for preparing a search. */
+const SETUP_COST = 120;
+/** For trying on the other rules what was found before the work ran out. */
+const RESERVE = 200;
+
+export function mayHaveHole(gate: Reading): boolean {
+  return gate.textTests.some(({ field }) => isInput(field)) || limitedReadsOf(gate).length > 0;
+}
+
+/** The holes of a gate on one tool, each with an input that the validator and evaluator let pass. */
+export function findHoles(gate: Reading, setting: Setting, meter: Meter): Hole[] {
+  // Most rules have no bearing on a hole, so one joins the search only once it stops an example.
+  const guards = [gate];
+  let grants: readonly Reading[] = [];
+  for (;;) {
+    const found = searchAmong(gate, guards, grants, setting, meter);
+    const isLast = meter.left <= 0;
+    if (isLast && found.length > 0) meter.left = RESERVE;
+    const known = guards.length + grants.length;
+    for (const { scope } of found) {
+      const comesTo = (rule: Reading | undefined): unknown => {
+        meter.left -= rule?.cost ?? 1;
+        return !rule || meter.left < 0 || rule.condition.test(scope);
+      };
+      for (const list of setting.guards) {
+        const index = list.findIndex((guard) => comesTo(guard) !== false);
+        if (index < 0) continue;
+        const guard = list[index];
+        if (!guard) return [];
+        guards.push(guard);
+      }
+      // A tool that nobody is permitted yet is judged as it will be once somebody is.
+      if (!setting.grants.some((list) => list.some((grant) => comesTo(grant) === true))) {
+        grants = setting.grants.flat().filter((grant) => grant !== undefined);
+      }
+    }
+    if (meter.left < 0) return [];
+    if (guards.length + grants.length === known) return found;
+    if (isLast) return [];
+  }
+}
+
+function searchAmong(
+  gate: Reading,
+  guards: readonly Reading[],
+  grants: readonly Reading[],
+  setting: Setting,
+  meter: Meter,
+): (Hole & { scope: Scope })[] {
+  const readings = [...new Set([...guards, ...grants])];
+  meter.left -= readings.reduce((sum, { cost }) => sum + cost, SETUP_COST);
+  const slots = new Slots(readings, setting.input);
+  const inputs = setting.input.samples.filter(isJsonObject);
+  const bases = (inputs.length > 0 ? inputs : [{}]).map((input: JsonObject) => ({
+    ...setting.scope,
+    input,
+  }));
+  const search = new Search(slots, bases[0] as Scope, meter);
+  const passes = allOf(guards.map(({ logic }) => goalOf(logic, false)));
+  const granted = grants.length > 0 ? [anyOf(grants.map(({ logic }) => goalOf(logic, true)))] : [];
+
+  function confirm(suspicion: Suspicion, choices: Choices): (Hole & { scope: Scope }) | undefined {
+    const chosen = slots.fields.filter(({ name }) => choices.has(name));
+    const choiceOf = ({ name }: Field): unknown => choices.get(name);
+    for (const base of bases) {
+      meter.left -= VALIDATION_COST;
+      const filled = slots.fill(base, chosen, choiceOf);
+      const example: Json = JSON.parse(JSON.stringify(filled.input));
+      const scope = { ...filled, input: example };
+      if (!setting.input.fits(example)) continue;
+      if (guards.some(({ condition }) => condition.test(scope) !== false)) continue;
+      if (grants.length > 0 && !grants.some((it) => it.condition.test(scope) === true)) continue;
+      const outside = chosen.filter((field) => !isInput(field));
+      const circumstances = outside.map((field) => [field.name, choiceOf(field)] as const);
+      return { suspicion, example, circumstances, scope };
+    }
+    return undefined;
+  }
+
+  function* holesFor(suspicion: Suspicion): Generator<Hole & { scope: Scope }> {
+    for (const { value, provided } of suspicion.attempts) {
+      const goal = allOf([passes, provided, ...granted]);
+      for (const choices of search.solve(goal, new Map([[suspicion.field.name, value]]))) {
+        const hole = confirm(suspicion, choices);
+        if (hole) yield hole;
+      }
+    }
+  }
+
+  const holes = [];
+  for (const suspicion of suspicionsOf(gate, slots)) {
+    const [hole] = holesFor(suspicion);
+    if (hole) holes.push(hole);
+    meter.left -= suspicion.attempts.length;
+    if (meter.left < 0) break;
+  }
+  return holes;
+}
+
+function* suspicionsOf(gate: Reading, slots: Slots): Generator<Suspicion> {
+  for (const test of gate.textTests.filter(({ field }) => isInput(field))) {
+    const suspicion = suspectLookAlike(gate, test, slots.shapeOf(test.field));
+    if (suspicion) yield suspicion;
+  }
+  // Last, since this search can use up all the work that is left.
+  for (const read of limitedReadsOf(gate)) yield suspectBelowZero(gate, read, slots);
+}

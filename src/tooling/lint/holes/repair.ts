@@ -1,0 +1,32 @@
+import type { Expr } from "../../../core/cel/index.ts";
+import { Source } from "../../../core/cel/source.ts";
+import type { Edit } from "./suspicion.ts";
+
+export function sourceOf(source: string, { span }: Expr): string {
+  return source.slice(span.offset, span.offset + span.length);
+}
+
+/** Whether the expression is the whole condition, or all that stands in a bracket or a loop's body. */
+export function standsAlone(source: string, { span }: Expr): boolean {
+  const before = source.slice(0, span.offset).trimEnd().at(-1) ?? "(";
+  const after = source.slice(span.offset + span.length).trimStart()[0] ?? ")";
+  return "(,".includes(before) && after === ")";
+}
+
+/** The condition with edits that do not overlap, on one line and without its comments. */
+export function applyEdits(source: string, edits: readonly Edit[]): string {
+  const { code } = new Source(source);
+  let repaired = "";
+  let position = 0;
+  for (const edit of edits.toSorted((a, b) => a.offset - b.offset || a.length - b.length)) {
+    repaired += code.slice(position, edit.offset) + edit.text;
+    position = edit.offset + edit.length;
+  }
+  repaired += code.slice(position);
+  // Only a triple-quoted string can hold a line break that matters.
+  if (/"""|'''/.test(code)) return repaired.trim();
+  return repaired
+    .split("\n")
+    .flatMap((line) => line.trim() || [])
+    .join(" ");
+}

@@ -1,0 +1,156 @@
+import { type Scope, timestampOf } from "../../../core/cel/index.ts";
+import { isJsonObject } from "../../../core/protocol/json.ts";
+import { type Field, holds, ITEM, isInput, type Step } from "./field.ts";
+import type { Clause, Read, Reading } from "./reading.ts";
+import { ANY_SHAPE, MAX_SAMPLE_SIZE, type Shape } from "./shape.ts";
+
+/** The value chosen for each field so far, by its name. `undefined` leaves the field out. */
+export type Choices = ReadonlyMap<string, unknown>;
+
+const HOUR_MS = 3_600_000;
+const A_MONDAY_NOON = Date.UTC(2030, 0, 7, 12);
+/** Steps of seven hours meet every hour of the day, and every day of the week. */
+const TIMES = Array.from({ length: 24 }, (_, step) =>
+  timestampOf(A_MONDAY_NOON + step * 7 * HOUR_MS),
+);
+const DATES = ["2000-01-01T00:00:00Z", "2030-01-07T12:00:00Z", "2100-01-01T00:00:00Z"];
+
+/** The fields that some conditions read and that can differ from call to call. */
+export class Slots {
+  /** Outer ones first. */
+  readonly fields: readonly Field[];
+  readonly #readings: readonly Reading[];
+  readonly #input: Shape;
+  readonly #reads = new Map<string, { read: Read; clause: Clause }[]>();
+  readonly #values = new Map<string, unknown[]>();
+
+  constructor(readings: readonly Reading[], input: Shape) {
+    this.#readings = readings;
+    this.#input = input;
+    const fields: Field[] = [];
+    for (const clause of readings.flatMap((reading) => reading.clauses)) {
+      for (const read of clause.reads.filter(({ field }) => varies(field))) {
+        const reads = this.#reads.get(read.field.name) ?? [];
+        if (reads.push({ read, clause }) === 1) fields.push(read.field);
+        this.#reads.set(read.field.name, reads);
+      }
+    }
+    this.fields = fields.sort((a, b) => a.steps.length - b.steps.length);
+  }
+
+  shapeOf(field: Field, depth = field.steps.length): Shape {
+    if (!isInput(field)) return ANY_SHAPE;
+    return field.steps.slice(1, depth).reduce((shape, step) => shape.at(step), this.#input);
+  }
+
+  /** The numbers around every limit that the conditions or the schema put on a field. */
+  numbersFor(field: Field): number[] {
+    const reads = this.#reads.get(field.name) ?? [];
+    return this.shapeOf(field).numbers(reads.flatMap(({ clause }) => clause.numbers));
+  }
+
+  /** Values that fit the field's schema and make its clauses come out each way, the plainest first. */
+  valuesOf(field: Field): unknown[] {
+    const known = this.#values.get(field.name);
+    if (known) return known;
+    const shape = this.shapeOf(field);
+    const values = [...new Set(this.#propose(field))].filter(
+      (value) => value === undefined || shape.fits(value),
+    );
+    this.#values.set(field.name, values);
+    return values;
+  }
+
+  /** A copy of `base` with the chosen values of some fields written into it. */
+  fill(base: Scope, fields: readonly Field[], choiceOf: (field: Field) => unknown): Scope {
+    let scope: unknown = base;
+    const absent: Field[] = [];
+    for (const field of fields) {
+      if (absent.some((outer) => holds(outer, field))) continue;
+      const value = choiceOf(field);
+      if (value === undefined || (Array.isArray(value) && value.length === 0)) absent.push(field);
+      scope = this.#put(scope, field, 0, value);
+    }
+    return scope as Scope;
+  }
+
+  #put(outer: unknown, field: Field, depth: number, value: unknown): unknown {
+    if (depth === field.steps.length) return value;
+    const step = field.steps[depth] as Step;
+    if (step === ITEM) {
+      const list = outer ?? this.shapeOf(field, depth).samples.find(Array.isArray);
+      const items = Array.isArray(list) && list.length > 0 ? list : [undefined];
+      return items.map((item) => this.#put(item, field, depth + 1, value));
+    }
+    const map = isJsonObject(outer) ? outer : this.shapeOf(field, depth).samples.find(isJsonObject);
+    const own = map && Object.hasOwn(map, step) ? map[step] : undefined;
+    return { ...map, [step]: this.#put(own, field, depth + 1, value) };
+  }
+
+  #propose(field: Field): unknown[] {
+    if (field.name === "now") return TIMES;
+    if (field.name === "history.untrusted") return [false, true];
+    const numbers = this.numbersFor(field);
+    if (field.steps[0] === "totals") return [0, ...numbers.filter((number) => number > 0)];
+
+    const shape = this.shapeOf(field);
+    const reads = this.#reads.get(field.name) ?? [];
+    const clauses = reads.map(({ clause }) => clause);
+    const uses = new Set(reads.map(({ read }) => read.use));
+    const texts = [...this.#textsFor(field), ...clauses.flatMap((clause) => clause.texts)];
+    // For `input.owner == principal.id`, each must be able to take a value of the other.
+    const shared = clauses
+      .flatMap((clause) => clause.reads)
+      .flatMap((read) => this.shapeOf(read.field).samples.slice(0, 2));
+    const absent = uses.has("presence") ? [undefined] : [];
+    const item = shape.at(ITEM).samples[0] ?? null;
+    const sizes = numbers.filter((n) => Number.isInteger(n) && n >= 0 && n <= MAX_SAMPLE_SIZE);
+    const sized = uses.has("size")
+      ? sizes.flatMap((n) => ["a".repeat(n), Array(n).fill(item)])
+      : [];
+
+    if (uses.has("members") || shape.is("array")) {
+      const lists = [
+        [],
+        ...texts.map((text) => [text]),
+        texts,
+        ...shared.map((it) => [it]),
+        [item],
+      ];
+      const maps = shape.is("object") ? texts.map((key) => ({ [key]: item })) : [];
+      return [...absent, ...lists, ...sized.filter(Array.isArray), ...shape.samples, ...maps];
+    }
+    const numeric = uses.has("limit") || clauses.some((clause) => clause.numbers.length > 0);
+    return [
+      ...absent,
+      ...sized,
+      ...(uses.has("time") ? DATES : []),
+      ...(numeric ? numbers : []),
+      ...(reads.some(({ read }) => read.converted) ? numbers.map(String) : []),
+      ...texts,
+      ...(numeric || texts.length > 0 ? [] : [false, true]),
+      ...shape.samples,
+      ...shared,
+    ];
+  }
+
+  /** Values that pass the field's prefix, suffix and substring tests, alone and together. */
+  #textsFor(field: Field): string[] {
+    const needles = this.#readings
+      .flatMap((reading) => reading.textTests)
+      .flatMap((test) => (test.field.name === field.name ? test.needles : []))
+      .slice(0, 16);
+    const whole = needles.map(({ head, text, tail }) => head + text + tail);
+    const alone = whole.map((text) => text.replace(/^@/, "user@").replace(/^\./, "www."));
+    const addresses = whole.map((text) => `user@${text}`);
+    const joined = whole.flatMap((a) => whole.map((b) => `${a}a${b}`));
+    // These hold a text, and neither start nor end with it.
+    const inside = [...alone, ...addresses].flatMap((text) => [`${text}a`, `a${text}`]);
+    return [...alone, ...addresses, ...joined, ...inside];
+  }
+}
+
+function varies({ name, steps }: Field): boolean {
+  if (steps.length === 1) return name === "now";
+  return steps[0] !== "resource" && name !== "tool.name";
+}

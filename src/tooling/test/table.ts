@@ -1,0 +1,76 @@
+/** A test table: principals, calls, and what should become of each call for each of them. */
+import * as z from "zod";
+import { jsonObject } from "../../core/protocol/decision-requests.ts";
+import { idSchema } from "../../core/protocol/parse.ts";
+import { callSchema, principalSchema, situationSchema } from "../explain/situation.ts";
+
+const names = z.array(z.string());
+
+/** `asks` is short for `{is: asks}`, and `[a, b]` for `{rows: [a, b]}`. */
+function expand(written: unknown): unknown {
+  if (typeof written === "string") return { is: written };
+  return Array.isArray(written) ? { rows: written } : written;
+}
+
+const outcomeSchema = z.strictObject({
+  is: z.enum(["free", "asks", "denied", "hidden"]),
+  by: z.preprocess((it) => (typeof it === "string" ? [it] : it), names).optional(),
+  code: z.string().optional(),
+  redacts: names.optional(),
+  requester: z.boolean().optional(),
+  approvers: z.array(z.strictObject({ roles: names, count: z.int().min(1).default(1) })).optional(),
+});
+
+const rowsSchema = z.strictObject({
+  rows: names,
+  redacts: z.record(z.string(), names).optional(),
+});
+
+const { facts, totals, history, now } = situationSchema.shape;
+
+export const callCaseSchema = z.strictObject({
+  name: z.string().optional(),
+  call: callSchema,
+  ...{ facts, totals, history, now },
+  expect: z.record(z.string(), z.preprocess(expand, outcomeSchema)),
+});
+
+export const rowsCaseSchema = z.strictObject({
+  name: z.string().optional(),
+  scope: z.strictObject({
+    resourceType: idSchema,
+    action: idSchema.default("read"),
+    agent: idSchema.optional(),
+  }),
+  rows: z
+    .array(
+      z.strictObject({
+        id: idSchema,
+        tenantId: idSchema.default("default"),
+        attributes: jsonObject.default({}),
+      }),
+    )
+    .min(1, "must hold at least one row"),
+  now,
+  expect: z.record(z.string(), z.preprocess(expand, rowsSchema)),
+});
+
+/** Each case is then read by the schema of its kind, since a union's errors name no field. */
+export const headSchema = z.strictObject({
+  bundle: z.string().min(1, "must not be empty").optional(),
+  now,
+  observing: names.default([]),
+  principals: z
+    .record(idSchema, principalSchema.extend({ id: idSchema.optional() }))
+    .refine((all) => Object.keys(all).length > 0, "must name at least one principal"),
+  cases: z.array(z.unknown()).min(1, "is empty, and a table with no case tests nothing"),
+});
+
+export type ExpectedOutcome = z.output<typeof outcomeSchema>;
+export type ExpectedRows = z.output<typeof rowsSchema>;
+export type CallCase = z.output<typeof callCaseSchema>;
+export type RowsCase = z.output<typeof rowsCaseSchema>;
+
+export interface Table extends Omit<z.output<typeof headSchema>, "cases"> {
+  cases: (CallCase | RowsCase)[];
+}
