@@ -45,7 +45,7 @@ export function adoptRuns(world) {
     for (const { id, catalog } of conversation.ledger.openRuns()) {
       if (catalog) continue;
       world.step(conversation, (step) =>
-        discover(step, id, world.policies[0].authority, undefined),
+        discover(step, id, world.policies[0].policyContext, undefined),
       );
       world.runs.push({ conversation, id });
     }
@@ -268,7 +268,9 @@ export const ACTIONS = {
   delegate: [
     1,
     onRun((world, { conversation, id }) =>
-      world.step(conversation, (step) => openChild(step, id, world.policy.authority, "assistant")),
+      world.step(conversation, (step) =>
+        openChild(step, id, world.policy.policyContext, "assistant"),
+      ),
     ),
   ],
   end: [

@@ -31,7 +31,7 @@ export function createLedger() {
     findCall: (ref) => calls.get(idOf(ref)),
     findLatestCall: (runId, key) =>
       [...calls.values()].findLast((call) => call.runId === runId && call.key === key),
-    findCallByQuestion: (id) => calls.get(questions.get(id)),
+    findCallByRequest: (id) => calls.get(questions.get(id)),
     callsOfRun: (runId) => [...calls.values()].filter((call) => call.runId === runId),
     findAttempt: (runId, id) => attempts.get(`${runId} ${id}`),
     auditBacklog: () => 0,

@@ -56,6 +56,6 @@ const BUNDLES = VARIANTS.map(({ managersAbove, ceiling, ifClosed }) =>
 const context = { principalId: "requester", tenantId: "tenant", roleIds: ["manager"] };
 
 export function publish(variant, version) {
-  const authority = { policy: policyOf(BUNDLES[variant], version), context };
-  return { ...VARIANTS[variant], authority, agent: BUNDLES[variant].agents.get("assistant") };
+  const policyContext = { policy: policyOf(BUNDLES[variant], version), context };
+  return { ...VARIANTS[variant], policyContext, agent: BUNDLES[variant].agents.get("assistant") };
 }

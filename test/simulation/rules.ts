@@ -32,7 +32,7 @@ export class Rules {
   }
 
   onAnswer({ conversation, open }, given, person) {
-    const call = idOf(conversation.ledger.findCallByQuestion(given.authorizationId));
+    const call = idOf(conversation.ledger.findCallByRequest(given.authorizationId));
     if (this.world.now >= this.#parkedAt.get(call) + TIMEOUT_MS) violated("a late answer counted");
     if (this.#released.has(call) || this.#refusedByPerson.has(call))
       violated("a second answer won");
@@ -193,7 +193,7 @@ export class Rules {
   }
 
   #requireListed({ ledger }, authorizationId) {
-    const isOpen = ledger.findCallByQuestion(authorizationId).state.is === "parked";
+    const isOpen = ledger.findCallByRequest(authorizationId).state.is === "parked";
     if (isOpen && !this.world.inbox.has(authorizationId))
       violated("an id was told before the inbox had it");
   }

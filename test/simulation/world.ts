@@ -78,7 +78,10 @@ export class World {
     }
     if (call.fresh) this.cached = this.policies.length - 1;
     const totals = () => ({ all: this.total });
-    const verdict = judge(this.policies[this.cached].authority, call, { now: this.now, totals });
+    const verdict = judge(this.policies[this.cached].policyContext, call, {
+      now: this.now,
+      totals,
+    });
     const charged = (call.charging && verdict.charges?.[0]?.amount) || 0;
     this.total += charged;
     return { case: call, verdict, charged };

@@ -6,7 +6,7 @@ import { createPolicy } from "countersign";
 import { toSql } from "countersign/scope";
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { DIALECTS } from "../../src/core/adapters/index.ts";
+import { ADAPTERS } from "../../src/core/adapters/index.ts";
 import { readBundle } from "../../src/core/bundle/read.ts";
 import { compileCondition, compilePartial, parseCondition } from "../../src/core/cel/index.ts";
 import { compileBundle } from "../../src/core/policy/compile.ts";
@@ -175,7 +175,7 @@ const STREAMS = {
 test.each(Object.entries(STREAMS))("a backend's stream of %s", (protocol, events) => {
   const streams = damaged([events.map((event) => JSON.stringify(event)).join("\n")]);
   return fuzz(fc.tuple(streams, fc.boolean()), ([text, verbatim]) => {
-    const reader = DIALECTS[protocol].replyReader(verbatim, {
+    const reader = ADAPTERS[protocol].replyReader(verbatim, {
       threadId: "t",
       message: "",
       messages: [],

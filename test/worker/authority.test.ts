@@ -3,7 +3,7 @@ import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { publishBundle } from "../../src/server/admin/bundle.ts";
 import { changeMember } from "../../src/server/admin/members.ts";
 import { publishTenantPolicy } from "../../src/server/admin/tenant-policy.ts";
-import { authorityOf } from "../../src/server/auth/policy-context.ts";
+import { loadPolicyContext } from "../../src/server/auth/policy-context.ts";
 import { memberSubject, readMembership } from "../../src/server/db/memberships.ts";
 import { assertMigrated } from "../../src/server/db/migrated.ts";
 import { policySubject } from "../../src/server/db/tenant-policies.ts";
@@ -49,17 +49,18 @@ afterEach(() => vi.useRealTimers());
 
 test("roles are the defaults, the membership and the claim, less those that the bundle lacks", async () => {
   const version = await setRoles(env, "user-1", ["support", "gone"]);
-  const { policy, context } = await authorityOf(here, user("user-1", ["owner", "unknown"]));
+  const { policy, context } = await loadPolicyContext(here, user("user-1", ["owner", "unknown"]));
   expect(context.roleIds.toSorted()).toEqual(["member", "owner", "support"]);
   expect(policy.version).toBe(version);
 });
 
 test("a crowd of requests costs one small query every five seconds", async () => {
   const identity = user("user-1");
-  const crowd = () => Promise.all(Array.from({ length: 30 }, () => authorityOf(here, identity)));
+  const crowd = () =>
+    Promise.all(Array.from({ length: 30 }, () => loadPolicyContext(here, identity)));
   await crowd();
   expect(d1.trips.splice(0)).toHaveLength(4);
-  const { bundle } = (await authorityOf(here, identity)).policy;
+  const { bundle } = (await loadPolicyContext(here, identity)).policy;
   pass(4999);
   await crowd();
   expect(d1.trips).toHaveLength(0);
@@ -70,7 +71,7 @@ test("a crowd of requests costs one small query every five seconds", async () =>
 
 test("a change made elsewhere is seen within five seconds, and at once when asked afresh", async () => {
   const rolesOf = async (options?) =>
-    (await authorityOf(here, user("user-1"), options)).context.roleIds;
+    (await loadPolicyContext(here, user("user-1"), options)).context.roleIds;
   await rolesOf();
   await setRoles(env, "user-1", ["support"]);
   pass(5000);
@@ -88,7 +89,8 @@ describe("a tenant's policy", () => {
     return publishTenantPolicy(env, { kind: "administrator" }, policySubject("acme"), text, {});
   };
   const rulesOf = async (tenantId = "acme", options = {}) =>
-    (await authorityOf(here, { ...user("user-1"), tenantId }, options)).policy.tenantRestrictions;
+    (await loadPolicyContext(here, { ...user("user-1"), tenantId }, options)).policy
+      .tenantRestrictions;
 
   test("is its own alone, and is the one of the version that the decision names", async () => {
     await rulesOf("other");
@@ -131,9 +133,9 @@ describe("a tenant's policy", () => {
 });
 
 test("a membership is read as of the version that the decision names", async () => {
-  const { policy } = await authorityOf(here, user("user-1"));
+  const { policy } = await loadPolicyContext(here, user("user-1"));
   await setRoles(env, "user-2", ["support"]);
-  const second = await authorityOf(here, user("user-2"));
+  const second = await loadPolicyContext(here, user("user-2"));
   expect([second.policy.version, second.context.roleIds]).toEqual([policy.version, ["member"]]);
 });
 
@@ -144,8 +146,8 @@ test("a change made here is seen at once, even if an older answer arrives after 
     await setRoles(here, "user-1", ["support"]);
     return answer;
   };
-  await authorityOf(here, user("user-1"));
-  expect((await authorityOf(here, user("user-1"))).context.roleIds).toContain("support");
+  await loadPolicyContext(here, user("user-1"));
+  expect((await loadPolicyContext(here, user("user-1"))).context.roleIds).toContain("support");
 });
 
 test("a policy that cannot be refreshed is not used past five seconds from its query", async () => {
@@ -155,14 +157,14 @@ test("a policy that cannot be refreshed is not used past five seconds from its q
     pass(2000);
     return send();
   };
-  await authorityOf(here, identity);
+  await loadPolicyContext(here, identity);
   d1.intercept = outage;
   pass(2999);
-  await authorityOf(here, identity);
+  await loadPolicyContext(here, identity);
   pass(1);
-  await expect(authorityOf(here, identity)).rejects.toMatchObject({ code: "unavailable" });
+  await expect(loadPolicyContext(here, identity)).rejects.toMatchObject({ code: "unavailable" });
   d1.intercept = undefined;
-  expect((await authorityOf(here, identity)).policy.version).toBe(1);
+  expect((await loadPolicyContext(here, identity)).policy.version).toBe(1);
 });
 
 test("a query that hangs fails its own request and does not hold the others", async () => {
@@ -172,15 +174,15 @@ test("a query that hangs fails its own request and does not hold the others", as
     return new Promise(() => {});
   };
   const [first, second] = await Promise.allSettled([
-    authorityOf(here, user("user-1")),
-    authorityOf(here, user("user-2")),
+    loadPolicyContext(here, user("user-1")),
+    loadPolicyContext(here, user("user-2")),
   ]);
   expect([first.reason.code, second.status]).toEqual(["unavailable", "fulfilled"]);
 });
 
 test("before a bundle is published, the error says how to publish one", async () => {
   await env.DB.exec("DELETE FROM pieces; DELETE FROM changes");
-  await expect(authorityOf(here, user("user-1"))).rejects.toMatchObject({
+  await expect(loadPolicyContext(here, user("user-1"))).rejects.toMatchObject({
     code: "capability_unavailable",
     message: expect.stringContaining("PUT /v1/admin/bundle"),
   });

@@ -1,7 +1,7 @@
 import { runDurableObjectAlarm, runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { expect, test } from "vitest";
-import { Outbox } from "../../src/server/audit/outbox.ts";
+import { AuditOutbox } from "../../src/server/audit/outbox.ts";
 import { searchAudit } from "../../src/server/audit/search.ts";
 import { auditEvent } from "../support/audit-event.ts";
 import { outage, watchD1 } from "../support/watched-d1.ts";
@@ -20,7 +20,7 @@ const idsOf = async (tenantId) => (await logOf(tenantId)).map(({ id }) => id);
 function withOutbox(tenant, work) {
   return runInDurableObject(env.TENANTS.getByName(tenant), (_, state) => {
     const d1 = watchD1(env.DB);
-    return work(new Outbox(state, d1.db), d1, state);
+    return work(new AuditOutbox(state, d1.db), d1, state);
   });
 }
 

@@ -12,6 +12,7 @@ const event = objectOf<AuditEvent>({
   ...{ action: text, resource, policyVersion: count, code: maybe, reason: maybe, ruleId: maybe },
   ...{ agent: maybe, conversationId: maybe, runId: maybe, toolCallId: maybe },
   ...{ authorizationId: maybe, approverId: maybe, evaluatorId: maybe, inputDigest: maybe },
+  ...{ callId: maybe, formatVersion: count.optional() },
   ...{ replaces: maybe, waitedMs: z.number().optional(), observed: flag, input: record.optional() },
 });
 

@@ -1,6 +1,10 @@
 import * as z from "zod";
 import type { ApprovalStatus, OpenApproval } from "../../../src/core/protocol/approvals.ts";
-import type { QuestionFrame, RunFrame, ServerFrame } from "../../../src/core/protocol/frames.ts";
+import type {
+  ApprovalRequestFrame,
+  RunFrame,
+  ServerFrame,
+} from "../../../src/core/protocol/frames.ts";
 import { clientFrame } from "../../../src/core/protocol/requests.ts";
 import {
   approvers,
@@ -24,6 +28,7 @@ const position = {
   iteration: count,
   agent: text.optional(),
   rootRunId: text.optional(),
+  callId: text.optional(),
 };
 const call = { tool: text, toolCallId: text };
 
@@ -44,7 +49,7 @@ const question = {
   rememberable: flag,
 };
 
-const questionFrame = named("Question", objectOf<QuestionFrame>(question));
+const questionFrame = named("Question", objectOf<ApprovalRequestFrame>(question));
 
 export const approval = named(
   "Approval",

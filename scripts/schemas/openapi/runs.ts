@@ -66,6 +66,7 @@ const catalog = objectOf<Catalog>({
 const callReply: z.ZodType<CallReply> = z.union([
   z.object({
     status: z.literal("allowed"),
+    callId: text,
     input: json,
     obligations,
     policyVersion: count,
@@ -73,11 +74,12 @@ const callReply: z.ZodType<CallReply> = z.union([
   }),
   z.object({
     status: z.literal("parked"),
+    callId: text,
     authorizationId: text,
     expiresAt: time,
     edited: z.object({ input: json }).optional(),
   }),
-  z.object({ status: z.literal("denied"), code: denialCode, reason: text }),
+  z.object({ status: z.literal("denied"), callId: text, code: denialCode, reason: text }),
 ]);
 
 export const RUNS: Operation[] = [

@@ -1,5 +1,5 @@
 import { type MouseEvent, type ReactElement, useState } from "react";
-import type { Answer, QuestionBody } from "../../core/protocol/frames.ts";
+import type { Answer, ApprovalRequestBody } from "../../core/protocol/frames.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
 import { type Draft, draftOf, readEdit } from "./draft.ts";
 import { DraftFields } from "./draft-fields.tsx";
@@ -8,7 +8,7 @@ import type { Standing } from "./standing.ts";
 export type Reply = Omit<Answer, "authorizationId">;
 
 interface AnswerFormProps {
-  question: QuestionBody;
+  question: ApprovalRequestBody;
   standing: Standing;
   /** The question takes no more answers. The form stays, with its focus and its note. */
   isClosed?: boolean;

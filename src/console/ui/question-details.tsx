@@ -1,6 +1,6 @@
 import type { ReactElement } from "react";
 import type { Approvers } from "../../core/protocol/decision.ts";
-import type { QuestionBody } from "../../core/protocol/frames.ts";
+import type { ApprovalRequestBody } from "../../core/protocol/frames.ts";
 import { Arguments } from "./arguments.tsx";
 import { ExactText } from "./exact-text.tsx";
 
@@ -17,7 +17,7 @@ export function QuestionTitle({ id, tool }: { id: string; tool: string }): React
 }
 
 /** What a model wrote and what the backend looked up, kept apart. */
-export function CallDetails({ question }: { question: QuestionBody }): ReactElement {
+export function CallDetails({ question }: { question: ApprovalRequestBody }): ReactElement {
   const { input, facts = {} } = question;
   return (
     <div className="panels">
@@ -36,7 +36,7 @@ export function CallDetails({ question }: { question: QuestionBody }): ReactElem
 }
 
 interface QuorumProps {
-  question: QuestionBody;
+  question: ApprovalRequestBody;
   requester: string;
 }
 
@@ -46,7 +46,7 @@ export function QuorumRows({ question, requester }: QuorumProps): ReactElement {
   const needed = [...(asksRequester ? [requester] : []), ...approvers.map(describeApprovers)];
   return (
     <>
-      <dt>Needs</dt>
+      <dt>RequiredApprovals</dt>
       <dd>
         <Names names={needed} />
       </dd>

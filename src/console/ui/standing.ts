@@ -1,4 +1,4 @@
-import type { QuestionBody } from "../../core/protocol/frames.ts";
+import type { ApprovalRequestBody } from "../../core/protocol/frames.ts";
 
 /** What to offer one person. The gateway checks every answer for itself. */
 export interface Standing {
@@ -8,7 +8,11 @@ export interface Standing {
   mayRemember: boolean;
 }
 
-export function standingOf(question: QuestionBody, requester: string, reader: string): Standing {
+export function standingOf(
+  question: ApprovalRequestBody,
+  requester: string,
+  reader: string,
+): Standing {
   const isOwn = reader === requester;
   const hasAllowed = question.approvedBy?.includes(reader) ?? false;
   const mayAllow = !hasAllowed && (!isOwn || question.asksRequester !== false);

@@ -24,7 +24,7 @@ export interface ReplyReader {
 }
 
 /** One backend protocol. */
-export interface Dialect {
+export interface StreamAdapter {
   requestBody(prompt: Prompt): object;
   /** `verbatim`: a stock client reads this reply, so it wants the protocol's other events too. */
   replyReader(verbatim: boolean, prompt: Prompt): ReplyReader;

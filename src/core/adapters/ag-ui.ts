@@ -3,7 +3,7 @@ import { CountersignError } from "../protocol/errors.ts";
 import { isJsonObject, type JsonObject } from "../protocol/json.ts";
 import { idSchema, toolCallIdSchema } from "../protocol/parse.ts";
 import type { BackendEvent } from "../runs/streamed.ts";
-import type { Dialect, Prompt, ReplyReader } from "./adapter.ts";
+import type { Prompt, ReplyReader, StreamAdapter } from "./adapter.ts";
 import { StreamedCalls } from "./ag-ui-calls.ts";
 import { messagesToSend, toRunAgentInput } from "./ag-ui-input.ts";
 import { contentSchema } from "./ag-ui-results.ts";
@@ -51,7 +51,7 @@ const parseEvent = eventParser([
 type AgUiEvent = NonNullable<ReturnType<typeof parseEvent>>;
 
 /** AG-UI over HTTP, as its `HttpAgent` would ask for and read it. */
-export const agUiDialect: Dialect = {
+export const agUiDialect: StreamAdapter = {
   requestBody: toRunAgentInput,
   replyReader: (_verbatim, prompt) => new AgUiReader(prompt),
 };

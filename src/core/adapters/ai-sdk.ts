@@ -3,7 +3,7 @@ import { isJsonObject } from "../protocol/json.ts";
 import { toolCallIdSchema } from "../protocol/parse.ts";
 import { hasHistory, objectsIn } from "../protocol/standard-client.ts";
 import type { BackendEvent } from "../runs/streamed.ts";
-import type { Dialect, ReplyReader } from "./adapter.ts";
+import type { ReplyReader, StreamAdapter } from "./adapter.ts";
 import { chunkPasser } from "./ai-sdk-chunks.ts";
 import { closeHistory } from "./ai-sdk-history.ts";
 import { toUiMessages } from "./ai-sdk-messages.ts";
@@ -34,7 +34,7 @@ const parseChunk = eventParser([
 ]);
 
 /** The AI SDK's UI message stream, as its `useChat` would ask for and read it. */
-export const aiSdkDialect: Dialect = {
+export const aiSdkDialect: StreamAdapter = {
   requestBody: ({ threadId, messages, stock = {} }) => ({
     trigger: "submit-message",
     ...stock,

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { idSchema, toolCallIdSchema } from "../protocol/parse.ts";
 import type { BackendEvent } from "../runs/streamed.ts";
-import type { Dialect, ReplyReader } from "./adapter.ts";
+import type { ReplyReader, StreamAdapter } from "./adapter.ts";
 import { eventParser, jsonField } from "./event-schema.ts";
 
 const iteration = z.number().optional();
@@ -28,7 +28,7 @@ const parseFrame = eventParser([
 ]);
 
 /** Countersign's own frames, for a backend with no framework's protocol. */
-export const framesDialect: Dialect = {
+export const framesDialect: StreamAdapter = {
   requestBody: ({ stock, threadId, message, messages }) => ({
     ...stock,
     threadId,

@@ -1,16 +1,18 @@
-import type { AuditEvent } from "../audit/event.ts";
+/** The stored state of a call. */
+import type { AuditNote } from "../audit/event.ts";
+import type { Clock } from "../protocol/clock.ts";
 import type { Denial, Obligation } from "../protocol/decision.ts";
-import type { FrameBody } from "../protocol/frames.ts";
+import type { ApprovalRequestBody, FrameBody } from "../protocol/frames.ts";
 import type { Json, JsonObject } from "../protocol/json.ts";
-import type { Approval, Needs } from "./quorum.ts";
+import { type Approval, awaitsRequester, type RequiredApprovals } from "./decision.ts";
 
-/** What a call keeps while it waits, however often it is asked about. */
-export interface Terms {
+/** The part of an approval request that stays the same when it is requested again. */
+export interface RequestBase {
   input: Json;
   facts?: JsonObject;
   honours?: readonly string[];
   deadline: number;
-  /** The denial that the deadline brings: the call's own timeout, or the end of its run. */
+  /** The denial at the deadline: the call's own timeout, or the end of its run. */
   onDeadline: Denial;
   /** When its guard last polled. */
   polledAt: number;
@@ -18,30 +20,30 @@ export interface Terms {
   abandonAt?: number;
   /** Its guard can look up the facts of an edited input. */
   refreshesFacts?: boolean;
-  /** The input was edited, and `facts` are still those of the earlier one. */
+  /** The input was edited, and `facts` are still those of the earlier input. */
   staleFacts?: boolean;
 }
 
-/** What people are asked. */
-export interface Question extends Terms {
+export interface ApprovalRequest extends RequestBase {
   authorizationId: string;
   replaces?: string;
-  needs: Needs;
+  needs: RequiredApprovals;
   askedBy: readonly string[];
   askedAt: number;
   editable: boolean;
   rememberable: boolean;
-  /** Whether clients have been told of it, which waits until the inbox has it. */
+  /** Whether clients have been told of it. That waits until the inbox has it. */
   announced: boolean;
 }
 
 export type CallState =
-  | { is: "parked"; question: Question }
-  | { is: "approved"; question: Question }
+  | { is: "pending"; request: ApprovalRequest }
+  | { is: "approved"; request: ApprovalRequest }
   | { is: "released"; repeatable: boolean; reported: boolean; redact: string[] }
+  /** `collected`: an attempt has been given the denial. */
   | { is: "denied"; denial: Denial; collected: boolean };
 
-/** Names one call. Models reuse ids, so `key` holds the input's digest too. */
+/** Where a call is stored. Models reuse ids, so `key` holds the input's digest too. */
 export interface CallRef {
   runId: string;
   key: string;
@@ -50,6 +52,7 @@ export interface CallRef {
 }
 
 export interface CallRecord extends CallRef {
+  callId: string;
   tool: string;
   toolCallId: string;
   inputDigest: string;
@@ -58,26 +61,26 @@ export interface CallRecord extends CallRef {
   /** The `seq` of its `tool_call` frame. A call made after its run's end has none. */
   callSeq?: number;
   /** The `seq` of its `tool_authorization` frame. */
-  questionSeq?: number;
+  requestSeq?: number;
   authorizationId?: string;
   approvals: Approval[];
   /** What the requester put in place of the input. `inputDigest` follows it; `key` does not. */
   edit?: { input: Json };
   observed?: true;
-  /** It came over MCP, so the gateway runs it. A cancellation names it by this key. */
-  mcpRequest?: string;
+  /** Set if the gateway itself runs the call. Its client cancels it by this key. */
+  proxyKey?: string;
   /** The version that last decided it. */
   policyVersion: number;
 }
 
 export type Call = CallRecord & { state: CallState };
-export type OpenCall = CallRecord & { state: Extract<CallState, { question: Question }> };
+export type OpenCall = CallRecord & { state: Extract<CallState, { request: ApprovalRequest }> };
 
 export type FinalReply =
   | { status: "allowed"; obligations: Obligation[]; policyVersion: number; input?: Json }
   | ({ status: "denied" } & Denial);
 
-/** One execution that a guard wants to make. */
+/** One try at executing a call. */
 export interface Attempt {
   runId: string;
   id: string;
@@ -85,11 +88,6 @@ export interface Attempt {
   call?: CallRef;
   reply?: FinalReply;
 }
-
-export type AuditNote = Pick<
-  AuditEvent,
-  "kind" | "code" | "reason" | "ruleId" | "approverId" | "authorizationId" | "replaces" | "waitedMs"
->;
 
 export type CallEffect =
   | { type: "frame"; body: FrameBody }
@@ -105,13 +103,25 @@ export interface Transition {
   reply?: FinalReply;
 }
 
-export function isOpen(call: Call): call is OpenCall {
-  return call.state.is === "parked" || call.state.is === "approved";
+export function newCallId(clock: Clock): string {
+  return `call_${clock.randomId()}`;
 }
 
-/** Whether the backend has learnt all that it ever will of this call. */
+export function isOpen(call: Call): call is OpenCall {
+  return call.state.is === "pending" || call.state.is === "approved";
+}
+
+/** Whether the backend has been told the call's end, or has reported it. */
 export function isClosed({ state }: Call): boolean {
   return (state.is === "released" && state.reported) || (state.is === "denied" && state.collected);
+}
+
+export function isAskingRequester({ state, approvals }: Call): boolean {
+  return state.is === "pending" && awaitsRequester(state.request.needs, approvals);
+}
+
+export function approvedBy({ approvals }: CallRecord): string[] {
+  return approvals.map(({ principalId }) => principalId);
 }
 
 export function callKey(toolCallId: string, inputDigest: string): string {
@@ -121,4 +131,29 @@ export function callKey(toolCallId: string, inputDigest: string): string {
 
 export function refOf({ runId, key, generation }: CallRef): CallRef {
   return { runId, key, generation };
+}
+
+export function withRequest(call: OpenCall, changes: Partial<ApprovalRequest>): OpenCall {
+  return { ...call, state: { ...call.state, request: { ...call.state.request, ...changes } } };
+}
+
+/** The approval request as clients see it, with the time that it has left now. */
+export function requestBodyOf(call: OpenCall, now: number): ApprovalRequestBody {
+  const { tool, toolCallId, state } = call;
+  const { authorizationId, input, facts, replaces, needs, deadline } = state.request;
+  const { approvers, requester: asksRequester } = needs;
+  return {
+    type: "tool_authorization",
+    tool,
+    toolCallId,
+    authorizationId,
+    input,
+    expiresInSeconds: Math.ceil((deadline - now) / 1000),
+    expiresAt: new Date(deadline).toISOString(),
+    facts,
+    replaces,
+    ...(approvers.length > 0 && { approvers, asksRequester, approvedBy: approvedBy(call) }),
+    editable: state.request.editable || undefined,
+    rememberable: state.request.rememberable || undefined,
+  };
 }

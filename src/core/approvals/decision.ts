@@ -1,54 +1,202 @@
+/**
+ * What the policy says of one call, and what the audit log is told of that.
+ * A decision crosses RPC between objects, so its field names are a released format.
+ */
+import type { AuditNote } from "../audit/event.ts";
 import type { Charge } from "../policy/totals.ts";
-import type { Denial, Obligation, ToolEffect } from "../protocol/decision.ts";
+import type { Approvers, Denial, Obligation, ToolEffect } from "../protocol/decision.ts";
 import type { JsonObject } from "../protocol/json.ts";
-import type { Needs } from "./quorum.ts";
+import { notHonoured } from "./denials.ts";
 
 interface Decided {
   policyVersion: number;
+  ruleId?: string;
+  /** The values at the tool's `auditFields`. */
   auditInput?: JsonObject;
 }
 
-export interface Refusal extends Decided {
+export interface DenyDecision extends Decided {
   is: "refused";
   denial: Denial;
-  ruleId?: string;
   /** The person whose message steered the run away from this call. */
   approverId?: string;
 }
 
-/** The call may run once somebody has said yes who has not yet. */
-export interface Ask extends Decided {
+/** The call needs at least one more approval. */
+export interface AskDecision extends Decided {
   is: "asks";
-  needs: Needs;
-  /** The ids of the rules that ask. */
+  needs: RequiredApprovals;
+  /** The ids of the rules that require approval. */
   askedBy: readonly string[];
+  /** All of the call's obligations, the approvals included. */
+  obligations: Obligation[];
   editable: boolean;
   rememberable: boolean;
 }
 
-export interface Permit extends Decided {
+export interface PermitDecision extends Decided {
   is: "permitted";
-  effect: ToolEffect;
+  /** `write` is for an action on a resource that is not a declared tool. */
+  effect: ToolEffect | "write";
   untrusted: boolean;
-  ruleId?: string;
-  /** What is left for the guard to do. */
+  /** What the enforcement point still has to carry out. */
   obligations: Obligation[];
   charges: Charge[];
-  /** The remembered answer that stands in for the requester's. */
+  /** The remembered answer that stands in for the requester's, and who gave it. */
   grantId?: string;
   grantedBy?: string;
-  /** In observe mode: what would have been said. */
-  observed?: Verdict;
+  /** In observe mode: the decision that enforcement would have made. */
+  observed?: CallDecision;
 }
 
-/** What the policy says of one call, at one moment. */
-export type Verdict = Refusal | Ask | Permit;
+export type CallDecision = DenyDecision | AskDecision | PermitDecision;
 
-export function refusal(denial: Denial, policyVersion: number, ruleId?: string): Refusal {
+/** Whose approval a call needs. Every part must be met. */
+export interface RequiredApprovals {
+  requester: boolean;
+  approvers: Approvers[];
+}
+
+/** One person's approval of a call. */
+export interface Approval {
+  principalId: string;
+  /** The requester's own. It never counts towards a quorum, whatever roles they hold. */
+  own: boolean;
+  /** The roles that they held when they answered. */
+  roles: string[];
+  /** The requester asked for this answer to be remembered, once the call is released. */
+  rememberUntil?: number;
+}
+
+export function denyDecision(denial: Denial, policyVersion: number, ruleId?: string): DenyDecision {
   return { is: "refused", denial, ruleId, policyVersion };
 }
 
-/** The policy or the totals could not be read. That may pass. */
-export function isOutage(verdict: Verdict): boolean {
-  return verdict.is === "refused" && verdict.denial.code === "unavailable";
+export function permitDecision(
+  effect: PermitDecision["effect"],
+  allowed: { obligations: readonly Obligation[]; policyVersion: number; ruleId?: string },
+): PermitDecision {
+  const { policyVersion, ruleId } = allowed;
+  const obligations = [...allowed.obligations];
+  return {
+    is: "permitted",
+    effect,
+    untrusted: false,
+    obligations,
+    charges: [],
+    policyVersion,
+    ruleId,
+  };
+}
+
+/** Turns a decision into a denial, and keeps what its audit event needs. */
+export function overrule(decision: CallDecision, denial: Denial): DenyDecision {
+  return { ...denyDecision(denial, decision.policyVersion), auditInput: decision.auditInput };
+}
+
+/** Whether the policy or the totals could not be read. Trying again may succeed. */
+export function isOutage(decision: CallDecision): boolean {
+  return decision.is === "refused" && decision.denial.code === "unavailable";
+}
+
+export function requiredApprovals(obligations: readonly Obligation[]): RequiredApprovals {
+  const asked = obligations.filter((obligation) => obligation.kind === "requires-approval");
+  return {
+    requester: asked.some(({ approvers }) => !approvers),
+    approvers: asked.flatMap(({ approvers }) => approvers ?? []),
+  };
+}
+
+export function awaitsRequester(needs: RequiredApprovals, approvals: readonly Approval[]): boolean {
+  return needs.requester && !approvals.some(({ own }) => own);
+}
+
+export function countsFor({ roles }: Approvers, approval: Approval): boolean {
+  return !approval.own && approval.roles.some((role) => roles.includes(role));
+}
+
+/** Whose approval is still missing, in words. Undefined once all are given. */
+export function findMissing(
+  needs: RequiredApprovals,
+  approvals: readonly Approval[],
+): string | undefined {
+  if (awaitsRequester(needs, approvals)) return "its requester";
+  const short = needs.approvers.find(
+    (approvers) =>
+      approvals.filter((approval) => countsFor(approvers, approval)).length <
+      (approvers.count ?? 1),
+  );
+  return short && `${short.count ?? 1} with the role ${short.roles.join(" or ")}`;
+}
+
+export function isMet(needs: RequiredApprovals, approvals: readonly Approval[]): boolean {
+  return findMissing(needs, approvals) === undefined;
+}
+
+/** Lets a permit stand only if its obligations can be carried out and its approvals are given. */
+export function checkObligations(
+  permitted: PermitDecision,
+  call: { tool: string; honours?: readonly string[]; approvals: readonly Approval[] },
+): CallDecision {
+  const { tool, honours = [], approvals } = call;
+  const { obligations, policyVersion, ruleId } = permitted;
+  const remaining = obligations.filter(({ kind }) => kind !== "requires-approval");
+  const unmet = remaining.find(({ kind }) => !honours.includes(kind));
+  if (unmet) return denyDecision(notHonoured(tool, unmet.kind), policyVersion);
+
+  const needs = requiredApprovals(obligations);
+  if (isMet(needs, approvals)) return { ...permitted, obligations: remaining };
+  const options = { askedBy: [], editable: false, rememberable: false };
+  return { is: "asks", needs, obligations, policyVersion, ruleId, ...options };
+}
+
+/** The audit notes for acting on a decision. */
+export function decisionNotes(
+  decision: CallDecision,
+  approvals: readonly Approval[] = [],
+): AuditNote[] {
+  switch (decision.is) {
+    case "refused": {
+      const { denial, ruleId, approverId } = decision;
+      return [{ kind: "denied", code: denial.code, reason: denial.reason, ruleId, approverId }];
+    }
+    case "asks": {
+      const reason = `approval is required by ${decision.askedBy.join(", ")}`;
+      const ruleId = decision.askedBy[0];
+      return [{ kind: "obligation", code: "requires-approval", reason, ruleId }];
+    }
+    case "permitted":
+      return releaseNotes(decision, approvals.at(-1)?.principalId ?? decision.grantedBy);
+  }
+}
+
+function releaseNotes(permit: PermitDecision, approverId: string | undefined): AuditNote[] {
+  const { effect, ruleId, grantId, grantedBy, observed } = permit;
+  if (observed?.is === "permitted") return releaseNotes(observed, approverId);
+  const notes = observed ? decisionNotes(observed) : permit.obligations.map(obligationNote);
+  if (grantId) {
+    const reason = `by ${grantId}`;
+    notes.unshift({ kind: "approved", code: "remembered", reason, approverId: grantedBy });
+  }
+  if (effect !== "read") notes.push({ kind: "allowed_write", code: effect, ruleId, approverId });
+  return notes;
+}
+
+function obligationNote(obligation: Obligation): AuditNote {
+  const reason =
+    obligation.kind === "redact" ? `${obligation.fields.join(", ")} must be removed` : undefined;
+  return { kind: "obligation", code: obligation.kind, reason };
+}
+
+export function approvedNote({ principalId }: Approval): AuditNote {
+  return { kind: "approved", approverId: principalId };
+}
+
+export function executedNote(isError: boolean): AuditNote {
+  return { kind: "executed", code: isError ? "failed" : "succeeded" };
+}
+
+/** What an audit event has as `observed`. */
+export function observedFlag(decision: CallDecision): true | undefined {
+  return decision.is === "permitted" && decision.observed ? true : undefined;
 }

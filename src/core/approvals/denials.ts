@@ -17,7 +17,7 @@ export const ALREADY_RELEASED: Denial = {
   reason: "this call was already released to another attempt, and runs at most once",
 };
 
-export const TOO_MANY_PARKED: Denial = {
+export const TOO_MANY_PENDING: Denial = {
   code: "unavailable",
   reason: `this conversation is at its limit of ${LIMITS.parkedCalls} parked calls`,
 };
@@ -66,9 +66,16 @@ export function nobodyToAsk(router: string, tool: string, askedBy: readonly stri
   };
 }
 
+export function approvalMissing(tool: string, whose: string | undefined): Denial {
+  return {
+    code: "approval_required",
+    reason: `this call of "${tool}" lacks an approval that it needs, from ${whose}`,
+  };
+}
+
 export function notHonoured(tool: string, obligation: string): Denial {
   return {
     code: "capability_unavailable",
-    reason: `the tool "${tool}" carries a "${obligation}" obligation that its guard does not list in \`honours\`; use a guard that carries it out`,
+    reason: `the tool "${tool}" carries a "${obligation}" obligation that its enforcement point cannot carry out; use a guard that lists it in \`honours\`, or upgrade countersign`,
   };
 }

@@ -1,84 +1,119 @@
+/** Decides a tool call: in the catalog, fits its schema, permitted, obligations met. */
+import type { RequestBudget } from "../cel/budget.ts";
 import { ConditionError } from "../cel/index.ts";
 import type { Tool } from "../policy/agent.ts";
 import { auditedInput } from "../policy/audited-input.ts";
-import type { Authority } from "../policy/context.ts";
+import type { PolicyContext } from "../policy/context.ts";
 import { decide } from "../policy/decide.ts";
 import { findInputProblem } from "../policy/input.ts";
 import { toolResource } from "../policy/tools.ts";
 import { type Charge, chargesOf } from "../policy/totals.ts";
-import type { JsonObject } from "../protocol/json.ts";
-import type { Case } from "../runs/case.ts";
-import { type Permit, refusal, type Verdict } from "./decision.ts";
-import { conditionError, notDiscovered, notHonoured } from "./denials.ts";
-import { awaitsRequester, isMet, needsOf } from "./quorum.ts";
+import type { Grant } from "../protocol/approvals.ts";
+import type { Json, JsonObject } from "../protocol/json.ts";
+import {
+  type Approval,
+  awaitsRequester,
+  type CallDecision,
+  checkObligations,
+  denyDecision,
+  type PermitDecision,
+  permitDecision,
+  requiredApprovals,
+} from "./decision.ts";
+import { conditionError, notDiscovered } from "./denials.ts";
 
-export interface Circumstances {
-  now: number;
-  /** Called only if a condition may read them. */
-  totals(): JsonObject | undefined;
+/** What conditions see as `history`. */
+export type History = { untrusted: boolean; tools: string[] };
+
+export const NO_HISTORY: History = { untrusted: false, tools: [] };
+
+/** A condition that reads one of the optional fields cannot be evaluated when it is absent. */
+export interface CallToEvaluate {
+  agent: string;
+  tool: string;
+  toolCallId?: string;
+  input?: Json;
+  facts?: JsonObject;
+  history?: History;
+  /** The kinds of obligation that the enforcement point can carry out. */
+  honours?: readonly string[];
+  /** Whether the tool is in the caller's catalog. */
+  discovered: boolean;
+  /** The remembered answers for this tool. */
+  grants: Grant[];
+  approvals: Approval[];
 }
 
-export function judge(authority: Authority, call: Case, circumstances: Circumstances): Verdict {
-  const { version, bundle } = authority.policy;
+export interface EvaluateOptions {
+  now: number;
+  /** Called only if a condition may read them. Without it, the call is charged to no total. */
+  totals?: () => JsonObject | undefined;
+  budget?: RequestBudget;
+}
+
+export function evaluateCall(
+  policyContext: PolicyContext,
+  call: CallToEvaluate,
+  options: EvaluateOptions,
+): CallDecision {
+  const { version, bundle } = policyContext.policy;
   const agent = bundle.agents.get(call.agent);
   const tool = agent?.tools.get(call.tool);
-  if (!tool) return refusal(notDiscovered(call.tool), version);
+  if (!tool) return denyDecision(notDiscovered(call.tool), version);
 
-  const charges = chargesOf(authority, tool, { input: call.input, facts: call.facts ?? {} });
-  const enforced = enforce(authority, tool, call, charges, circumstances);
-  const auditInput = auditedInput(tool, call.input);
+  const { input = null, facts = {} } = call;
+  const charges = options.totals ? chargesOf(policyContext, tool, { input, facts }) : [];
+  const enforced = enforce(policyContext, tool, call, charges, options);
+  const auditInput = auditedInput(tool, input);
   if (agent?.mode !== "observe") return { ...enforced, auditInput };
   const counted = charges instanceof ConditionError ? [] : charges;
   return { ...permit(tool, counted, version), observed: enforced, auditInput };
 }
 
 function enforce(
-  { policy, context }: Authority,
+  { policy, context }: PolicyContext,
   tool: Tool,
-  call: Case,
+  call: CallToEvaluate,
   charges: Charge[] | ConditionError,
-  { now, totals }: Circumstances,
-): Verdict {
-  const { input, facts = {}, history, toolCallId, approvals, honours = [] } = call;
+  options: EvaluateOptions,
+): CallDecision {
+  const { input, facts, history, toolCallId, approvals } = call;
   const { version } = policy;
-  if (!call.discovered) return refusal(notDiscovered(call.tool), version);
-  const problem = findInputProblem(tool, input);
-  if (problem) return refusal({ code: "invalid_input", reason: problem }, version);
+  if (!call.discovered) return denyDecision(notDiscovered(call.tool), version);
+  const problem = input !== undefined && findInputProblem(tool, input);
+  if (problem) return denyDecision({ code: "invalid_input", reason: problem }, version);
 
   const resource = toolResource(context, call.agent, call.tool);
-  const request = { action: "execute", resource, now, input, toolCallId, facts, history, totals };
-  const ruling = decide(policy, context, request);
-  if (!ruling.allow) {
-    return refusal({ code: ruling.code, reason: ruling.reason }, version, ruling.ruleId);
+  const request = { action: "execute", resource, input, toolCallId, facts, history, ...options };
+  const decision = decide(policy, context, request);
+  const { ruleId } = decision;
+  if (!decision.allow) {
+    return denyDecision({ code: decision.code, reason: decision.reason }, version, ruleId);
   }
-  if (charges instanceof ConditionError) return refusal(conditionError(charges.message), version);
+  if (charges instanceof ConditionError) {
+    return denyDecision(conditionError(charges.message), version);
+  }
 
-  const obligations = ruling.obligations.filter(({ kind }) => kind !== "requires-approval");
-  const unmet = obligations.find(({ kind }) => !honours.includes(kind));
-  if (unmet) return refusal(notHonoured(call.tool, unmet.kind), version);
-
-  const asked = needsOf(ruling.obligations);
-  // A remembered answer stands in for the requester's own, and for nobody else's.
-  const grant = awaitsRequester(asked, approvals)
+  // A remembered answer stands in for the requester's own approval, and for nobody else's.
+  const grant = awaitsRequester(requiredApprovals(decision.obligations), approvals)
     ? call.grants.find(({ approved }) => tool.remember?.test({ input, approved }) === true)
     : undefined;
-  const needs = grant ? { ...asked, requester: false } : asked;
-  if (isMet(needs, approvals)) {
-    const { ruleId } = ruling;
-    const remembered = grant && { grantId: grant.id, grantedBy: context.principalId };
-    return { ...permit(tool, charges, version), ruleId, obligations, ...remembered };
-  }
+  const obligations = decision.obligations.filter(
+    (it) => !grant || it.kind !== "requires-approval" || it.approvers,
+  );
+  const remembered = grant && { grantId: grant.id, grantedBy: context.principalId };
+  const permitted = { ...permit(tool, charges, version), ruleId, obligations, ...remembered };
+  const result = checkObligations(permitted, call);
+  if (result.is !== "asks") return result;
   return {
-    is: "asks",
-    needs,
-    askedBy: ruling.askedBy,
-    editable: tool.editable && needs.requester,
-    rememberable: tool.remember !== undefined && needs.requester,
-    policyVersion: version,
+    ...result,
+    askedBy: decision.askedBy,
+    editable: tool.editable && result.needs.requester,
+    rememberable: tool.remember !== undefined && result.needs.requester,
   };
 }
 
-function permit({ listing, untrusted }: Tool, charges: Charge[], policyVersion: number): Permit {
-  const { effect } = listing;
-  return { is: "permitted", effect, untrusted, obligations: [], charges, policyVersion };
+function permit(tool: Tool, charges: Charge[], policyVersion: number): PermitDecision {
+  const bare = permitDecision(tool.listing.effect, { obligations: [], policyVersion });
+  return { ...bare, untrusted: tool.untrusted, charges };
 }

@@ -1,22 +1,27 @@
-/** The transitions that end a call's wait, and what may follow them. */
+/** The transitions that release or deny a call, and those that may follow them. */
+import type { AuditNote } from "../audit/event.ts";
 import { type Denial, toDenialResult } from "../protocol/decision.ts";
 import type { Json } from "../protocol/json.ts";
 import { fieldsToRedact, redactOutput, WITHHELD } from "../protocol/redact.ts";
-import type { AuditNote, Call, CallEffect, CallRecord, FinalReply, Transition } from "./call.ts";
-import type { Permit, Verdict } from "./decision.ts";
+import type { Call, CallEffect, CallRecord, FinalReply, Transition } from "./call.ts";
+import {
+  type CallDecision,
+  decisionNotes,
+  executedNote,
+  observedFlag,
+  type PermitDecision,
+} from "./decision.ts";
 import { ALREADY_RELEASED } from "./denials.ts";
-import { askedNote } from "./pending.ts";
 
-export function release(record: CallRecord, permit: Permit, input: Json): Transition {
-  const { effect, obligations, untrusted, observed } = permit;
-  const notes = releaseNotes(permit, record.approvals.at(-1)?.principalId ?? permit.grantedBy);
+export function release(record: CallRecord, permit: PermitDecision, input: Json): Transition {
+  const { effect, obligations, untrusted } = permit;
   const until = record.approvals.find(({ own }) => own)?.rememberUntil;
-  const terms = { repeatable: effect === "read", redact: fieldsToRedact(obligations) };
-  const state = { is: "released" as const, ...terms, reported: false };
+  const redact = fieldsToRedact(obligations);
+  const state = { is: "released" as const, repeatable: effect === "read", redact, reported: false };
   return {
-    call: { ...record, observed: observed && true, state },
+    call: { ...record, observed: observedFlag(permit), state },
     effects: [
-      ...notes.map(audit),
+      ...decisionNotes(permit, record.approvals).map(audit),
       ...signal(record, { allowed: true, ...record.edit }),
       { type: "history", untrusted },
       ...(until === undefined ? [] : [{ type: "remember" as const, approved: input, until }]),
@@ -25,12 +30,12 @@ export function release(record: CallRecord, permit: Permit, input: Json): Transi
   };
 }
 
-/** A further attempt at a released call: only a read that is still permitted runs again. */
-export function repeat(call: Call, verdict: Verdict | undefined): Transition {
-  if (verdict?.is === "permitted" && verdict.effect === "read") {
-    return { call, effects: [], reply: allowed(call, verdict) };
+/** A further attempt at a released call. Only a read that is still permitted runs again. */
+export function repeat(call: Call, decision: CallDecision | undefined): Transition {
+  if (decision?.is === "permitted" && decision.effect === "read") {
+    return { call, effects: [], reply: allowed(call, decision) };
   }
-  const denial = verdict?.is === "refused" ? verdict.denial : ALREADY_RELEASED;
+  const denial = decision?.is === "refused" ? decision.denial : ALREADY_RELEASED;
   return {
     call,
     effects: [audit({ kind: "denied", ...denial })],
@@ -50,7 +55,7 @@ export function reported(call: Call, output: Json, isError: boolean): Transition
   };
 }
 
-/** The guard has redacted an output already. Doing it again covers a guard that only said it would. */
+/** The guard should have redacted the output. Redacting again covers one that did not. */
 export function outputToShow({ state }: Call, output: Json): Json {
   const redacted = redactOutput(output, state.is === "released" ? state.redact : []);
   return redacted === undefined ? WITHHELD : redacted;
@@ -71,7 +76,7 @@ export function deny(
   };
 }
 
-/** Hands a denial to the attempt that asked. The same call again is then a new one. */
+/** Gives a denial to the attempt that asked. The same call again is then a new one. */
 export function collect({ call, effects }: Transition): Transition {
   if (call.state.is !== "denied") return { call, effects };
   return {
@@ -81,37 +86,16 @@ export function collect({ call, effects }: Transition): Transition {
   };
 }
 
-export function releaseNotes(permit: Permit, approverId?: string): AuditNote[] {
-  const { effect, ruleId, grantId, grantedBy, observed } = permit;
-  const notes = notesOn(observed ?? permit);
-  if (grantId) {
-    const reason = `by ${grantId}`;
-    notes.unshift({ kind: "approved", code: "remembered", reason, approverId: grantedBy });
-  }
-  if (effect !== "read") notes.push({ kind: "allowed_write", code: effect, ruleId, approverId });
-  return notes;
+export function audit(note: AuditNote): CallEffect {
+  return { type: "audit", note };
 }
 
-export function executedNote(isError: boolean): AuditNote {
-  return { kind: "executed", code: isError ? "failed" : "succeeded" };
-}
-
-/** What the audit log is told of a verdict that did not hold the call up. */
-function notesOn(verdict: Verdict): AuditNote[] {
-  switch (verdict.is) {
-    case "refused":
-      return [{ kind: "denied", ...verdict.denial, ruleId: verdict.ruleId }];
-    case "asks":
-      return [askedNote(verdict)];
-    case "permitted":
-      return verdict.obligations.map(({ kind }) => ({ kind: "obligation", code: kind }));
-  }
-}
-
-function allowed({ edit }: CallRecord, { obligations, policyVersion }: Permit): FinalReply {
+function allowed({ edit }: CallRecord, permit: PermitDecision): FinalReply {
+  const { obligations, policyVersion } = permit;
   return { status: "allowed", obligations, policyVersion, ...edit };
 }
 
+/** Tells clients how an approval request ended. A call that needed none has no signal. */
 function signal(
   { authorizationId }: CallRecord,
   outcome: { allowed: boolean; input?: Json } & Partial<Denial>,
@@ -120,8 +104,4 @@ function signal(
   return [
     { type: "frame", body: { type: "signal", signal: "authorize", authorizationId, ...outcome } },
   ];
-}
-
-function audit(note: AuditNote): CallEffect {
-  return { type: "audit", note };
 }

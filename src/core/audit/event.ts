@@ -1,3 +1,5 @@
+/** The audit event, and the only code that builds one. */
+import type { Clock } from "../protocol/clock.ts";
 import type { JsonObject } from "../protocol/json.ts";
 
 export const AUDIT_KINDS = [
@@ -9,12 +11,18 @@ export const AUDIT_KINDS = [
   "misconfigured",
   "policy_changed",
 ] as const;
+/** What an audit event records. */
 export type AuditKind = (typeof AUDIT_KINDS)[number];
 
 /** The tenant id under which changes to the bundle are audited. No token can name it. */
 export const DEPLOYMENT_TENANT = "*";
 
+const FORMAT_VERSION = 2;
+
+/** One entry of the audit log. */
 export interface AuditEvent {
+  /** Absent on the events of release 0.1.0, which are version 1 and have no `callId`. */
+  formatVersion?: number;
   /** Unique within the tenant. An event that is delivered twice is stored once. */
   id: string;
   /** ISO 8601. */
@@ -31,18 +39,85 @@ export interface AuditEvent {
   agent?: string;
   conversationId?: string;
   runId?: string;
+  /** The gateway's id for the call. Every event of one call has the same. */
+  callId?: string;
+  /** The model's id for the call, which need not be unique. */
   toolCallId?: string;
   authorizationId?: string;
   approverId?: string;
   /** Who asked about this principal, over AuthZEN. */
   evaluatorId?: string;
   inputDigest?: string;
-  /** The question that this one was asked in place of. */
+  /** The `authorizationId` of the approval request that this one replaces. */
   replaces?: string;
-  /** On an answer or a denial: how long the question had been open. */
+  /** On an answer or a denial: how long the approval request had been pending. */
   waitedMs?: number;
   /** The agent is in observe mode: the call ran, whatever this event says of it. */
   observed?: true;
   /** The values at the tool's `auditFields`, by dotted path. No other input is logged. */
   input?: JsonObject;
+}
+
+/** What happened. */
+export type AuditNote = Pick<
+  AuditEvent,
+  "kind" | "code" | "reason" | "ruleId" | "approverId" | "authorizationId" | "replaces" | "waitedMs"
+>;
+
+/** Whom and what it happened to. */
+export interface AuditSubject
+  extends Pick<
+    AuditEvent,
+    | "action"
+    | "resource"
+    | "policyVersion"
+    | "agent"
+    | "conversationId"
+    | "runId"
+    | "callId"
+    | "toolCallId"
+    | "authorizationId"
+    | "inputDigest"
+    | "input"
+    | "observed"
+  > {
+  /** The event goes to this principal's tenant, never to the resource's. */
+  who: Pick<AuditEvent, "tenantId" | "principalId" | "conversationId">;
+}
+
+export function auditEvent(clock: Clock, subject: AuditSubject, note: AuditNote): AuditEvent {
+  // `who` and `resource` may hold claims and attributes, which must stay out of the log.
+  const { who, resource, ...rest } = subject;
+  return {
+    formatVersion: FORMAT_VERSION,
+    id: `evt_${clock.randomId()}`,
+    at: new Date(clock.now).toISOString(),
+    tenantId: who.tenantId,
+    principalId: who.principalId,
+    conversationId: who.conversationId,
+    resource: { type: resource.type, id: resource.id },
+    ...rest,
+    ...note,
+  };
+}
+
+export function executing(tool: string): Pick<AuditSubject, "action" | "resource"> {
+  return { action: "execute", resource: { type: "tool", id: tool } };
+}
+
+export interface Misconfiguration {
+  mistake: "undeclared" | "unguarded" | "unhonoured" | "ambiguous" | "unserved" | "unreachable";
+  /** Names the setting to fix. */
+  reason: string;
+}
+
+/** Its id is derived from the mistake, so the log keeps it once for each agent and resource. */
+export function misconfigurationEvent(
+  clock: Clock,
+  subject: AuditSubject,
+  { mistake, reason }: Misconfiguration,
+): AuditEvent {
+  const note = { kind: "misconfigured", code: "capability_unavailable", reason } as const;
+  const parts = [note.kind, mistake, subject.agent ?? "", subject.resource.id ?? ""];
+  return { ...auditEvent(clock, subject, note), id: parts.map(encodeURIComponent).join(":") };
 }

@@ -1,107 +1,190 @@
-/** `can` and `scope`, as the routes and `createPolicy` both answer them. */
-
+/** `can`, `scope` and AuthZEN, for the routes and for `createPolicy` alike. */
+import { newCallId } from "../approvals/call.ts";
+import {
+  type CallDecision,
+  checkObligations,
+  decisionNotes,
+  denyDecision,
+  observedFlag,
+  permitDecision,
+} from "../approvals/decision.ts";
+import { evaluateCall } from "../approvals/evaluate.ts";
+import { type AuditNote, auditEvent } from "../audit/event.ts";
 import type { Tool } from "../policy/agent.ts";
 import { auditedInput } from "../policy/audited-input.ts";
-import { decide, type Ruling } from "../policy/decide.ts";
-import { findInputProblem } from "../policy/input.ts";
-import type { Decision } from "../policy/port.ts";
+import { decide } from "../policy/decide.ts";
+import type { Decision, ResourceRef } from "../policy/port.ts";
 import { scopeOf } from "../policy/scope.ts";
 import { isToolVisible } from "../policy/tools.ts";
+import type { Evaluation, EvaluationResult } from "../protocol/authzen.ts";
 import type { CanRequest, ScopeRequest } from "../protocol/decision-requests.ts";
 import { digestOf } from "../protocol/digest.ts";
 import type { PermissionScope } from "../protocol/scope.ts";
 import { checkToolInput } from "../protocol/tool-input.ts";
-import { type Asker, type Audited, objectionToAgent, requireAgent } from "./asker.ts";
-import { draftOf, notesOfRuling, notesOfScope, type Occasion } from "./events.ts";
+import {
+  type Audited,
+  type DecisionCaller,
+  findAgentMismatch,
+  requireAgent,
+  subjectOf,
+} from "./caller.ts";
 import { checkResource, namesOfTool } from "./resource.ts";
 
-interface Finding {
-  ruling: Ruling;
+/** Any other action might change something, so allowing it is audited. */
+const READING_ACTIONS = new Set(["read", "open"]);
+
+/** The caller is handed every obligation, and must carry it out. */
+const HONOURS = ["redact"];
+
+interface Decided {
+  decision: CallDecision;
   agent: string | undefined;
   tool?: Tool;
 }
 
 /** Throws for a request that cannot be decided at all. Anything else gets a decision. */
-export async function answerCan(asker: Asker, request: CanRequest): Promise<Audited<Decision>> {
+export async function answerCan(
+  caller: DecisionCaller,
+  request: CanRequest,
+): Promise<Audited<Decision>> {
   const { action, resource, input, toolCallId } = request;
   if (input !== undefined) checkToolInput(input);
-  const acting = actingAgent(asker, request.agent);
-  const { ruling, agent, tool } =
-    resource.type === "tool" ? ruleOnTool(asker, request, acting) : ruleOn(asker, request, acting);
+  const acting = actingAgent(caller, request.agent);
+  const { decision, agent, tool } =
+    resource.type === "tool"
+      ? decideOnTool(caller, request, acting)
+      : decideOnResource(caller, action, checkResource(caller.policy, resource), acting);
 
-  const notes = notesOfRuling(ruling, action, tool);
-  const call = notes.length > 0 &&
-    tool &&
+  const answer = toPublicDecision(decision);
+  const notes = decisionNotes(decision);
+  if (notes.length === 0) return { answer, events: [] };
+  const observed = observedFlag(decision);
+  const call = tool &&
     input !== undefined && {
+      callId: newCallId(caller),
       inputDigest: await digestOf({ tool: tool.listing.name, input }),
       input: auditedInput(tool, input),
     };
-  const occasion = { ...occasionOf(asker, action, resource), agent, toolCallId };
-  const events = notes.map((note) => ({ ...draftOf(occasion, note), ...call }));
-  return { answer: toDecision(ruling), events };
+  const subject = { ...subjectOf(caller, action, resource), agent, toolCallId, observed, ...call };
+  return { answer, events: notes.map((note) => auditEvent(caller, subject, note)) };
 }
 
-export function answerScope(asker: Asker, request: ScopeRequest): Audited<PermissionScope> {
-  const { policy, context, now } = asker;
+export function answerScope(
+  caller: DecisionCaller,
+  request: ScopeRequest,
+): Audited<PermissionScope> {
+  const { policy, context, now } = caller;
   const { resourceType, action } = request;
-  const agent = actingAgent(asker, request.agent);
-  const scope = scopeOf(policy, context, { resourceType, action, now, agent });
-  const occasion = { ...occasionOf(asker, action, { type: resourceType }), agent };
-  return { answer: scope, events: notesOfScope(scope, action).map((it) => draftOf(occasion, it)) };
+  const agent = actingAgent(caller, request.agent);
+  const answer = scopeOf(policy, context, { resourceType, action, now, agent });
+  const subject = { ...subjectOf(caller, action, { type: resourceType }), agent };
+  const events = scopeNotes(answer, action).map((note) => auditEvent(caller, subject, note));
+  return { answer, events };
 }
 
-export function occasionOf(asker: Asker, action: string, resource: Occasion["resource"]): Occasion {
-  const { policy, context, now, run } = asker;
-  return { who: context, action, resource, policyVersion: policy.version, now, ...run };
+/** One AuthZEN evaluation. The subject and the tenant are the caller's, whatever `properties` say. */
+export async function answerEvaluation(
+  subject: DecisionCaller,
+  { action, resource: { type, id, properties } }: Evaluation,
+): Promise<Audited<EvaluationResult>> {
+  const resource = { type, id, tenantId: subject.context.tenantId, attributes: properties ?? {} };
+  const { answer, events } = await answerCan(subject, { action: action.name, resource });
+  const { obligations, policyVersion } = answer;
+  if (!answer.allow) {
+    const { code, reason, ruleId } = answer;
+    const context = { code, reason, ruleId, policyVersion };
+    return { answer: { decision: false, context }, events };
+  }
+  if (obligations.length === 0) return { answer: { decision: true }, events };
+  // An AuthZEN client may ignore `context`, so it is never trusted to meet an obligation.
+  return {
+    answer: { decision: false, context: { obligations, policyVersion } },
+    events: events.filter(({ kind }) => kind !== "allowed_write"),
+  };
 }
 
-function actingAgent({ policy, run }: Asker, named: string | undefined): string | undefined {
+function actingAgent({ policy, run }: DecisionCaller, named?: string): string | undefined {
   const name = run?.agent ?? named;
   return name === undefined ? undefined : requireAgent(policy, name).name;
 }
 
-function ruleOn(
-  { policy, context, now, budget }: Asker,
-  request: CanRequest,
-  agent?: string,
-): Finding {
-  const resource = checkResource(policy, request.resource);
+/** A declared tool is decided by the pipeline, as it would be in a run of its own agent. */
+function decideOnTool(caller: DecisionCaller, request: CanRequest, acting?: string): Decided {
+  const { policy, context, now, budget } = caller;
+  const { action, input, toolCallId } = request;
+  const { name, agent } = namesOfTool(request.resource, acting);
+  const resource = { ...request.resource, attributes: { agent } };
+  const byRules = (): Decided =>
+    decideOnResource(caller, action, resource, acting, { input, toolCallId });
+  const owner = policy.bundle.agents.get(agent);
+  if (!owner || resource.tenantId !== context.tenantId) return byRules();
+
+  const reason = findAgentMismatch(caller, agent);
+  if (reason) {
+    const decision = denyDecision({ code: "no_permission", reason }, policy.version);
+    return { decision, agent: acting };
+  }
+  const tool = owner.tools.get(name);
+  // Only somebody who may see a tool learns about its schema, or can have an input checked.
+  const hasSchema = input !== undefined && tool?.listing.inputSchema && owner.mode === "enforce";
+  const isHidden = hasSchema && !isToolVisible(policy, context, owner, tool);
+  if (!tool || action !== "execute" || isHidden) return { ...byRules(), agent, tool };
+
+  const call = { agent, tool: name, toolCallId, input, honours: HONOURS, discovered: true };
+  const unasked = { ...call, grants: [], approvals: [] };
+  return { decision: evaluateCall(caller, unasked, { now, budget }), agent, tool };
+}
+
+function decideOnResource(
+  { policy, context, now, budget }: DecisionCaller,
+  action: string,
+  resource: ResourceRef,
+  agent: string | undefined,
+  call?: Pick<CanRequest, "input" | "toolCallId">,
+): Decided {
+  const decided = decide(policy, context, {
+    action,
+    resource,
+    now,
+    budget,
+    ...(call ?? { agent }),
+  });
+  const { policyVersion, ruleId } = decided;
+  if (!decided.allow) {
+    const { code, reason } = decided;
+    return { decision: denyDecision({ code, reason }, policyVersion, ruleId), agent };
+  }
+  const permit = permitDecision(effectOf(action), decided);
+  const decision = checkObligations(permit, {
+    tool: resource.type,
+    honours: HONOURS,
+    approvals: [],
+  });
   return {
-    ruling: decide(policy, context, { action: request.action, resource, now, agent, budget }),
+    decision: decision.is === "asks" ? { ...decision, askedBy: decided.askedBy } : decision,
     agent,
   };
 }
 
-/** A tool is judged under its own agent's restrictions, as it is in that agent's runs. */
-function ruleOnTool(asker: Asker, request: CanRequest, acting: string | undefined): Finding {
-  const { policy, context, now, budget } = asker;
-  const { action, input, toolCallId } = request;
-  const { name, agent } = namesOfTool(request.resource, acting);
-  const resource = { ...request.resource, attributes: { agent } };
-  const ruling = decide(policy, context, { action, resource, now, input, toolCallId, budget });
-  const owner = policy.bundle.agents.get(agent);
-  if (!owner || ruling.code === "cross_tenant") return { ruling, agent: acting };
-
-  const refused = { allow: false, obligations: [], policyVersion: policy.version } as const;
-  const objection = objectionToAgent(asker, agent);
-  if (objection) {
-    return { ruling: { ...refused, code: "no_permission", reason: objection }, agent: acting };
+function toPublicDecision(decision: CallDecision): Decision {
+  const { policyVersion, ruleId } = decision;
+  if (decision.is !== "refused") {
+    // In observe mode no rule allows the call: the agent's `mode` does.
+    const { obligations } = decision;
+    return { allow: true, ruleId: ruleId ?? "mode:observe", obligations, policyVersion };
   }
-  const tool = owner.tools.get(name);
-  // Only somebody who may see a tool is told about its schema, or can have an input checked.
-  const problem =
-    tool?.listing.inputSchema &&
-    input !== undefined &&
-    (ruling.allow || isToolVisible(policy, context, owner, tool)) &&
-    findInputProblem(tool, input);
-  if (problem) {
-    return { ruling: { ...refused, code: "invalid_input", reason: problem }, agent, tool };
-  }
-  return { ruling, agent, tool };
+  const denial = decision.denial as Pick<Extract<Decision, { allow: false }>, "code" | "reason">;
+  return { allow: false, ...denial, ...(ruleId && { ruleId }), obligations: [], policyVersion };
 }
 
-function toDecision(ruling: Ruling): Decision {
-  if (!ruling.allow) return ruling;
-  const { askedBy: _, ...decision } = ruling;
-  return decision;
+function scopeNotes({ filter, redactions }: PermissionScope, action: string): AuditNote[] {
+  if (filter.op === "never") {
+    return [{ kind: "denied", code: "empty_scope", reason: `this principal may ${action} no row` }];
+  }
+  const obligations = redactions.map(({ fields }) => ({ kind: "redact" as const, fields }));
+  return decisionNotes(permitDecision(effectOf(action), { obligations, policyVersion: 0 }));
+}
+
+function effectOf(action: string): "read" | "write" {
+  return READING_ACTIONS.has(action) ? "read" : "write";
 }

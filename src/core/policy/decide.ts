@@ -9,7 +9,7 @@ import { principalOf } from "./principal.ts";
 import type { Restriction, Target } from "./rules.ts";
 
 /** A decision that, when it allows, also gives the ids of the rules that require approval. */
-export type Ruling =
+export type PolicyDecision =
   | (Extract<Decision, { allow: true }> & { askedBy: readonly string[] })
   | Extract<Decision, { allow: false }>;
 
@@ -31,7 +31,7 @@ export function decide(
   policy: Policy,
   context: ExecutionContext,
   request: DecisionRequest,
-): Ruling {
+): PolicyDecision {
   const { resource } = request;
   if (resource.tenantId !== context.tenantId) {
     return denial(policy, "cross_tenant", `this ${resource.type} belongs to another tenant`);
@@ -46,7 +46,7 @@ function evaluateRules(
   policy: Policy,
   context: ExecutionContext,
   request: DecisionRequest,
-): Ruling {
+): PolicyDecision {
   const { action, resource, input, facts, history, toolCallId } = request;
   const principal = principalOf(policy, context);
   const { permissions, restrictions, tool, unknown } = applicableRules(
@@ -94,7 +94,7 @@ function applyRestrictions(
   ruleId: string,
   restrictions: readonly Restriction[],
   matches: readonly (boolean | ConditionError)[],
-): Ruling {
+): PolicyDecision {
   const found = restrictions
     .map((rule, at) => ({ rule, result: matches[at] }))
     .filter(({ result }) => result !== false)
@@ -115,7 +115,12 @@ function applyRestrictions(
   return { allow: true, ruleId, obligations, askedBy, policyVersion: policy.version };
 }
 
-function denial(policy: Policy, code: PolicyDenialCode, reason: string, ruleId?: string): Ruling {
+function denial(
+  policy: Policy,
+  code: PolicyDenialCode,
+  reason: string,
+  ruleId?: string,
+): PolicyDecision {
   const rule = ruleId !== undefined && { ruleId };
   return { allow: false, code, reason, ...rule, obligations: [], policyVersion: policy.version };
 }

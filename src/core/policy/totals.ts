@@ -2,7 +2,7 @@ import { ConditionError } from "../cel/index.ts";
 import type { Json, JsonObject } from "../protocol/json.ts";
 import type { Tool } from "./agent.ts";
 import { msOf } from "./compile-agent.ts";
-import type { Authority } from "./context.ts";
+import type { PolicyContext } from "./context.ts";
 import { LazyCondition, SUM_VARIABLES } from "./lazy-condition.ts";
 import { principalOf } from "./principal.ts";
 import type { TotalSpec } from "./spec.ts";
@@ -29,7 +29,7 @@ export function compileTotal(name: string, { tools, sum, per, window }: TotalSpe
 }
 
 export function chargesOf(
-  { policy, context }: Authority,
+  { policy, context }: PolicyContext,
   { listing, resource }: Tool,
   call: { input: Json; facts: JsonObject },
 ): Charge[] | ConditionError {

@@ -1,9 +1,9 @@
 import type { Approvers, DenialCode } from "./decision.ts";
-import type { QuestionFrame } from "./frames.ts";
+import type { ApprovalRequestFrame } from "./frames.ts";
 import type { Json } from "./json.ts";
 
 /** An open question, as the inbox shows it. */
-export interface OpenApproval extends QuestionFrame {
+export interface OpenApproval extends ApprovalRequestFrame {
   agent: string;
   principalId: string;
   /** The ids of the rules that ask. */

@@ -2,7 +2,7 @@
 const PIECE_LENGTH = 500_000;
 
 /** Cuts text into pieces that each fit a row. `pieces.join("")` restores it. */
-export function toPieces(text: string): string[] {
+export function toChunks(text: string): string[] {
   const pieces: string[] = [];
   let start = 0;
   do {

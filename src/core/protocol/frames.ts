@@ -24,7 +24,7 @@ export type RunFrameType = (typeof RUN_FRAME_TYPES)[number];
 
 export type RunErrorCode = ErrorCode | "run_interrupted" | "run_timeout";
 
-export interface QuestionBody {
+export interface ApprovalRequestBody {
   type: "tool_authorization";
   tool: string;
   toolCallId: string;
@@ -60,7 +60,7 @@ export interface Answer {
 export type FrameBody =
   | { type: "text"; text: string }
   | { type: "tool_call"; tool: string; toolCallId: string; input: Json }
-  | QuestionBody
+  | ApprovalRequestBody
   /** Somebody has allowed the call, and it waits for others. */
   | { type: "approval"; authorizationId: string; approvedBy: string[] }
   | {
@@ -94,18 +94,20 @@ export interface FramePosition {
   seq: number;
   runId: string;
   iteration: number;
+  /** On the frames of a tool call: the gateway's id for that call. */
+  callId?: string;
   /** Set on the frames of a child run: the delegate, and the run at the top that it works for. */
   agent?: string;
   rootRunId?: string;
 }
 
 export type RunFrame = FrameBody & FramePosition;
-export type QuestionFrame = QuestionBody & FramePosition;
+export type ApprovalRequestFrame = ApprovalRequestBody & FramePosition;
 
 export interface ReadyFrame {
   type: "ready";
   seq: number;
-  pending: QuestionFrame[];
+  pending: ApprovalRequestFrame[];
 }
 
 /** Answers a frame that could not be taken. It has no `seq`, and ends no run. */

@@ -59,7 +59,7 @@ export const TIMING = {
   /** How much longer that call is kept. It counts from when the gateway notices, so downtime is free. */
   silentGuardGraceMs: 30_000,
   /** How long the Worker that holds an MCP call has to come back after its object restarts. */
-  mcpReturnMs: 2000,
+  proxyReturnMs: 2000,
   /** How long a socket that dropped without a close frame has to return, if no `disconnectGrace` is set. */
   droppedSocketMs: 10_000,
   /** How long a socket ticket lasts. */

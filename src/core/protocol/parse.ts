@@ -9,7 +9,7 @@ import { LIMITS } from "./limits.ts";
 const MAX_DETAILS = 20;
 const MAX_DETAIL_LENGTH = 300;
 /** Past this many values, checking stops at the first problem: zod keeps each one that it finds. */
-const MOST_CHECKED_IN_FULL = 10_000;
+const MOST_CHECKED_IN_FULL = 20_000;
 
 export const idSchema: z.ZodString = z
   .string()

@@ -56,7 +56,10 @@ export interface ApprovedBy {
   roles: readonly string[];
 }
 
-export type CallReply =
+export type CallReply = {
+  /** The gateway's id for the call, the same from its first submission to its result. */
+  callId: string;
+} & (
   | {
       status: "allowed";
       input: Json;
@@ -66,7 +69,8 @@ export type CallReply =
       approvals?: ApprovedBy[];
     }
   | { status: "parked"; authorizationId: string; expiresAt: string; edited?: { input: Json } }
-  | ({ status: "denied" } & Denial);
+  | ({ status: "denied" } & Denial)
+);
 
 export interface CallResult {
   attempt: string;

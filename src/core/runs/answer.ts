@@ -1,23 +1,25 @@
+/** Showing approval requests to people, and taking their answers. */
 import type { Call, OpenCall } from "../approvals/call.ts";
-import type { Refusal } from "../approvals/decision.ts";
+import { type Approval, countsFor, type DenyDecision } from "../approvals/decision.ts";
 import { STALE_FACTS } from "../approvals/denials.ts";
-import type { Edit } from "../approvals/lifecycle.ts";
-import { type Approval, countsFor } from "../approvals/quorum.ts";
+import type { CallEvaluation } from "../approvals/evaluator.ts";
+import type { DecidedEdit } from "../approvals/lifecycle.ts";
 import { parseDuration } from "../protocol/duration.ts";
 import { CountersignError } from "../protocol/errors.ts";
-import type { Answer } from "../protocol/frames.ts";
+import type { Answer, ApprovalRequestFrame } from "../protocol/frames.ts";
 import type { Identity } from "../protocol/identity.ts";
 import type { Json } from "../protocol/json.ts";
-import { caseOf, type Judged, type NeedsVerdict, verdictFor } from "./case.ts";
+import { contextOf, decisionFor, type NeedsEvaluation } from "./call-context.ts";
 import { requireRoomForGrant } from "./grants.ts";
-import { applyEvent, runOf } from "./settle.ts";
-import type { Step } from "./store.ts";
+import { requestFrameOf } from "./inbox.ts";
+import { applyEvent, runOf } from "./record.ts";
+import type { Transaction } from "./store.ts";
 
 export interface Answerer {
   principalId: string;
   /** With inherited ones. The requester's do not matter. */
   roles: string[];
-  /** What the requester's token says, if the answer came through the chat route. Never set for anybody else. */
+  /** The requester's identity, if the answer came with their token through the chat route. */
   identity?: Identity;
 }
 
@@ -25,67 +27,83 @@ export interface CheckedAnswer extends Omit<Answer, "input"> {
   edit?: { input: Json; inputDigest: string };
 }
 
-export const NO_SUCH_QUESTION = "there is no such authorizationId, or it is not yours to answer";
+export const NO_SUCH_REQUEST = "there is no such authorizationId, or it is not yours to answer";
 
-/** Takes one person's answer. Whatever it refuses, the call stays parked as it was. */
+/** Tells clients of the approval requests that the inbox now has. */
+export function announceListed(tx: Transaction, authorizationIds: readonly string[]): void {
+  for (const call of tx.store.openCalls()) {
+    const { authorizationId } = call.state.request;
+    if (authorizationIds.includes(authorizationId)) applyEvent(tx, call, { type: "listed" });
+  }
+}
+
+export function pendingRequests(tx: Transaction): ApprovalRequestFrame[] {
+  return tx.store
+    .openCalls()
+    .filter(({ state }) => state.is === "pending" && state.request.announced)
+    .map((call) => requestFrameOf(runOf(tx, call), call, tx.now))
+    .sort((a, b) => a.seq - b.seq);
+}
+
+/** Takes one person's answer. If it throws, the call stays pending as it was. */
 export function answer(
-  step: Step,
+  tx: Transaction,
   given: CheckedAnswer,
   by: Answerer,
-  judged?: Judged,
-): NeedsVerdict | undefined {
-  const { call, approval } = standingOf(step, given.authorizationId, by);
-  const { question } = call.state;
+  evaluation?: CallEvaluation,
+): NeedsEvaluation | undefined {
+  const { call, approval } = requireAnswerable(tx, given.authorizationId, by);
+  const { request } = call.state;
   const { note } = given;
   if (!given.allow) {
-    applyEvent(step, call, { type: "denied", by: by.principalId, note });
+    applyEvent(tx, call, { type: "denied", by: by.principalId, note });
     return undefined;
   }
 
-  if (approval.own && !question.needs.requester) {
+  if (approval.own && !request.needs.requester) {
     throw new CountersignError("forbidden", "this call waits for others: you can only deny it");
   }
-  if (given.edit) requireOption(call, approval, question.editable, "input", "editable: true");
+  if (given.edit) requireOption(call, approval, request.editable, "input", "editable: true");
   if (given.remember) {
-    requireOption(call, approval, question.rememberable, "remember", "a remember condition");
-    requireRoomForGrant(step);
-    approval.rememberUntil = step.now + (parseDuration(given.remember) ?? 0);
+    requireOption(call, approval, request.rememberable, "remember", "a remember condition");
+    requireRoomForGrant(tx);
+    approval.rememberUntil = tx.now + (parseDuration(given.remember) ?? 0);
   }
   const changed = given.edit?.inputDigest === call.inputDigest ? undefined : given.edit;
-  const edit = changed && judgeEdit(step, call, approval, changed, judged);
+  const edit = changed && decideEdit(tx, call, approval, changed, evaluation);
   if (edit && "is" in edit) return edit;
 
-  applyEvent(step, call, { type: "allowed", approval, note, edit });
+  applyEvent(tx, call, { type: "allowed", approval, note, edit });
   return undefined;
 }
 
-/** The open question, if this principal may answer it. */
-export function standingOf(
-  step: Step,
+/** The pending call, if this principal may answer it, and what their approval would count as. */
+export function requireAnswerable(
+  tx: Transaction,
   authorizationId: string,
   { principalId, roles }: Answerer,
 ): { call: OpenCall; approval: Approval } {
-  const call = step.ledger.findCallByQuestion(authorizationId);
-  if (!call) throw new CountersignError("not_found", NO_SUCH_QUESTION);
+  const call = tx.store.findCallByRequest(authorizationId);
+  if (!call) throw new CountersignError("not_found", NO_SUCH_REQUEST);
   const { state } = call;
-  if (state.is !== "parked" || call.authorizationId !== authorizationId) {
+  if (state.is !== "pending" || call.authorizationId !== authorizationId) {
     throw new CountersignError("conflict", whySettled(call));
   }
-  const own = principalId === runOf(step, call).identity.principalId;
+  const own = principalId === runOf(tx, call).identity.principalId;
   const approval = { principalId, own, roles: own ? [] : roles };
-  if (own || state.question.needs.approvers.some((approvers) => countsFor(approvers, approval))) {
+  if (own || state.request.needs.approvers.some((approvers) => countsFor(approvers, approval))) {
     return { call: { ...call, state }, approval };
   }
-  throw new CountersignError("not_found", NO_SUCH_QUESTION);
+  throw new CountersignError("not_found", NO_SUCH_REQUEST);
 }
 
 function whySettled({ state }: Call): string {
-  if (state.is === "parked") return "this question has changed, and is asked under a new id";
+  if (state.is === "pending") return "this approval request has changed, and has a new id";
   const outcome = state.is === "denied" ? state.denial.reason : "it was allowed";
   return `this call is already settled: ${outcome}`;
 }
 
-/** Ignoring `input` would run the original arguments under a yes that was meant for others. */
+/** An option is refused, never ignored: ignoring `input` would run arguments that nobody approved. */
 function requireOption(
   { tool }: Call,
   { own }: Approval,
@@ -100,26 +118,26 @@ function requireOption(
   throw new CountersignError("forbidden", message);
 }
 
-function judgeEdit(
-  step: Step,
+function decideEdit(
+  tx: Transaction,
   call: OpenCall,
   approval: Approval,
-  changed: Omit<Edit, "verdict">,
-  judged: Judged | undefined,
-): Edit | NeedsVerdict {
-  const proposal = { ...call, ...call.state.question, ...changed };
+  changed: Omit<DecidedEdit, "decision">,
+  evaluation: CallEvaluation | undefined,
+): DecidedEdit | NeedsEvaluation {
+  const { request } = call.state;
   const stage = { approvals: [approval], fresh: true, charging: false };
-  const verdict = verdictFor(step, caseOf(step, runOf(step, call), proposal, stage), judged);
-  if (verdict.is === "refused") throw refusedEdit(verdict);
-  if (verdict.is === "needs_verdict") return verdict;
-  const { facts, refreshesFacts } = call.state.question;
-  if (verdict.is === "asks" && facts && !refreshesFacts) {
+  const edited = contextOf(tx, runOf(tx, call), { ...call, ...request, ...changed }, stage);
+  const decision = decisionFor(tx, edited, evaluation);
+  if (decision.is === "refused") throw refusedEdit(decision);
+  if (decision.is === "needs_evaluation") return decision;
+  if (decision.is === "asks" && request.facts && !request.refreshesFacts) {
     throw new CountersignError("forbidden", `the edit is refused: ${STALE_FACTS.reason}`);
   }
-  return { ...changed, verdict };
+  return { ...changed, decision };
 }
 
-function refusedEdit({ denial: { code, reason } }: Refusal): CountersignError {
+function refusedEdit({ denial: { code, reason } }: DenyDecision): CountersignError {
   const status = code === "invalid_input" || code === "unavailable" ? code : "forbidden";
   return new CountersignError(status, `the edit is refused: ${reason}`);
 }

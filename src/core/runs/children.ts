@@ -1,18 +1,18 @@
-import type { Authority } from "../policy/context.ts";
+import { auditEvent } from "../audit/event.ts";
+import type { PolicyContext } from "../policy/context.ts";
 import type { Denial } from "../protocol/decision.ts";
-import { runEvent } from "./audit.ts";
-import type { Run } from "./run.ts";
+import { type Run, runSubject } from "./run.ts";
 import { requireOpenRun, requireRoomForRun } from "./runs.ts";
-import type { Step } from "./store.ts";
+import type { Transaction } from "./store.ts";
 
 /** Opens a run of one of the parent's `delegates`, or audits and returns the refusal. */
 export function openChild(
-  step: Step,
+  tx: Transaction,
   parentId: string,
-  { policy }: Authority,
+  { policy }: PolicyContext,
   agentName: string,
 ): Run | Denial {
-  const parent = requireOpenRun(step, parentId);
+  const parent = requireOpenRun(tx, parentId);
   const { agents } = policy.bundle;
   const agent = agents.get(parent.agent)?.delegates.includes(agentName) && agents.get(agentName);
   if (!agent) {
@@ -21,27 +21,32 @@ export function openChild(
       reason: `"${agentName}" is not listed in agents.${parent.agent}.delegates`,
     };
     const resource = { type: "conversation", id: agentName };
-    const event = { ...runEvent(step, parent), policyVersion: policy.version, ...denial };
-    step.ledger.audit({ ...event, kind: "denied", action: "open", resource });
+    const subject = {
+      ...runSubject(parent),
+      policyVersion: policy.version,
+      action: "open",
+      resource,
+    };
+    tx.store.audit(auditEvent(tx, subject, { kind: "denied", ...denial }));
     return denial;
   }
-  requireRoomForRun(step);
+  requireRoomForRun(tx);
 
-  // Its timeouts are its own. What concerns the connection is the conversation's, so the parent's.
+  // A child has its own timeouts, and its parent's settings for the connection.
   const { authorizeTimeoutMs, runTimeoutMs } = agent.settings;
   const child: Run = {
     ...parent,
-    id: `run_${step.randomId()}`,
+    id: `run_${tx.randomId()}`,
     kind: "child",
     parent: { id: parent.id, rootId: parent.parent?.rootId ?? parent.id },
     agent: agent.name,
     settings: { ...parent.settings, authorizeTimeoutMs, runTimeoutMs },
     policyVersion: policy.version,
-    deadline: Math.min(step.now + runTimeoutMs, parent.deadline),
-    afterSeq: step.ledger.lastSeq(),
+    deadline: Math.min(tx.now + runTimeoutMs, parent.deadline),
+    afterSeq: tx.store.lastSeq(),
     catalog: undefined,
     outlivesConnection: undefined,
   };
-  step.ledger.saveRun(child);
+  tx.store.saveRun(child);
   return child;
 }

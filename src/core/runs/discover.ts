@@ -1,32 +1,31 @@
 import { createRequestBudget } from "../cel/budget.ts";
 import type { Agent, Tool } from "../policy/agent.ts";
-import type { Authority } from "../policy/context.ts";
+import type { PolicyContext } from "../policy/context.ts";
 import { needsGuard, visibleTools } from "../policy/tools.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import type { Catalog } from "../protocol/runs.ts";
-import { addToHistory } from "./history.ts";
-import { reportMiswiring } from "./record.ts";
+import { addToHistory, reportMisconfiguration } from "./record.ts";
 import { requireOpenRun } from "./runs.ts";
-import type { Step } from "./store.ts";
+import type { Transaction } from "./store.ts";
 
 /**
  * Adds to the run's catalog those of `names` that the bundle declares and the policy allows.
  * The backend cannot hold the calls of `unguardedNames`, so those that need a guard are left out.
  */
 export function discover(
-  step: Step,
+  tx: Transaction,
   runId: string,
-  authority: Authority,
+  policyContext: PolicyContext,
   names: string[] | undefined,
   unguardedNames?: string[],
 ): Catalog {
-  const { policy, context } = authority;
-  const run = requireOpenRun(step, runId);
+  const { policy, context } = policyContext;
+  const run = requireOpenRun(tx, runId);
   const agent = policy.bundle.agents.get(run.agent);
   if (!agent) throw new CountersignError("not_found", `the bundle has no agent "${run.agent}"`);
 
   const asked = [...new Set(names ?? agent.tools.keys())];
-  const allowed = toolsToShow(authority, agent, asked);
+  const allowed = toolsToShow(policyContext, agent, asked);
   const runsElsewhere = new Set(unguardedNames);
   const budget = createRequestBudget();
   const unguarded = allowed
@@ -37,10 +36,10 @@ export function discover(
   const shown = allowed.filter(({ listing }) => !leftOut.has(listing.name));
   const tools = shown.map(({ listing }) => listing);
   const catalog = new Set([...(run.catalog ?? []), ...tools.map(({ name }) => name)]);
-  step.ledger.saveRun({ ...run, catalog: [...catalog] });
+  tx.store.saveRun({ ...run, catalog: [...catalog] });
   // No guard says when a tool runs elsewhere, so it is taken to have run once it is listed.
   addToHistory(
-    step,
+    tx,
     shown.some(
       ({ listing, untrusted }) => untrusted && (listing.runsAt || runsElsewhere.has(listing.name)),
     ),
@@ -49,11 +48,11 @@ export function discover(
   const undeclared = asked.filter((name) => !agent.tools.has(name));
   for (const name of undeclared) {
     const reason = `the backend has a tool "${name}" that the bundle lacks; declare it under agents.${agent.name}.tools`;
-    reportMiswiring(step, run, name, "undeclared", reason);
+    reportMisconfiguration(tx, run, name, { mistake: "undeclared", reason });
   }
   for (const name of unguarded) {
     const reason = `the policy gates the tool "${name}", but no guard sees its calls; run it in the backend, or remove its gates and set runsAt under agents.${agent.name}.tools`;
-    reportMiswiring(step, run, name, "unguarded", reason);
+    reportMisconfiguration(tx, run, name, { mistake: "unguarded", reason });
   }
   const { principalId, tenantId, roleIds } = context;
   const { conversationId } = run;
@@ -65,7 +64,11 @@ export function discover(
   };
 }
 
-export function toolsToShow({ policy, context }: Authority, agent: Agent, names: string[]): Tool[] {
+export function toolsToShow(
+  { policy, context }: PolicyContext,
+  agent: Agent,
+  names: string[],
+): Tool[] {
   return agent.mode === "observe"
     ? names.flatMap((name) => agent.tools.get(name) ?? [])
     : visibleTools(policy, context, agent, names);

@@ -1,24 +1,24 @@
 /** Remembered answers. One begins to count when its own call is released. */
 
 import type { Call } from "../approvals/call.ts";
+import { auditEvent } from "../audit/event.ts";
 import type { Grant } from "../protocol/approvals.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import type { Json } from "../protocol/json.ts";
 import { LIMITS } from "../protocol/limits.ts";
-import { type Actor, conversationEvent } from "./audit.ts";
-import type { Run } from "./run.ts";
-import type { Step } from "./store.ts";
+import { actorSubject, type ConversationActor, type Run } from "./run.ts";
+import type { Transaction } from "./store.ts";
 
-export function activeGrants({ ledger, now }: Step): Grant[] {
-  return ledger.grants().filter(({ expiresAt }) => Date.parse(expiresAt) > now);
+export function activeGrants({ store, now }: Transaction): Grant[] {
+  return store.grants().filter(({ expiresAt }) => Date.parse(expiresAt) > now);
 }
 
 /** Answers whose calls still wait count too, so that a release never has to refuse one. */
-export function requireRoomForGrant(step: Step): void {
-  const waiting = step.ledger.openCalls().filter(({ approvals }) => {
+export function requireRoomForGrant(tx: Transaction): void {
+  const waiting = tx.store.openCalls().filter(({ approvals }) => {
     return approvals.some(({ rememberUntil }) => rememberUntil !== undefined);
   });
-  if (activeGrants(step).length + waiting.length < LIMITS.grants) return;
+  if (activeGrants(tx).length + waiting.length < LIMITS.grants) return;
   throw new CountersignError(
     "rate_limited",
     `this conversation is at its limit of ${LIMITS.grants} remembered answers; revoke one`,
@@ -26,39 +26,38 @@ export function requireRoomForGrant(step: Step): void {
 }
 
 export function remember(
-  step: Step,
+  tx: Transaction,
   run: Run,
-  { tool, inputDigest, auditInput, policyVersion }: Call,
+  { tool, callId, inputDigest, auditInput, policyVersion }: Call,
   { approved, until }: { approved: Json; until: number },
 ): void {
-  const { ledger, now } = step;
+  const { store, now } = tx;
   if (until <= now) return;
-  for (const { id, expiresAt } of ledger.grants()) {
-    if (Date.parse(expiresAt) <= now) ledger.deleteGrant(id);
+  for (const { id, expiresAt } of store.grants()) {
+    if (Date.parse(expiresAt) <= now) store.deleteGrant(id);
   }
-  const id = `grant_${step.randomId()}`;
+  const id = `grant_${tx.randomId()}`;
   const expiresAt = new Date(until).toISOString();
-  ledger.saveGrant({ id, agent: run.agent, tool, approved, expiresAt });
-  ledger.audit({
-    ...conversationEvent(step, { ...run, policyVersion }),
-    kind: "policy_changed",
-    action: "create",
-    resource: { type: "grant", id },
-    reason: `an answer for "${tool}" is remembered until ${expiresAt}`,
-    inputDigest,
-    input: auditInput,
-  });
+  store.saveGrant({ id, agent: run.agent, tool, approved, expiresAt });
+  const subject = {
+    ...actorSubject({ ...run, policyVersion }),
+    ...{
+      action: "create",
+      resource: { type: "grant", id },
+      callId,
+      inputDigest,
+      input: auditInput,
+    },
+  };
+  const reason = `an answer for "${tool}" is remembered until ${expiresAt}`;
+  store.audit(auditEvent(tx, subject, { kind: "policy_changed", reason }));
 }
 
-export function revokeGrant(step: Step, id: string, by: Actor): void {
-  const grant = activeGrants(step).find((it) => it.id === id);
+export function revokeGrant(tx: Transaction, id: string, by: ConversationActor): void {
+  const grant = activeGrants(tx).find((it) => it.id === id);
   if (!grant) throw new CountersignError("not_found", "this conversation has no such grant");
-  step.ledger.deleteGrant(id);
-  step.ledger.audit({
-    ...conversationEvent(step, by),
-    kind: "policy_changed",
-    action: "revoke",
-    resource: { type: "grant", id },
-    reason: `an answer for "${grant.tool}" is no longer remembered`,
-  });
+  tx.store.deleteGrant(id);
+  const subject = { ...actorSubject(by), action: "revoke", resource: { type: "grant", id } };
+  const reason = `an answer for "${grant.tool}" is no longer remembered`;
+  tx.store.audit(auditEvent(tx, subject, { kind: "policy_changed", reason }));
 }

@@ -1,9 +1,16 @@
-import { type Call, type CallEffect, isOpen, type OpenCall } from "../approvals/call.ts";
-import type { ApprovalOutcome, OpenApproval } from "../protocol/approvals.ts";
-import { questionFrameOf } from "./question.ts";
-import type { Run } from "./run.ts";
+/** What the inbox and the webhook are told of an approval request. */
+import {
+  type Call,
+  type CallEffect,
+  isOpen,
+  type OpenCall,
+  requestBodyOf,
+} from "../approvals/call.ts";
+import type { ApprovalOutcome, Notice, OpenApproval } from "../protocol/approvals.ts";
+import type { ApprovalRequestFrame, FrameBody } from "../protocol/frames.ts";
+import { lineageOf, type Run } from "./run.ts";
 
-/** What a tenant's inbox is told of one question. The conversation alone decides who may answer. */
+/** What a tenant's inbox is told of one request. The conversation alone decides who may answer. */
 export interface InboxEntry {
   tenantId: string;
   conversationId: string;
@@ -28,7 +35,7 @@ export function inboxChanges(
   effects: readonly CallEffect[] = [],
 ): InboxEntry[] {
   const entries: InboxEntry[] = [];
-  if (isOpen(after) && after.state.is === "parked" && !isListedAs(before, after)) {
+  if (isOpen(after) && after.state.is === "pending" && !isListedAs(before, after)) {
     entries.push({ ...addressOf(run, after), open: approvalOf(run, after, now) });
   }
   if (before && isOpen(before)) {
@@ -40,10 +47,10 @@ export function inboxChanges(
 
 function isListedAs(before: Call | undefined, after: Call): boolean {
   return (
-    before?.state.is === "parked" &&
+    before?.state.is === "pending" &&
     before.authorizationId === after.authorizationId &&
     before.approvals === after.approvals &&
-    before.questionSeq === after.questionSeq
+    before.requestSeq === after.requestSeq
   );
 }
 
@@ -55,8 +62,8 @@ function outcomeOf(
 ): ApprovalOutcome | undefined {
   const edited = edit && true;
   switch (state.is) {
-    case "parked": {
-      const { authorizationId } = state.question;
+    case "pending": {
+      const { authorizationId } = state.request;
       const isReplaced = authorizationId !== before.authorizationId;
       return isReplaced ? { status: "replaced", replacedBy: authorizationId } : undefined;
     }
@@ -75,7 +82,7 @@ function deniedBy(effects: readonly CallEffect[]): string | undefined {
 }
 
 function addressOf(run: Run, { state }: OpenCall): InboxEntry {
-  const { authorizationId, needs, deadline } = state.question;
+  const { authorizationId, needs, deadline } = state.request;
   const { agent, conversationId } = run;
   const { tenantId, principalId } = run.identity;
   const roles = [...new Set(needs.approvers.flatMap(({ roles }) => roles))];
@@ -83,12 +90,42 @@ function addressOf(run: Run, { state }: OpenCall): InboxEntry {
 }
 
 function approvalOf(run: Run, call: OpenCall, now: number): OpenApproval {
-  const { askedBy, askedAt } = call.state.question;
+  const { askedBy, askedAt } = call.state.request;
   return {
-    ...questionFrameOf(run, call, now),
+    ...requestFrameOf(run, call, now),
     agent: run.agent,
     principalId: run.identity.principalId,
     askedBy,
     askedAt: new Date(askedAt).toISOString(),
   };
+}
+
+/** The approval request as a frame, with the time that it has left now. */
+export function requestFrameOf(run: Run, call: OpenCall, now: number): ApprovalRequestFrame {
+  const { runId, callId, iteration, requestSeq, callSeq = 0 } = call;
+  const position = { seq: requestSeq ?? callSeq, runId, callId, iteration, ...lineageOf(run) };
+  return { ...requestBodyOf(call, now), ...position };
+}
+
+/** What the webhook is told when clients are told of an approval request, or of its outcome. */
+export function noticeOf(
+  run: Run,
+  { tool }: Call,
+  body: FrameBody,
+  now: number,
+): Notice | undefined {
+  if (!run.settings.notifies || !("authorizationId" in body)) return undefined;
+  const { tenantId, principalId } = run.identity;
+  const { authorizationId } = body;
+  if (authorizationId === undefined) return undefined;
+  const about = { authorizationId, tenantId, principalId, agent: run.agent, tool };
+  const timestamp = new Date(now).toISOString();
+  if (body.type === "tool_authorization") {
+    const { expiresAt, approvers, replaces } = body;
+    const data = { ...about, expiresAt, approvers, replaces };
+    return { type: "approval.requested", timestamp, data };
+  }
+  if (body.type !== "signal") return undefined;
+  const data = { ...about, allowed: body.allowed, code: body.code };
+  return { type: "approval.settled", timestamp, data };
 }

@@ -1,127 +1,144 @@
-import type { Call, CallRecord, Transition } from "../approvals/call.ts";
-import type { AuditEvent } from "../audit/event.ts";
+/** Stores a call's transitions, with their frames, audit events and messages to others. */
+import {
+  type Call,
+  type FinalReply,
+  isAskingRequester,
+  type Transition,
+} from "../approvals/call.ts";
+import { advance, type CallEvent } from "../approvals/lifecycle.ts";
+import {
+  type AuditSubject,
+  auditEvent,
+  executing,
+  type Misconfiguration,
+  misconfigurationEvent,
+} from "../audit/event.ts";
 import type { FrameBody } from "../protocol/frames.ts";
 import type { Json } from "../protocol/json.ts";
-import { runEvent } from "./audit.ts";
-import type { NoteBody } from "./entry.ts";
+import type { Entry, NoteBody } from "./entry.ts";
 import { remember } from "./grants.ts";
-import { addToHistory } from "./history.ts";
-import { inboxChanges } from "./inbox.ts";
-import { noticeOf } from "./notices.ts";
-import { isAskingRequester } from "./question.ts";
-import { lineageOf, type Run } from "./run.ts";
-import type { Step } from "./store.ts";
+import { inboxChanges, noticeOf } from "./inbox.ts";
+import { lineageOf, type Run, runSubject } from "./run.ts";
+import type { Transaction } from "./store.ts";
 
-type Place = Pick<CallRecord, "iteration" | "callSeq">;
+type Position = Pick<Entry, "iteration" | "callSeq" | "callId">;
 
-/** Logs a frame, which clients get if the agent's `emit` lists its type. */
-export function emit(step: Step, run: Run, body: FrameBody, place?: Place): number {
-  const { iteration, callSeq } = place ?? { iteration: step.streams.get(run.id)?.iteration ?? 1 };
-  const sent = run.settings.emit.includes(
-    body.type === "approval" ? "tool_authorization" : body.type,
-  );
-  return step.ledger.append(run, { body, sent, iteration, callSeq, ...lineageOf(run) });
+export function applyEvent(tx: Transaction, call: Call, event: CallEvent): FinalReply | undefined {
+  const next = advance(call, event, tx);
+  record(tx, runOf(tx, call), call, next);
+  return next.reply;
 }
 
-/** Logs something for the transcript alone. */
-export function note(step: Step, run: Run, body: NoteBody, { iteration, callSeq }: Place): void {
-  step.ledger.append(run, { body, sent: false, iteration, callSeq });
+export function runOf({ store }: Transaction, call: Call): Run {
+  const run = store.findRun(call.runId);
+  if (!run) throw new Error("a call outlived its run's record");
+  return run;
 }
 
-/** Stores a transition: the call, its frames and its audit events. */
-export function record(step: Step, run: Run, before: Call | undefined, next: Transition): Call {
+export function record(
+  tx: Transaction,
+  run: Run,
+  before: Call | undefined,
+  next: Transition,
+): Call {
   let { call } = next;
-  const { ledger } = step;
+  const { store } = tx;
   for (const effect of next.effects) {
     switch (effect.type) {
       case "audit":
-        ledger.audit({ ...callEvent(step, run, call), ...effect.note });
+        store.audit(auditEvent(tx, callSubject(run, call), effect.note));
         break;
       case "history":
-        addToHistory(step, effect.untrusted, call.tool);
+        addToHistory(tx, effect.untrusted, call.tool);
         break;
       case "remember":
-        remember(step, run, call, effect);
+        remember(tx, run, call, effect);
         break;
       case "result":
-        recordResult(step, run, call, effect.output, effect.isError);
+        recordResult(tx, run, call, effect.output, effect.isError);
         break;
       case "frame": {
-        const seq = emit(step, run, effect.body, call);
-        if (effect.body.type === "tool_authorization") call = { ...call, questionSeq: seq };
-        const notice = noticeOf(run, call.tool, effect.body, step.now);
-        if (notice) ledger.notify(run, notice);
+        const seq = emit(tx, run, effect.body, call);
+        if (effect.body.type === "tool_authorization") call = { ...call, requestSeq: seq };
+        const notice = noticeOf(run, call, effect.body, tx.now);
+        if (notice) store.notify(run, notice);
         break;
       }
     }
   }
   if (call === before) return call;
-  ledger.saveCall(call);
-  const entries = inboxChanges(run, before, call, step.now, next.effects);
-  for (const entry of entries) ledger.postToInbox(entry);
-  if (call.state.is === "parked" && !isAskingRequester(call)) letOutliveConnection(step, run);
+  store.saveCall(call);
+  for (const entry of inboxChanges(run, before, call, tx.now, next.effects)) {
+    store.postToInbox(entry);
+  }
+  if (call.state.is === "pending" && !isAskingRequester(call)) letOutliveConnection(tx, run);
   return call;
 }
 
-function letOutliveConnection({ ledger }: Step, { id }: Run): void {
-  for (let run = ledger.findRun(id); run; run = run.parent && ledger.findRun(run.parent.id)) {
-    if (!run.outlivesConnection) ledger.saveRun({ ...run, outlivesConnection: true });
-  }
+/** Logs a frame, which clients get if the agent's `emit` lists its type. Returns its `seq`. */
+export function emit(
+  tx: Transaction,
+  run: Run,
+  body: FrameBody,
+  position: Partial<Position> = {},
+): number {
+  const { iteration = tx.streams.get(run.id)?.iteration ?? 1, callSeq, callId } = position;
+  const type = body.type === "approval" ? "tool_authorization" : body.type;
+  const sent = run.settings.emit.includes(type);
+  return tx.store.append(run, { body, sent, iteration, callSeq, callId, ...lineageOf(run) });
 }
 
-/** Audits a wiring mistake. Its id is the mistake's own, so the log keeps it once for each tool. */
-export function reportMiswiring(
-  step: Step,
-  run: Run,
-  tool: string,
-  mistake: "undeclared" | "unguarded" | "unhonoured",
-  reason: string,
-): void {
-  step.ledger.audit({
-    ...toolEvent(step, run, tool),
-    id: miswiringId(mistake, run.agent, tool),
-    kind: "misconfigured",
-    code: "capability_unavailable",
-    reason,
+/** Logs something for the transcript alone. */
+export function note(tx: Transaction, run: Run, body: NoteBody, position: Position): void {
+  const { iteration, callSeq } = position;
+  tx.store.append(run, { body, sent: false, iteration, callSeq });
+}
+
+export function addToHistory({ store }: Transaction, untrusted: boolean, tool?: string): void {
+  const history = store.history();
+  const isNewTool = tool !== undefined && !history.tools.includes(tool);
+  if (!isNewTool && (history.untrusted || !untrusted)) return;
+  store.saveHistory({
+    untrusted: history.untrusted || untrusted,
+    tools: isNewTool ? [...history.tools, tool] : history.tools,
   });
 }
 
-export function miswiringId(mistake: string, agent: string, tool: string): string {
-  return ["misconfigured", mistake, agent, tool].map(encodeURIComponent).join(":");
+export function reportMisconfiguration(
+  tx: Transaction,
+  run: Run,
+  tool: string,
+  found: Misconfiguration,
+): void {
+  tx.store.audit(misconfigurationEvent(tx, { ...runSubject(run), ...executing(tool) }, found));
 }
 
-function recordResult(step: Step, run: Run, call: Call, output: Json, isError: boolean): void {
+function recordResult(tx: Transaction, run: Run, call: Call, output: Json, isError: boolean): void {
   if (call.callSeq === undefined) return;
-  const slot = step.streams.get(run.id)?.slots.find(({ callSeq }) => callSeq === call.callSeq);
+  const slot = tx.streams.get(run.id)?.slots.find(({ callSeq }) => callSeq === call.callSeq);
   if (slot) slot.result = { output, isError };
   // A call that a relayed backend ran gets its frame from the stream, and an ended run gets none.
-  const ranInBackend = call.state.is === "released" && call.mcpRequest === undefined;
+  const ranInBackend = call.state.is === "released" && call.proxyKey === undefined;
   if (run.ended || (run.kind === "relayed" && ranInBackend)) {
-    note(step, run, { type: "outcome", output, isError }, call);
+    note(tx, run, { type: "outcome", output, isError }, call);
     return;
   }
   const { tool, toolCallId, authorizationId } = call;
-  emit(
-    step,
-    run,
-    { type: "tool_result", tool, toolCallId, output, isError, authorizationId },
-    call,
-  );
+  emit(tx, run, { type: "tool_result", tool, toolCallId, authorizationId, output, isError }, call);
 }
 
-function callEvent(step: Step, run: Run, call: Call): Omit<AuditEvent, "kind"> {
-  const { toolCallId, authorizationId, inputDigest, policyVersion, auditInput, observed } = call;
+function letOutliveConnection({ store }: Transaction, { id }: Run): void {
+  for (let run = store.findRun(id); run; run = run.parent && store.findRun(run.parent.id)) {
+    if (!run.outlivesConnection) store.saveRun({ ...run, outlivesConnection: true });
+  }
+}
+
+function callSubject(run: Run, call: Call): AuditSubject {
+  const { callId, toolCallId, authorizationId, inputDigest, policyVersion, observed } = call;
   return {
-    ...toolEvent(step, run, call.tool),
-    toolCallId,
-    authorizationId,
-    inputDigest,
-    policyVersion,
-    input: auditInput,
-    observed,
+    ...runSubject(run),
+    ...executing(call.tool),
+    ...{ callId, toolCallId, authorizationId, inputDigest, policyVersion, observed },
+    input: call.auditInput,
   };
-}
-
-function toolEvent(step: Step, run: Run, tool: string): Omit<AuditEvent, "kind"> {
-  return { ...runEvent(step, run), action: "execute", resource: { type: "tool", id: tool } };
 }

@@ -1,3 +1,4 @@
+import type { AuditSubject } from "../audit/event.ts";
 import type { RunSettings } from "../policy/agent.ts";
 import type { FramePosition } from "../protocol/frames.ts";
 import type { Identity } from "../protocol/identity.ts";
@@ -22,13 +23,13 @@ export interface Turn {
   /** What a stock client sent besides: its history as `messages`, and other fields. */
   stock?: JsonObject;
   /** Set if the client named its message. The run's id is then chosen at once, to be told to it. */
-  receipt?: Receipt;
+  receipt?: MessageReceipt;
   settings: RunSettings;
   policyVersion: number;
 }
 
 /** What became of a message that its client named. */
-export interface Receipt {
+export interface MessageReceipt {
   messageId: string;
   runId: string;
   dropped?: true;
@@ -56,6 +57,29 @@ export interface Run {
   outlivesConnection?: true;
   ended: boolean;
   endedAt?: number;
+}
+
+/** Whether anybody is connected to be asked. */
+export type Presence = {
+  /** When a socket last ended without a close frame, or was closed in order to reconnect. */
+  droppedAt?: number;
+} & ({ is: "connected" } | { is: "alone"; since: number; leastGraceMs: number });
+
+/** Who acts in a conversation, and under which version of the policy. */
+export type ConversationActor = Pick<
+  Run,
+  "identity" | "conversationId" | "agent" | "policyVersion"
+>;
+
+type ActorSubject = Omit<AuditSubject, "action" | "resource">;
+
+export function actorSubject(actor: ConversationActor): ActorSubject {
+  const { identity: who, conversationId, agent, policyVersion } = actor;
+  return { who, conversationId, agent, policyVersion };
+}
+
+export function runSubject(run: Run): ActorSubject {
+  return { ...actorSubject(run), runId: run.id };
 }
 
 /** What marks a frame as a delegate's. */

@@ -10,16 +10,17 @@ export interface Slot {
   tool: string;
   /** What its frames call it. */
   toolCallId: string;
-  /** What the stream calls it. That differs if it came over MCP first, and got an id of ours. */
+  /** What the stream calls it. That differs if a proxy submitted it first, and got an id of ours. */
   streamedAs?: string;
   input: Json;
   iteration: number;
   callSeq: number;
+  callId: string;
   streamed: boolean;
   /** The framework refused it (no such tool, bad arguments), so no guard will submit it. */
   rejected: boolean;
   call?: CallRef;
-  overMcp?: boolean;
+  proxied?: boolean;
   /** What its guard reported, or the denial. It tells apart the results of calls that share an id. */
   result?: SlotResult;
 }
@@ -58,4 +59,31 @@ export function findByInput(
   const candidates = slots.filter((slot) => slot.tool === tool);
   const text = candidates.length > 0 && canonicalize(input);
   return candidates.find((slot) => canonicalize(slot.input) === text);
+}
+
+export interface StreamedCall {
+  tool: string;
+  toolCallId: string;
+  input: Json;
+}
+
+/** The call on the stream that a submission is, if the stream has shown it yet. */
+export function findStreamed(
+  { slots }: StreamState,
+  submitted: StreamedCall & { proxy?: object },
+): Slot | undefined {
+  const free = slots.filter(({ call, rejected }) => !call && !rejected);
+  return submitted.proxy ? findByInput(free, submitted) : findById(free, submitted);
+}
+
+export function findSubmitted({ slots }: StreamState, streamed: StreamedCall): Slot | undefined {
+  const unseen = slots.filter((slot) => !slot.streamed);
+  const proxied = unseen.filter((slot) => slot.proxied);
+  return findById(unseen, streamed) ?? findByInput(proxied, streamed);
+}
+
+/** The input tells apart calls that share an id. It may also differ, if a framework transformed it. */
+function findById(slots: readonly Slot[], call: StreamedCall): Slot | undefined {
+  const named = slots.filter((it) => it.toolCallId === call.toolCallId && it.tool === call.tool);
+  return (named.length > 1 && findByInput(named, call)) || named[0];
 }

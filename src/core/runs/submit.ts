@@ -1,38 +1,46 @@
+/** Takes an attempt's request: a new call, a poll, or the repeat of one whose reply was lost. */
 import canonicalize from "canonicalize";
 import {
+  type Attempt,
   type Call,
   callKey,
   type FinalReply,
   isClosed,
   isOpen,
+  newCallId,
+  type RequestBase,
   refOf,
-  type Terms,
   type Transition,
 } from "../approvals/call.ts";
-import { isOutage, refusal, type Verdict } from "../approvals/decision.ts";
+import {
+  type Approval,
+  awaitsRequester,
+  type CallDecision,
+  denyDecision,
+  isOutage,
+  overrule,
+} from "../approvals/decision.ts";
 import {
   AUDIT_BACKLOG,
   CONNECTION_CLOSED,
   deniedByPerson,
   RUN_ENDED,
   STALE_FACTS,
-  TOO_MANY_PARKED,
+  TOO_MANY_PENDING,
   timedOut,
 } from "../approvals/denials.ts";
-import { advance, begin } from "../approvals/lifecycle.ts";
-import { refreshFacts } from "../approvals/pending.ts";
-import { type Approval, awaitsRequester } from "../approvals/quorum.ts";
-import type { Denial } from "../protocol/decision.ts";
+import { type CallContext, type CallEvaluation, withObstacle } from "../approvals/evaluator.ts";
+import { advance, begin, refreshFacts } from "../approvals/lifecycle.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import { LIMITS } from "../protocol/limits.ts";
 import type { CallReply, CallRequest } from "../protocol/runs.ts";
-import { type Case, caseOf, type Judged, type NeedsVerdict, verdictFor } from "./case.ts";
-import { type McpTerms, obstructs, wasCancelled } from "./mcp.ts";
-import { desertedAt } from "./presence.ts";
-import { record, reportMiswiring } from "./record.ts";
+import { contextOf, decisionFor, type NeedsEvaluation } from "./call-context.ts";
+import { disconnectedAt } from "./presence.ts";
+import { type ProxyOptions, wasCancelled } from "./proxied.ts";
+import { record, reportMisconfiguration } from "./record.ts";
 import type { Run } from "./run.ts";
 import { isSteered, requireRun } from "./runs.ts";
-import type { Step } from "./store.ts";
+import type { Transaction } from "./store.ts";
 import { announceSubmitted } from "./streamed.ts";
 
 export interface Submission extends CallRequest {
@@ -40,23 +48,26 @@ export interface Submission extends CallRequest {
   inputDigest: string;
   /** The digest of `edited`. */
   editedDigest?: string;
-  /** Set by the gateway alone, when it is the guard. */
-  mcp?: McpTerms;
+  /** Set by the gateway alone, for a call that it runs itself. */
+  proxy?: ProxyOptions;
 }
 
-export type Progress =
-  | NeedsVerdict
-  /** The call is parked, but its id must not be told until the inbox has it. */
+export type SubmitProgress =
+  | NeedsEvaluation
+  /** The call is pending, but nobody is told its id until the inbox has it. */
   | { is: "needs_listing" }
-  /** `released`: to this attempt by this very step, so what its verdict added to the totals stands. */
+  /** `released`: this transaction released the call, so its charges to the totals stand. */
   | { is: "reply"; reply: CallReply; released: boolean };
 
-/** Takes a guard's request: a new call, a poll, or the repeat of one whose reply was lost. */
-export function submit(step: Step, submission: Submission, judged?: Judged): Progress {
-  const { ledger } = step;
-  const run = requireRun(step, submission.runId);
+export function submit(
+  tx: Transaction,
+  submission: Submission,
+  evaluation?: CallEvaluation,
+): SubmitProgress {
+  const { store } = tx;
+  const run = requireRun(tx, submission.runId);
   const key = callKey(submission.toolCallId, submission.inputDigest);
-  const attempt = ledger.findAttempt(run.id, submission.attempt);
+  const attempt = store.findAttempt(run.id, submission.attempt);
   if (attempt?.call && attempt.call.key !== key) {
     throw new CountersignError(
       "conflict",
@@ -64,26 +75,27 @@ export function submit(step: Step, submission: Submission, judged?: Judged): Pro
     );
   }
   if (attempt?.reply) {
-    const call = attempt.call && ledger.findCall(attempt.call);
-    return { is: "reply", reply: finalReply(attempt.reply, submission, call), released: false };
+    const call = attempt.call && store.findCall(attempt.call);
+    const reply = finalReply(attempt.reply, submission, call ?? unsubmitted(attempt));
+    return { is: "reply", reply, released: false };
   }
 
-  // Denials are recorded too, so in the end a new attempt is turned away with no record at all.
-  if (!attempt && ledger.auditBacklog() >= 2 * LIMITS.outboxEvents) {
+  // Denials are audited too, so past twice the limit a new attempt is refused with no event at all.
+  if (!attempt && store.auditBacklog() >= 2 * LIMITS.outboxEvents) {
     throw new CountersignError("unavailable", AUDIT_BACKLOG.reason);
   }
 
-  const latest = attempt?.call ? ledger.findCall(attempt.call) : ledger.findLatestCall(run.id, key);
+  const latest = attempt?.call ? store.findCall(attempt.call) : store.findLatestCall(run.id, key);
   const existing = latest && (attempt || !isClosed(latest)) ? latest : undefined;
   const next = existing
-    ? poll(step, run, existing, submission, judged)
-    : open(step, run, latest ? latest.generation + 1 : 0, submission, judged);
+    ? poll(tx, run, existing, submission, evaluation)
+    : open(tx, run, latest ? latest.generation + 1 : 0, submission, evaluation);
   if ("is" in next) return next;
 
-  const call = record(step, run, existing, next);
+  const call = record(tx, run, existing, next);
   const { reply } = next;
   if (reply || !attempt) {
-    ledger.saveAttempt({ runId: run.id, id: submission.attempt, call: refOf(call), reply });
+    store.saveAttempt({ runId: run.id, id: submission.attempt, call: refOf(call), reply });
   }
   if (!reply) return parkedReply(call);
   const released = reply.status === "allowed";
@@ -91,108 +103,106 @@ export function submit(step: Step, submission: Submission, judged?: Judged): Pro
 }
 
 function open(
-  step: Step,
+  tx: Transaction,
   run: Run,
   generation: number,
   submission: Submission,
-  judged: Judged | undefined,
-): Transition | NeedsVerdict {
+  evaluation: CallEvaluation | undefined,
+): Transition | NeedsEvaluation {
+  const { tool, toolCallId, inputDigest, proxy } = submission;
   const stage = { approvals: [], fresh: false, charging: true };
-  const found = verdictOn(step, run, caseOf(step, run, submission, stage), judged);
-  if (found.is === "needs_verdict") return found;
-  const isFull = found.is === "asks" && step.ledger.openCalls().length >= LIMITS.parkedCalls;
-  const obstacle = obstacleToRunning(step, run, submission, found) ?? (isFull && TOO_MANY_PARKED);
-  const verdict = obstacle ? { ...found, ...refusal(obstacle, found.policyVersion) } : found;
+  const found = decideInRun(tx, run, contextOf(tx, run, submission, stage), evaluation);
+  if (found.is === "needs_evaluation") return found;
+  const obstacle = proxy && wasCancelled(tx, run.id, proxy.key) ? RUN_ENDED : proxy?.obstacle;
+  const possible = withObstacle(found, obstacle);
+  const isFull = possible.is === "asks" && tx.store.openCalls().length >= LIMITS.parkedCalls;
+  const decision = isFull ? overrule(possible, TOO_MANY_PENDING) : possible;
 
-  const { tool, toolCallId, inputDigest } = submission;
   const ref = { runId: run.id, key: callKey(toolCallId, inputDigest), generation };
-  const place = run.ended ? { iteration: 1 } : announceSubmitted(step, run, ref, submission);
-  const { policyVersion } = verdict;
-  const names = { tool, toolCallId, inputDigest, mcpRequest: submission.mcp?.requestKey };
-  const call = { ...ref, ...names, ...place, approvals: [], policyVersion };
-  return begin(call, ifAskable(step, run, verdict, []), termsOf(step, run, submission), step);
+  const position = run.ended
+    ? { iteration: 1, callId: newCallId(tx) }
+    : announceSubmitted(tx, run, ref, submission);
+  const { policyVersion } = decision;
+  const names = { tool, toolCallId, inputDigest, proxyKey: proxy?.key };
+  const call = { ...ref, ...names, ...position, approvals: [], policyVersion };
+  return begin(call, ifAskable(tx, run, decision, []), requestBaseOf(tx, run, submission), tx);
 }
 
 function poll(
-  step: Step,
+  tx: Transaction,
   run: Run,
   stored: Call,
   submission: Submission,
-  judged: Judged | undefined,
-): Transition | NeedsVerdict {
+  evaluation: CallEvaluation | undefined,
+): Transition | NeedsEvaluation {
   const call = withFreshFacts(stored, submission);
   const { state, approvals, edit, inputDigest } = call;
-  const isReleasing = state.is === "approved" && !awaitsFacts(state.question);
+  const isReleasing = state.is === "approved" && !awaitsFacts(state.request);
   if (!isReleasing && !(state.is === "released" && state.repeatable)) {
-    return advance(call, { type: "polled" }, step);
+    return advance(call, { type: "polled" }, tx);
   }
   // A repeated read runs again, so it adds to the totals again.
   const stage = { approvals, fresh: isReleasing, charging: true };
-  const { facts } = isReleasing ? state.question : (submission.edited ?? submission);
-  const current = caseOf(step, run, { ...submission, ...edit, facts, inputDigest }, stage);
-  const verdict = verdictOn(step, run, current, judged);
-  if (verdict.is === "needs_verdict") return verdict;
-  // A passing outage does not cost an approval: the call waits for as long as it could have.
-  const canWait = isReleasing && isOutage(verdict) && step.now < state.question.deadline;
-  if (canWait) return advance(call, { type: "polled" }, step);
-  const hasStaleFacts = isReleasing && state.question.staleFacts && verdict.is === "asks";
-  const final = hasStaleFacts ? refusal(STALE_FACTS, verdict.policyVersion) : verdict;
-  return advance(call, { type: "polled", verdict: ifAskable(step, run, final, approvals) }, step);
+  const { facts } = isReleasing ? state.request : (submission.edited ?? submission);
+  const current = contextOf(tx, run, { ...submission, ...edit, facts, inputDigest }, stage);
+  const found = decideInRun(tx, run, current, evaluation);
+  if (found.is === "needs_evaluation") return found;
+  // An outage does not cost an approval: the call keeps waiting until its deadline.
+  const canWait = isReleasing && isOutage(found) && tx.now < state.request.deadline;
+  if (canWait) return advance(call, { type: "polled" }, tx);
+  const hasStaleFacts = isReleasing && state.request.staleFacts && found.is === "asks";
+  const decision = hasStaleFacts ? overrule(found, STALE_FACTS) : found;
+  return advance(call, { type: "polled", decision: ifAskable(tx, run, decision, approvals) }, tx);
 }
 
-function awaitsFacts({ staleFacts, refreshesFacts }: Terms): boolean {
+function awaitsFacts({ staleFacts, refreshesFacts }: RequestBase): boolean {
   return staleFacts === true && refreshesFacts === true;
 }
 
 function withFreshFacts(call: Call, { edited, editedDigest }: Submission): Call {
-  if (!edited || !editedDigest || !isOpen(call) || !awaitsFacts(call.state.question)) return call;
-  const isOfThisEdit = canonicalize(edited.input) === canonicalize(call.state.question.input);
+  if (!edited || !editedDigest || !isOpen(call) || !awaitsFacts(call.state.request)) return call;
+  const isOfThisEdit = canonicalize(edited.input) === canonicalize(call.state.request.input);
   return isOfThisEdit ? refreshFacts(call, edited.facts, editedDigest) : call;
 }
 
-function verdictOn(
-  step: Step,
+/** The policy's decision, unless the run has ended or the audit log is too far behind. */
+function decideInRun(
+  tx: Transaction,
   run: Run,
-  current: Case,
-  judged: Judged | undefined,
-): Verdict | NeedsVerdict {
-  if (run.ended) return refusal(RUN_ENDED, run.policyVersion);
-  const verdict = verdictFor(step, current, judged);
-  if (verdict.is === "refused" && verdict.denial.code === "capability_unavailable") {
-    reportMiswiring(step, run, current.tool, "unhonoured", verdict.denial.reason);
+  current: CallContext,
+  evaluation: CallEvaluation | undefined,
+): CallDecision | NeedsEvaluation {
+  if (run.ended) return denyDecision(RUN_ENDED, run.policyVersion);
+  const decision = decisionFor(tx, current, evaluation);
+  if (decision.is === "refused" && decision.denial.code === "capability_unavailable") {
+    const { reason } = decision.denial;
+    reportMisconfiguration(tx, run, current.tool, { mistake: "unhonoured", reason });
   }
   const mayWrite =
-    verdict.is === "asks" || (verdict.is === "permitted" && verdict.effect !== "read");
-  const isBehind = mayWrite && step.ledger.auditBacklog() >= LIMITS.outboxEvents;
-  return isBehind ? refusal(AUDIT_BACKLOG, verdict.policyVersion) : verdict;
+    decision.is === "asks" || (decision.is === "permitted" && decision.effect !== "read");
+  const isBehind = mayWrite && tx.store.auditBacklog() >= LIMITS.outboxEvents;
+  return isBehind ? denyDecision(AUDIT_BACKLOG, decision.policyVersion) : decision;
 }
 
-function obstacleToRunning(
-  step: Step,
+/** Denies a call that would have been denied if it had become pending a moment earlier. */
+function ifAskable(
+  tx: Transaction,
   run: Run,
-  { mcp }: Submission,
-  verdict: Verdict,
-): Denial | undefined {
-  if (!mcp || !obstructs(verdict)) return undefined;
-  return wasCancelled(step, run.id, mcp.requestKey) ? RUN_ENDED : mcp.obstacle;
-}
-
-/** Refuses what would have been denied had it been parked a moment earlier. */
-function ifAskable(step: Step, run: Run, verdict: Verdict, approvals: Approval[]): Verdict {
-  if (verdict.is !== "asks") return verdict;
-  const { policyVersion, auditInput, needs } = verdict;
-  if (isSteered(step, run)) {
-    const approverId = run.identity.principalId;
-    return { ...refusal(deniedByPerson(), policyVersion), auditInput, approverId };
+  decision: CallDecision,
+  approvals: Approval[],
+): CallDecision {
+  if (decision.is !== "asks") return decision;
+  if (isSteered(tx, run)) {
+    return { ...overrule(decision, deniedByPerson()), approverId: run.identity.principalId };
   }
-  const isDeserted = step.now >= (desertedAt(step.ledger.presence(), run) ?? Infinity);
-  if (!isDeserted || !awaitsRequester(needs, approvals)) return verdict;
-  return { ...refusal(CONNECTION_CLOSED, policyVersion), auditInput };
+  const isDisconnected = tx.now >= (disconnectedAt(tx.store.presence(), run) ?? Infinity);
+  const isLost = isDisconnected && awaitsRequester(decision.needs, approvals);
+  return isLost ? overrule(decision, CONNECTION_CLOSED) : decision;
 }
 
-function termsOf({ now }: Step, run: Run, submission: Submission): Terms {
-  const { input, facts, refreshesFacts, honours, mcp } = submission;
-  const timeoutMs = Math.min(run.settings.authorizeTimeoutMs, mcp?.timeoutMs ?? Infinity);
+function requestBaseOf({ now }: Transaction, run: Run, submission: Submission): RequestBase {
+  const { input, facts, refreshesFacts, honours, proxy } = submission;
+  const timeoutMs = Math.min(run.settings.authorizeTimeoutMs, proxy?.timeoutMs ?? Infinity);
   const ownDeadline = now + timeoutMs;
   return {
     ...{ input, facts, refreshesFacts, honours },
@@ -202,21 +212,29 @@ function termsOf({ now }: Step, run: Run, submission: Submission): Terms {
   };
 }
 
-/** Unless it was edited, the submitted input has the digest that was decided and approved. */
-function finalReply(final: FinalReply, submission: Submission, call: Call | undefined): CallReply {
-  if (final.status !== "allowed") return final;
-  const { input, listApprovals } = submission;
-  const approvals = call?.approvals.map(({ principalId, roles }) => ({ principalId, roles }));
-  return { input, ...final, ...(listApprovals && { approvals }) };
+/** An attempt that was cancelled before it was submitted has no call, but its reply needs an id. */
+function unsubmitted({ runId, id }: Attempt): Pick<Call, "callId" | "approvals"> {
+  return { callId: `call_${runId}_${id}`, approvals: [] };
 }
 
-function parkedReply(call: Call): Progress {
+/** Unless it was edited, the submitted input has the digest that was decided and approved. */
+function finalReply(
+  final: FinalReply,
+  { input, listApprovals }: Submission,
+  { callId, approvals }: Pick<Call, "callId" | "approvals">,
+): CallReply {
+  if (final.status !== "allowed") return { ...final, callId };
+  const listed = approvals.map(({ principalId, roles }) => ({ principalId, roles }));
+  return { input, ...final, callId, ...(listApprovals && { approvals: listed }) };
+}
+
+function parkedReply(call: Call): SubmitProgress {
   if (!isOpen(call)) throw new Error("a settled call gave no reply");
-  const { question } = call.state;
-  const { authorizationId, deadline, announced, input } = question;
+  const { callId, state } = call;
+  const { authorizationId, deadline, announced, input } = state.request;
   if (!announced) return { is: "needs_listing" };
   const expiresAt = new Date(deadline).toISOString();
-  const edited = awaitsFacts(question) ? { input } : undefined;
-  const reply = { status: "parked" as const, authorizationId, expiresAt, edited };
+  const edited = awaitsFacts(state.request) ? { input } : undefined;
+  const reply = { status: "parked" as const, callId, authorizationId, expiresAt, edited };
   return { is: "reply", reply, released: false };
 }

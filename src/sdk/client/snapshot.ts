@@ -1,4 +1,4 @@
-import type { QuestionFrame, ReadyFrame, RunFrame } from "../../core/protocol/frames.ts";
+import type { ApprovalRequestFrame, ReadyFrame, RunFrame } from "../../core/protocol/frames.ts";
 import type { Transcript } from "../../core/protocol/transcript.ts";
 import { applyFrame, turnIdOf, updateTurn } from "./turns.ts";
 import type { ConversationSnapshot, PendingQuestion, Turn, Verdict } from "./types.ts";
@@ -72,7 +72,7 @@ export function findVerdict(turns: readonly Turn[], authorizationId: string): Ve
   return undefined;
 }
 
-function toPending(question: QuestionFrame, now: number): PendingQuestion {
+function toPending(question: ApprovalRequestFrame, now: number): PendingQuestion {
   return { ...question, deadline: now + question.expiresInSeconds * 1000 };
 }
 

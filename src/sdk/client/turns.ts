@@ -1,4 +1,4 @@
-import type { QuestionFrame, RunFrame } from "../../core/protocol/frames.ts";
+import type { ApprovalRequestFrame, RunFrame } from "../../core/protocol/frames.ts";
 import type { Json } from "../../core/protocol/json.ts";
 import { isJsonObject } from "../../core/protocol/json.ts";
 import {
@@ -149,7 +149,7 @@ function newCall(frame: AboutCall): CallPart {
   return { type: "call", tool, toolCallId, input, ...(agent && { agent, childRunId }) };
 }
 
-function addQuestion(parts: Parts, frame: QuestionFrame): Parts {
+function addQuestion(parts: Parts, frame: ApprovalRequestFrame): Parts {
   const { input, authorizationId, replaces } = frame;
   const unasked = openCalls(parts, frame).filter((call) => call.authorizationId === replaces);
   const call =

@@ -2,7 +2,7 @@ import type { DenialCode } from "../../core/protocol/decision.ts";
 import type { CountersignError } from "../../core/protocol/errors.ts";
 import type {
   Answer as AnswerFields,
-  QuestionFrame,
+  ApprovalRequestFrame,
   RunErrorCode,
   ServerFrame,
 } from "../../core/protocol/frames.ts";
@@ -110,7 +110,7 @@ export interface Verdict {
 
 export type Answer = Omit<AnswerFields, "authorizationId">;
 
-export interface PendingQuestion extends Readonly<QuestionFrame> {
+export interface PendingQuestion extends Readonly<ApprovalRequestFrame> {
   /** When it expires by this device's `Date.now()`, which holds even if that clock is wrong. */
   readonly deadline: number;
 }

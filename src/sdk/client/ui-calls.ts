@@ -1,6 +1,6 @@
 /** The tool parts of one reply, as the AI SDK's chunks. */
 import type { UIMessageChunk } from "ai";
-import type { QuestionFrame, RunFrame } from "../../core/protocol/frames.ts";
+import type { ApprovalRequestFrame, RunFrame } from "../../core/protocol/frames.ts";
 import type { Json, JsonObject } from "../../core/protocol/json.ts";
 import { DELEGATE_CALL_PREFIX } from "../../core/protocol/standard-client.ts";
 import { OUTCOME_UNKNOWN } from "../../core/protocol/transcript.ts";
@@ -64,7 +64,7 @@ export class UiCall {
     for (const chunk of this.#backlog.splice(0)) this.#write(chunk);
   }
 
-  ask({ authorizationId, input }: QuestionFrame): void {
+  ask({ authorizationId, input }: ApprovalRequestFrame): void {
     this.authorizationId = authorizationId;
     this.#isAsked = false;
     // The person must see the very input that will run, not what the model wrote.

@@ -1,14 +1,15 @@
 import type { AuditEvent } from "../../core/audit/event.ts";
 import { answerCan, answerScope } from "../../core/decisions/answer.ts";
-import { type Asker, type EventDraft, requireAgent } from "../../core/decisions/asker.ts";
+import { type DecisionCaller, requireAgent } from "../../core/decisions/caller.ts";
 import { compileBundle, policyOf, rolesOf } from "../../core/policy/compile.ts";
-import type { Authority } from "../../core/policy/context.ts";
+import type { PolicyContext } from "../../core/policy/context.ts";
 import type { AuthorizationPolicy, ExecutionContext } from "../../core/policy/port.ts";
 import { visibleTools } from "../../core/policy/tools.ts";
 import { canBody, scopeBody } from "../../core/protocol/decision-requests.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import { type JsonObject, parseJson } from "../../core/protocol/json.ts";
 import { parseWith } from "../../core/protocol/parse.ts";
+import { clockAt } from "../clock.ts";
 import { loadBundle, loadTenantPolicy, type PolicyDocument } from "./documents.ts";
 import { canText, exactText, keepVisible, unavailable } from "./request.ts";
 
@@ -55,16 +56,16 @@ export function createPolicy(
   const agent = options.agent ?? bundle.defaultAgent;
   if (agent !== undefined) requireAgent(policyOf(bundle, policyVersion), agent);
 
-  function askerOf(given: ExecutionContext): Asker {
+  function callerOf(given: ExecutionContext): DecisionCaller {
     const { tenantId, principalId, roleIds, attributes, claims, conversationId } =
       checkContext(given);
     const text = exactText({
       context: { tenantId, principalId, roleIds, attributes, claims, conversationId },
     });
-    return { ...authorityOf(JSON.parse(text).context), now: now() };
+    return { ...loadPolicyContext(JSON.parse(text).context), ...clockAt(now()) };
   }
 
-  function authorityOf(given: ExecutionContext): Authority {
+  function loadPolicyContext(given: ExecutionContext): PolicyContext {
     const { tenantId, principalId, roleIds } = given;
     const membership = ownEntry(ownEntry(memberships, tenantId), principalId);
     const context = {
@@ -76,9 +77,9 @@ export function createPolicy(
   }
 
   /** Gives what the sink threw, if it did. */
-  async function record(drafts: EventDraft[]): Promise<{ cause: unknown } | undefined> {
+  async function record(events: AuditEvent[]): Promise<{ cause: unknown } | undefined> {
     try {
-      for (const draft of drafts) await audit({ id: crypto.randomUUID(), ...draft });
+      for (const event of events) await audit(event);
       return undefined;
     } catch (cause) {
       return { cause };
@@ -89,12 +90,12 @@ export function createPolicy(
     async can(context, action, resource, call = {}) {
       const json = parseJson(canText(action, resource, call, agent), "the request");
       const request = parseWith(canBody, json, "the request");
-      const { answer, events } = await answerCan(askerOf(context), request);
+      const { answer, events } = await answerCan(callerOf(context), request);
       return (await record(events)) ? unavailable(SINK_FAILED, policyVersion) : answer;
     },
 
     async filterTools(given, tools) {
-      const { policy, context } = askerOf(given);
+      const { policy, context } = callerOf(given);
       return keepVisible(tools, agent, (name, names) => {
         const owner = bundle.agents.get(name);
         const visible = owner ? visibleTools(policy, context, owner, names) : [];
@@ -104,7 +105,7 @@ export function createPolicy(
 
     async scope(context, resourceType, action) {
       const request = parseWith(scopeBody, { resourceType, action, agent }, "the request");
-      const { answer, events } = answerScope(askerOf(context), request);
+      const { answer, events } = answerScope(callerOf(context), request);
       const failure = await record(events);
       if (failure) throw Object.assign(new CountersignError("unavailable", SINK_FAILED), failure);
       return structuredClone(answer);

@@ -1,19 +1,58 @@
-/** Holds what a check reports against the call's obligations, by the gateway's own quorum rules. */
+/** Calls a host's approval check, and reads what it returns. */
+import type { Approval, RequiredApprovals } from "../../core/approvals/decision.ts";
+import type { Denial, Obligation } from "../../core/protocol/decision.ts";
+import type { Json } from "../../core/protocol/json.ts";
+import { type LayerCall, orUnavailable, refuseMisconfigured } from "./audit.ts";
+import type { ApprovalCheck, ApprovalCheckResult, Layer } from "./types.ts";
 
-import {
-  awaitsRequester,
-  type Approval as Counted,
-  isMet,
-  needsOf,
-} from "../../core/approvals/quorum.ts";
-import type { Obligation } from "../../core/protocol/decision.ts";
-import type { Granted } from "./clear.ts";
-import { refuse, type Visit } from "./trail.ts";
+export type CheckApproval = Extract<ApprovalCheckResult, { approved: true }>;
 
-/** One for each person. A check in plain JavaScript may list anything, which counts for nothing. */
-export function approvalsIn({ approvals }: Granted, requesterId: string): Counted[] {
-  if (approvals === undefined) return [{ principalId: requesterId, own: true, roles: [] }];
-  const byPerson = new Map<string, Counted>();
+export async function requireCheck(call: LayerCall, owner: Layer): Promise<ApprovalCheck> {
+  const { check, field } = owner;
+  if (check) return check;
+  const onMisconfiguration = call.layer.onMisconfiguration ?? owner.onMisconfiguration;
+  const message = `the tool "${call.tool}" requires approval, but no approval check is configured; set ${field}`;
+  const layer = { ...call.layer, onMisconfiguration };
+  throw await refuseMisconfigured({ ...call, layer }, field, message);
+}
+
+export async function askCheck(
+  call: LayerCall,
+  check: ApprovalCheck,
+  input: Json,
+  obligations: readonly Obligation[],
+): Promise<CheckApproval | Denial> {
+  const { layer, context, tool, toolCallId, signal } = call;
+  const request = { context, agent: layer.agent, tool, toolCallId, signal };
+  const result = await orUnavailable(call, layer.field, async () => ({
+    ...(await check({ ...request, ...structuredClone({ input, obligations }) })),
+  }));
+  // A check in plain JavaScript may return anything, and only this one value approves.
+  if (result.approved === true) return result;
+
+  const { code, reason = `this call of "${tool}" was not approved` } = result;
+  if (code === "capability_unavailable") {
+    const message = `${layer.field} cannot approve the tool "${tool}": ${reason}`;
+    throw await refuseMisconfigured(call, layer.field, message);
+  }
+  return { code: code === "unavailable" ? code : "approval_required", reason };
+}
+
+/** One for each person. An entry that is not well formed counts for nothing. */
+export async function approvalsIn(
+  call: LayerCall,
+  { approvals }: CheckApproval,
+  needs: RequiredApprovals,
+): Promise<Approval[]> {
+  const requesterId = call.context.principalId;
+  if (approvals === undefined) {
+    if (needs.approvers.length === 0) return [{ principalId: requesterId, own: true, roles: [] }];
+    // Such a check can never meet a quorum. That is a misconfiguration, not a person's refusal.
+    const { field } = call.layer;
+    const message = `the tool "${call.tool}" requires approvers, but ${field} did not say who approved; return \`approvals\` from it`;
+    throw await refuseMisconfigured(call, field, message);
+  }
+  const byPerson = new Map<string, Approval>();
   for (const approval of Array.isArray(approvals) ? approvals : []) {
     const { principalId, roles } = approval ?? {};
     if (typeof principalId !== "string" || principalId === "") continue;
@@ -21,28 +60,4 @@ export function approvalsIn({ approvals }: Granted, requesterId: string): Counte
     byPerson.set(principalId, { principalId, own, roles: Array.isArray(roles) ? [...roles] : [] });
   }
   return [...byPerson.values()];
-}
-
-/** Whose approval is missing, if anybody's. */
-export function findMissing(
-  obligations: readonly Obligation[],
-  approvals: readonly Counted[],
-): string | undefined {
-  const needs = needsOf(obligations);
-  if (awaitsRequester(needs, approvals)) return "its requester";
-  const short = needs.approvers.find(
-    (approvers) => !isMet({ requester: false, approvers: [approvers] }, approvals),
-  );
-  return short && `${short.count ?? 1} with the role ${short.roles.join(" or ")}`;
-}
-
-export async function requireMet(
-  visit: Visit,
-  obligations: readonly Obligation[],
-  approvals: readonly Counted[],
-): Promise<void> {
-  const missing = findMissing(obligations, approvals);
-  if (missing === undefined) return;
-  const reason = `this call of "${visit.tool}" lacks an approval that it needs, from ${missing}`;
-  throw await refuse(visit, { code: "approval_required", reason });
 }

@@ -1,6 +1,8 @@
-import { passLayer, snapshot, takePassage } from "./layer.ts";
-import type { Visit } from "./trail.ts";
-import type { DelegatingToolDeps, Layer, ProvidedTool, Stamp } from "./types.ts";
+import { newCallId } from "../../core/approvals/call.ts";
+import { clockAt } from "../clock.ts";
+import type { LayerCall } from "./audit.ts";
+import { runInLayer, snapshot, takeHandoff } from "./layer.ts";
+import type { DelegatingToolDeps, Layer, ProvidedTool } from "./types.ts";
 
 const layers = new WeakMap<ProvidedTool["execute"], Layer>();
 
@@ -9,25 +11,33 @@ export function layerOf(tool: ProvidedTool): Layer | undefined {
   return layers.get(tool.execute);
 }
 
-export function envelop(tool: ProvidedTool, deps: DelegatingToolDeps, stamp: Stamp): ProvidedTool {
+/** Puts a tool in an envelope that enforces the policy itself, with or without a registry. */
+export function delegatingTool(tool: ProvidedTool, deps: DelegatingToolDeps): ProvidedTool {
   const own: Layer = {
     ...deps,
     field: "DelegatingToolDeps.approvals",
     check: deps.approvals,
-    stamp,
   };
 
   const execute: ProvidedTool["execute"] = async (input, execution) => {
-    const outer = takePassage(execution, tool.name);
-    const registry = outer?.visit.layer;
+    const outer = takeHandoff(execution, tool.name);
+    const registry = outer?.call.layer;
     const layer = {
       ...own,
       onMisconfiguration: registry?.onMisconfiguration ?? own.onMisconfiguration,
       audit: own.audit ?? registry?.audit,
     };
     const { context, toolCallId, signal } = execution;
-    const visit: Visit = { layer, context, toolCallId, signal, tool: tool.name, policyVersion: 0 };
-    return passLayer(visit, tool, await snapshot(visit, input)(), { outer });
+    const call: LayerCall = {
+      layer,
+      context,
+      toolCallId,
+      signal,
+      tool: tool.name,
+      callId: newCallId(clockAt(Date.now())),
+      policyVersion: 0,
+    };
+    return runInLayer(call, tool, await snapshot(call, input)(), { outer });
   };
   layers.set(execute, own);
   return { ...tool, execute };

@@ -8,7 +8,7 @@ import { LINK, type Link, untilEnded } from "../guard/link.ts";
 import { awaitRelease, denialFor, newAttempt } from "../guard/release.ts";
 import { report } from "../guard/report.ts";
 import type { Run } from "../guard/run.ts";
-import type { Approval, ApprovalCheck, ApprovalRequest } from "./types.ts";
+import type { ApprovalCheck, ApprovalCheckRequest, ApprovalCheckResult } from "./types.ts";
 
 // The two layers share an answer only when they hold the same check, so a run has just one.
 const checks = new WeakMap<Link, ApprovalCheck>();
@@ -37,16 +37,17 @@ function createCheck(link: Link): ApprovalCheck {
   };
 }
 
-async function askGateway(link: Link, request: ApprovalRequest): Promise<Approval> {
+async function askGateway(link: Link, request: ApprovalCheckRequest): Promise<ApprovalCheckResult> {
   const { tool, agent, context } = request;
   const declaration = `agents.${agent}.tools`;
   if (agent !== link.agent)
-    return miswired(`its run is for the agent "${link.agent}", not "${agent}"`);
+    return misconfigured(`its run is for the agent "${link.agent}", not "${agent}"`);
   const { context: owner, undeclared } = await discover(link, [tool]);
   if (owner.tenantId !== context.tenantId || owner.principalId !== context.principalId) {
-    return miswired("its run belongs to another principal; open a run for each caller");
+    return misconfigured("its run belongs to another principal; open a run for each caller");
   }
-  if (undeclared.length > 0) return miswired(`the gateway's bundle lacks it under ${declaration}`);
+  if (undeclared.length > 0)
+    return misconfigured(`the gateway's bundle lacks it under ${declaration}`);
 
   const attempt = { ...newAttempt(request), listApprovals: true };
   const release = await awaitRelease(link.gateway, attempt, untilEnded(link, request.signal));
@@ -56,7 +57,7 @@ async function askGateway(link: Link, request: ApprovalRequest): Promise<Approva
   const problem = release.asked
     ? undefined
     : `the gateway released it without asking anybody; gate it under ${declaration} there too`;
-  const denial = problem ? miswiring(problem) : findEdit(attempt.input, release.input);
+  const denial = problem ? misconfiguration(problem) : findEdit(attempt.input, release.input);
   const { approvals, obligations } = release;
   if (!denial) return { approved: true, approvals, obligations, settle };
   await settle({ output: toDenialResult(denial), isError: true });
@@ -68,15 +69,15 @@ function findEdit(submitted: unknown, released: unknown): Denial | undefined {
   return { code: "approval_required", reason: "what was approved is not this call's input" };
 }
 
-function miswiring(reason: string): Denial {
+function misconfiguration(reason: string): Denial {
   return { code: "capability_unavailable", reason };
 }
 
-function miswired(reason: string): Approval {
-  return refused(miswiring(reason));
+function misconfigured(reason: string): ApprovalCheckResult {
+  return refused(misconfiguration(reason));
 }
 
-function refused({ code, reason }: Denial): Approval {
+function refused({ code, reason }: Denial): ApprovalCheckResult {
   const nobodyAsked = code === "capability_unavailable" || code === "unavailable";
   return nobodyAsked ? { approved: false, code, reason } : { approved: false, reason };
 }

@@ -1,174 +1,164 @@
 /**
- * What each of the two layers does with a call: decide, ask, decide again, execute, redact.
- * The envelope repeats all of it inside the registry, but for a question that was just answered.
+ * Adapts the pipeline to a host's own policy, approval check and tools. The registry and an envelope
+ * are two layers that each enforce the call. The inner one reuses approvals that were just given.
  */
-
+import {
+  type Approval,
+  type AskDecision,
+  type CallDecision,
+  checkObligations,
+  overrule,
+  permitDecision,
+} from "../../core/approvals/decision.ts";
 import { RUN_ENDED } from "../../core/approvals/denials.ts";
-import { type Approval as Counted, needsOf } from "../../core/approvals/quorum.ts";
-import { type Obligation, toDenialResult } from "../../core/protocol/decision.ts";
+import { enforceInline } from "../../core/approvals/inline.ts";
+import type { AuditNote } from "../../core/audit/event.ts";
+import { type Denial, type Obligation, toDenialResult } from "../../core/protocol/decision.ts";
 import { digestOf } from "../../core/protocol/digest.ts";
 import type { Json } from "../../core/protocol/json.ts";
 import { fieldsToRedact } from "../../core/protocol/redact.ts";
 import { CallDeniedError } from "../execution/denied.ts";
 import { jsonFormOf } from "../execution/input.ts";
 import { FAILED, lastOf, outcomeOfError, redacting, resultOf } from "../execution/output.ts";
-import { approvalsIn, findMissing, requireMet } from "./approvals.ts";
-import { ask, decideCall, type Granted, requireCheck, requireKnown } from "./clear.ts";
-import {
-  audit,
-  type Note,
-  orUnavailable,
-  quietly,
-  refuse,
-  refuseMiswired,
-  type Visit,
-} from "./trail.ts";
+import { approvalsIn, askCheck, type CheckApproval, requireCheck } from "./approvals.ts";
+import { audit, ignoringErrors, type LayerCall, orUnavailable, refuse } from "./audit.ts";
 import type { ApprovalCheck, Layer, ProvidedTool, ToolExecution } from "./types.ts";
 
+const HONOURS = ["redact"];
+
 /** What one layer has established about a call, and hands to the next. */
-export interface Passage {
-  visit: Visit;
+export interface Handoff {
+  call: LayerCall;
   obligations: Obligation[];
-  approved?: { check: ApprovalCheck; approvals: Counted[] } | undefined;
+  approved?: { check: ApprovalCheck | undefined; approvals: Approval[] };
   /** Set by whichever layer denies the call. Unlike a tool's error, it holds no output. */
   denial?: CallDeniedError;
 }
 
-// An approval travels beside the very object that one `execute` was given, where no caller can
-// write, and is gone once it is taken or that `execute` ends. So it cannot be forged or replayed.
-const passages = new WeakMap<ToolExecution, Passage>();
+// Keyed by the object that one `execute` was given, and deleted when it is taken or that `execute`
+// ends. So an approval cannot be forged or replayed.
+const handoffs = new WeakMap<ToolExecution, Handoff>();
 
-export function takePassage(execution: ToolExecution, tool: string): Passage | undefined {
-  const passage = passages.get(execution);
-  if (passage?.visit.tool !== tool) return undefined;
-  passages.delete(execution);
-  return passage;
+export function takeHandoff(execution: ToolExecution, tool: string): Handoff | undefined {
+  const handoff = handoffs.get(execution);
+  if (handoff?.call.tool !== tool) return undefined;
+  handoffs.delete(execution);
+  return handoff;
 }
 
 /** The JSON form of an input, taken before anything is awaited. Call the result to get it. */
-export function snapshot(visit: Visit, input: unknown): () => Promise<Json> {
+export function snapshot(call: LayerCall, input: unknown): () => Promise<Json> {
   try {
     const json = jsonFormOf(input);
     return async () => json;
   } catch (error) {
     return async () => {
-      throw error instanceof CallDeniedError ? await refuse(visit, error) : error;
+      throw error instanceof CallDeniedError ? await refuse(call, error) : error;
     };
   }
 }
 
-export interface Neighbours {
-  /** The registry's passage, for an envelope inside one. */
-  outer?: Passage | undefined;
+interface OtherLayers {
+  /** The registry's handoff, for an envelope inside one. */
+  outer?: Handoff | undefined;
   /** The envelope's layer, for a registry that is about to call one. */
   inner?: Layer | undefined;
 }
 
-export async function passLayer(
-  visit: Visit,
+export async function runInLayer(
+  call: LayerCall,
   tool: ProvidedTool,
   input: Json,
-  { outer, inner }: Neighbours,
+  { outer, inner }: OtherLayers,
 ): Promise<unknown> {
-  const passage: Passage = { visit, obligations: [...(outer?.obligations ?? [])] };
-  let granted: Granted | undefined;
+  const { layer, context, toolCallId } = call;
+  const handoff: Handoff = { call, obligations: [...(outer?.obligations ?? [])] };
+  let answer: CheckApproval | undefined;
   let outcome = FAILED;
   let started = false;
-  try {
-    visit.inputDigest = await digestOf({ tool: visit.tool, input });
-    const obligations = await decideCall(visit, input);
-    passage.obligations.push(...obligations);
-    if (obligations.some(({ kind }) => kind === "requires-approval")) {
-      const check = await requireCheck(visit, visit.layer);
-      // Nobody should be asked about a call that the next layer is bound to refuse.
-      if (inner?.policy === visit.layer.policy) await requireCheck(visit, inner);
-      let approvals = approvalsOf(outer, visit, check);
-      if (!approvals || findMissing(obligations, approvals) !== undefined) {
-        granted = await ask(visit, check, input, obligations);
-        approvals = approvalsIn(granted, visit.context.principalId);
-        await requireListed(visit, obligations, granted);
-        await requireMet(visit, obligations, approvals);
-        passage.obligations.push(...(await confirm(visit, tool, input, granted, approvals)));
+
+  async function evaluate(given: Approval[]): Promise<CallDecision> {
+    const attributes = { agent: layer.agent };
+    const resource = { type: "tool", id: call.tool, tenantId: context.tenantId, attributes };
+    const decided = await orUnavailable(call, "the policy", () =>
+      layer.policy.can(context, "execute", resource, { input, toolCallId }),
+    );
+    call.policyVersion = decided.policyVersion;
+    // The policy has audited its own denial.
+    if (!decided.allow) throw new CallDeniedError(decided);
+
+    const obligations = [...decided.obligations, ...(answer?.obligations ?? [])];
+    const approvals = answer ? given : approvalsFrom(outer, call);
+    handoff.obligations.push(...obligations);
+    handoff.approved = { check: layer.check, approvals };
+    const permit = permitDecision(tool.effect ?? "write", { ...decided, obligations });
+    const decision = checkObligations(permit, { tool: call.tool, honours: HONOURS, approvals });
+    const isAborted = decision.is === "permitted" && call.signal?.aborted;
+    return isAborted ? overrule(decision, RUN_ENDED) : decision;
+  }
+
+  async function ask(decision: AskDecision): Promise<Approval[] | Denial> {
+    const check = await requireCheck(call, layer);
+    // Nobody should be asked about a call that the next layer is bound to refuse.
+    if (inner?.policy === layer.policy) await requireCheck(call, inner);
+    const result = await askCheck(call, check, input, decision.obligations);
+    if (!("approved" in result)) return result;
+    answer = result;
+    return approvalsIn(call, answer, decision.needs);
+  }
+
+  /** The policy audits obligations, and the release of a call that needed no approval. */
+  async function record(notes: AuditNote[]): Promise<void> {
+    for (const note of notes) {
+      if (note.kind === "denied") await ignoringErrors(() => audit(call, note));
+      else if (answer && note.kind !== "obligation") {
+        const approverId = answer.approvals ? note.approverId : answer.approverId;
+        await orUnavailable(call, "the audit sink", () => audit(call, { ...note, approverId }));
       }
-      passage.approved = { check, approvals };
     }
-    if (visit.signal?.aborted) throw await refuse(visit, RUN_ENDED);
+  }
+
+  try {
+    call.inputDigest = await digestOf({ tool: call.tool, input });
+    const decision = await enforceInline({ tool: call.tool, evaluate, ask, audit: record });
+    if (decision.is === "refused") throw new CallDeniedError(decision.denial);
+    if (call.signal?.aborted) throw await refuse(call, RUN_ENDED);
 
     started = true;
-    const output = await execute(passage, tool, input);
+    const output = await execute(handoff, tool, input);
     outcome = { output, isError: false };
     return output;
   } catch (error) {
-    const denial = !started && error instanceof CallDeniedError ? error : passage.denial;
+    const denial = !started && error instanceof CallDeniedError ? error : handoff.denial;
     if (outer && denial) outer.denial = denial;
     outcome = denial ? { output: toDenialResult(denial), isError: true } : outcomeOfError(error);
     throw denial ?? error;
   } finally {
-    await quietly(() => granted?.settle?.(outcome));
+    await ignoringErrors(() => answer?.settle?.(outcome));
   }
 }
 
 /** What this same check has just given for this same call. The digest covers tool and input. */
-function approvalsOf(
-  outer: Passage | undefined,
-  visit: Visit,
-  check: ApprovalCheck,
-): Counted[] | undefined {
+function approvalsFrom(outer: Handoff | undefined, { layer, inputDigest }: LayerCall): Approval[] {
   const isSame =
-    outer?.approved?.check === check &&
-    outer.visit.inputDigest === visit.inputDigest &&
-    outer.visit.layer.agent === visit.layer.agent;
-  return isSame ? outer.approved?.approvals : undefined;
+    outer?.approved &&
+    outer.approved.check === layer.check &&
+    outer.call.inputDigest === inputDigest &&
+    outer.call.layer.agent === layer.agent;
+  return isSame ? (outer.approved?.approvals ?? []) : [];
 }
 
-/** A check that never says who approved can never meet a quorum, which is not a person's refusal. */
-async function requireListed(
-  visit: Visit,
-  obligations: readonly Obligation[],
-  { approvals }: Granted,
-): Promise<void> {
-  if (approvals !== undefined || needsOf(obligations).approvers.length === 0) return;
-  const { field } = visit.layer;
-  const message = `the tool "${visit.tool}" requires approvers, but ${field} did not say who approved; return \`approvals\` from it`;
-  throw await refuseMiswired(visit, field, message);
-}
-
-/** Decides again, since the policy or a role can change during a wait, and audits the release. */
-async function confirm(
-  visit: Visit,
-  { effect }: ProvidedTool,
-  input: Json,
-  granted: Granted,
-  approvals: readonly Counted[],
-): Promise<Obligation[]> {
-  const record = (note: Note): Promise<void> =>
-    orUnavailable(visit, "the audit sink", () => audit(visit, note));
-  const { obligations = [] } = granted;
-  const approverIds = granted.approvals
-    ? approvals.map(({ principalId }) => principalId)
-    : [granted.approverId];
-
-  for (const approverId of approverIds) await record({ kind: "approved", approverId });
-  await requireKnown(visit, obligations);
-  const current = await decideCall(visit, input);
-  await requireMet(visit, current, approvals);
-  if (effect !== "read" && !visit.signal?.aborted) {
-    await record({ kind: "allowed_write", code: effect, approverId: approverIds.at(-1) });
-  }
-  return [...obligations, ...current];
-}
-
-async function execute(passage: Passage, tool: ProvidedTool, input: Json): Promise<unknown> {
-  const { context, toolCallId, signal } = passage.visit;
+async function execute(handoff: Handoff, tool: ProvidedTool, input: Json): Promise<unknown> {
+  const { context, toolCallId, signal } = handoff.call;
   const execution = Object.freeze({ context, toolCallId, signal });
-  passages.set(execution, passage);
+  handoffs.set(execution, handoff);
   try {
     return await lastOf(
-      redacting(fieldsToRedact(passage.obligations), async function* () {
+      redacting(fieldsToRedact(handoff.obligations), async function* () {
         yield resultOf(await tool.execute(input, execution));
       }),
     );
   } finally {
-    passages.delete(execution);
+    handoffs.delete(execution);
   }
 }

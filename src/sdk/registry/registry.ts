@@ -1,9 +1,11 @@
+import { newCallId } from "../../core/approvals/call.ts";
 import type { ExecutionContext, ToolDescriptor } from "../../core/policy/port.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
+import { clockAt } from "../clock.ts";
+import { type LayerCall, orUnavailable, refuse } from "./audit.ts";
 import { layerOf } from "./envelope.ts";
-import { passLayer, snapshot } from "./layer.ts";
-import { orUnavailable, refuse, type Visit } from "./trail.ts";
-import type { Layer, ProvidedTool, Stamp, ToolProvider, ToolRegistryConfig } from "./types.ts";
+import { runInLayer, snapshot } from "./layer.ts";
+import type { Layer, ProvidedTool, ToolProvider, ToolRegistryConfig } from "./types.ts";
 
 export interface RegistryCall {
   tool: string;
@@ -22,15 +24,15 @@ export interface ToolRegistry {
   execute(context: ExecutionContext, call: RegistryCall): Promise<unknown>;
 }
 
-type Shelf = { tools: Map<string, ProvidedTool>; clash?: string };
+type ServedTools = { tools: Map<string, ProvidedTool>; clash?: string };
 
-export function buildRegistry(config: ToolRegistryConfig, stamp: Stamp): ToolRegistry {
+/** Lists and executes the providers' tools under a policy, for a host that runs tools itself. */
+export function createToolRegistry(config: ToolRegistryConfig): ToolRegistry {
   const { policy, agent, providers } = config;
   const layer: Layer = {
     ...config,
     field: "ToolRegistryConfig.approval",
     check: config.approval,
-    stamp,
   };
 
   function visible(context: ExecutionContext, tools: ProvidedTool[]): Promise<ToolDescriptor[]> {
@@ -40,19 +42,18 @@ export function buildRegistry(config: ToolRegistryConfig, stamp: Stamp): ToolReg
     return policy.filterTools(context, described);
   }
 
-  async function findDiscoverable(visit: Visit): Promise<ProvidedTool> {
-    const { context, tool: name } = visit;
-    const { tools, clash } = await orUnavailable(visit, "a tool provider", () =>
+  async function findDiscoverable(call: LayerCall): Promise<ProvidedTool> {
+    const { context, tool: name } = call;
+    const { tools, clash } = await orUnavailable(call, "a tool provider", () =>
       gather(providers, context),
     );
-    if (clash) throw await refuse(visit, { code: "capability_unavailable", reason: clash });
+    if (clash) throw await refuse(call, { code: "capability_unavailable", reason: clash });
     const tool = tools.get(name);
-    const shown =
-      tool && (await orUnavailable(visit, "the policy", () => visible(context, [tool])));
+    const shown = tool && (await orUnavailable(call, "the policy", () => visible(context, [tool])));
     if (tool && shown?.length) return tool;
     // One wording for hidden and unknown tools, so that a refusal does not tell which exist.
     const reason = `the tool "${name}" is not in this caller's catalog, so it cannot be called`;
-    throw await refuse(visit, { code: "not_discovered", reason });
+    throw await refuse(call, { code: "not_discovered", reason });
   }
 
   return {
@@ -63,10 +64,18 @@ export function buildRegistry(config: ToolRegistryConfig, stamp: Stamp): ToolReg
     },
 
     async execute(context, { tool: name, toolCallId, input, signal }) {
-      const visit: Visit = { layer, context, tool: name, toolCallId, signal, policyVersion: 0 };
-      const submitted = snapshot(visit, input);
-      const tool = await findDiscoverable(visit);
-      return passLayer(visit, tool, await submitted(), { inner: layerOf(tool) });
+      const call: LayerCall = {
+        layer,
+        context,
+        tool: name,
+        toolCallId,
+        signal,
+        callId: newCallId(clockAt(Date.now())),
+        policyVersion: 0,
+      };
+      const submitted = snapshot(call, input);
+      const tool = await findDiscoverable(call);
+      return runInLayer(call, tool, await submitted(), { inner: layerOf(tool) });
     },
   };
 }
@@ -75,7 +84,7 @@ export function buildRegistry(config: ToolRegistryConfig, stamp: Stamp): ToolReg
 async function gather(
   providers: readonly ToolProvider[],
   context: ExecutionContext,
-): Promise<Shelf> {
+): Promise<ServedTools> {
   const served = await Promise.all(
     providers.map(async (provider, index) => {
       const source = provider.name ?? `providers[${index}]`;

@@ -27,7 +27,7 @@ export interface ToolProvider {
   listTools(context: ExecutionContext): ProvidedTool[] | Promise<ProvidedTool[]>;
 }
 
-export interface ApprovalRequest extends ToolExecution {
+export interface ApprovalCheckRequest extends ToolExecution {
   readonly agent: string;
   readonly tool: string;
   /** A copy: changing it changes nothing that runs. */
@@ -36,7 +36,7 @@ export interface ApprovalRequest extends ToolExecution {
   readonly obligations: readonly Obligation[];
 }
 
-export type Approval =
+export type ApprovalCheckResult =
   | {
       approved: true;
       /**
@@ -59,7 +59,9 @@ export type Approval =
       code?: "capability_unavailable" | "unavailable";
     };
 
-export type ApprovalCheck = (request: ApprovalRequest) => Approval | Promise<Approval>;
+export type ApprovalCheck = (
+  request: ApprovalCheckRequest,
+) => ApprovalCheckResult | Promise<ApprovalCheckResult>;
 
 export type ApprovalField = "ToolRegistryConfig.approval" | "DelegatingToolDeps.approvals";
 
@@ -95,8 +97,4 @@ export interface DelegatingToolDeps extends LayerConfig {
 export interface Layer extends LayerConfig {
   field: ApprovalField;
   check: ApprovalCheck | undefined;
-  stamp: Stamp;
 }
-
-/** Gives an audit event its id and its time. */
-export type Stamp = () => Pick<AuditEvent, "id" | "at">;

@@ -1,6 +1,6 @@
 import type { ResourceRef } from "../../core/policy/port.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
-import { authorityOf } from "../auth/policy-context.ts";
+import { loadPolicyContext } from "../auth/policy-context.ts";
 import type { Subject } from "../db/documents.ts";
 import type { Env } from "../settings/env.ts";
 import { authorize } from "../tenant/authorize.ts";
@@ -11,7 +11,7 @@ export type Actor = { kind: "administrator" } | { kind: "user"; identity: Identi
 /** The administrator may read anything. A user may read what the policy allows. */
 export async function authorizeRead(env: Env, actor: Actor, resource: ResourceRef): Promise<void> {
   if (actor.kind === "administrator") return;
-  await authorize(env, await authorityOf(env, actor.identity), "read", resource);
+  await authorize(env, await loadPolicyContext(env, actor.identity), "read", resource);
 }
 
 export function resourceOf({ type, tenantId, id }: Subject): ResourceRef {

@@ -1,8 +1,8 @@
 import { isError, type Problem } from "../../core/bundle/document/problem.ts";
-import type { Authority } from "../../core/policy/context.ts";
+import type { PolicyContext } from "../../core/policy/context.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
-import { authorityOf } from "../auth/policy-context.ts";
+import { loadPolicyContext } from "../auth/policy-context.ts";
 import { appendChange, type Change, type Precondition } from "../db/append-change.ts";
 import { BUNDLE, type Subject } from "../db/documents.ts";
 import { memberSubject } from "../db/memberships.ts";
@@ -53,11 +53,11 @@ export async function authorizeWrite(
   env: Env,
   identity: Identity,
   subject: Subject,
-): Promise<{ authority: Authority; grounds: Precondition[] }> {
-  const authority = await authorityOf(env, identity, { fresh: true });
-  await authorize(env, authority, "write", resourceOf(subject));
+): Promise<{ policyContext: PolicyContext; grounds: Precondition[] }> {
+  const policyContext = await loadPolicyContext(env, identity, { fresh: true });
+  await authorize(env, policyContext, "write", resourceOf(subject));
   const consulted = [BUNDLE, memberSubject(identity.tenantId, identity.principalId)];
-  return { authority, grounds: unchangedSince(authority.policy.version, consulted) };
+  return { policyContext, grounds: unchangedSince(policyContext.policy.version, consulted) };
 }
 
 export function unchangedSince(since: number, subjects: Subject[]): Precondition[] {

@@ -1,5 +1,5 @@
 import { type Policy, policyOf } from "../../core/policy/compile.ts";
-import type { Authority } from "../../core/policy/context.ts";
+import type { PolicyContext } from "../../core/policy/context.ts";
 import { visibleTools } from "../../core/policy/tools.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import { explain } from "../../tooling/explain/explain.ts";
@@ -7,7 +7,7 @@ import type { Explanation } from "../../tooling/explain/explanation.ts";
 import { requireKnownCall, requireKnownTotals } from "../../tooling/explain/names.ts";
 import type { Situation } from "../../tooling/explain/situation.ts";
 import { withoutBundle } from "../../tooling/explain/withhold.ts";
-import { authorityOf } from "../auth/policy-context.ts";
+import { loadPolicyContext } from "../auth/policy-context.ts";
 import { memberSubject, readMembership } from "../db/memberships.ts";
 import { PolicyCache } from "../db/policy-cache.ts";
 import type { Env } from "../settings/env.ts";
@@ -22,7 +22,9 @@ export async function explainInTenant(
   situation: Situation,
 ): Promise<Explanation & { policyVersion: number }> {
   const reader =
-    actor.kind === "user" ? await authorityOf(env, actor.identity, { fresh: true }) : undefined;
+    actor.kind === "user"
+      ? await loadPolicyContext(env, actor.identity, { fresh: true })
+      : undefined;
   if (reader) {
     // It shows the tenant's rules, and it is a decision about somebody else.
     await authorize(env, reader, "read", { type: "policy", tenantId });
@@ -58,7 +60,7 @@ async function newestPolicy(env: Env, tenantId: string): Promise<Policy> {
   return policyOf(compiled, head.latest.version, await cache.tenantRestrictions(tenantId, head));
 }
 
-function seesTool({ policy, context }: Authority, request: Explanation["request"]): boolean {
+function seesTool({ policy, context }: PolicyContext, request: Explanation["request"]): boolean {
   const agent = policy.bundle.agents.get(request.agent ?? "");
   const names = [request.resource.id ?? ""];
   return agent !== undefined && visibleTools(policy, context, agent, names).length > 0;

@@ -1,7 +1,7 @@
 import { decide } from "../../core/policy/decide.ts";
 import { principalOf } from "../../core/policy/principal.ts";
 import type { Abilities, Me } from "../../core/protocol/me.ts";
-import { authorityOf } from "../auth/policy-context.ts";
+import { loadPolicyContext } from "../auth/policy-context.ts";
 import type { Env } from "../settings/env.ts";
 import { DEFAULT_TENANT } from "../settings/issuers.ts";
 import { settingsOf } from "../settings/settings.ts";
@@ -15,7 +15,7 @@ export async function describeActor(env: Env, actor: Actor): Promise<Me> {
     return { kind: actor.kind, firstTenant, may: abilitiesBy(() => true) };
   }
 
-  const { policy, context } = await authorityOf(env, actor.identity);
+  const { policy, context } = await loadPolicyContext(env, actor.identity);
   const { principalId, tenantId } = context;
   const now = Date.now();
   const may = abilitiesBy((action, type) => {

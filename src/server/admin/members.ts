@@ -2,7 +2,7 @@ import canonicalize from "canonicalize";
 import { decide } from "../../core/policy/decide.ts";
 import { principalOf } from "../../core/policy/principal.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
-import { authorityOf } from "../auth/policy-context.ts";
+import { loadPolicyContext } from "../auth/policy-context.ts";
 import type { Subject } from "../db/documents.ts";
 import {
   listMembers,
@@ -31,15 +31,15 @@ export async function readMembers(
   request: PageRequest,
 ): Promise<Page<Member>> {
   if (actor.kind === "administrator") return listMembers(env.DB, tenantId, request);
-  const authority = await authorityOf(env, actor.identity);
-  await authorize(env, authority, "read", { type: "member", tenantId });
+  const policyContext = await loadPolicyContext(env, actor.identity);
+  await authorize(env, policyContext, "read", { type: "member", tenantId });
 
   // A condition can allow the list and still keep one member from this reader.
   const now = Date.now();
   const { items, next } = await listMembers(env.DB, tenantId, request);
   const readable = items.filter(({ principalId }) => {
     const asked = { action: "read", resource: memberSubject(tenantId, principalId), now };
-    const { allow, obligations } = decide(authority.policy, authority.context, asked);
+    const { allow, obligations } = decide(policyContext.policy, policyContext.context, asked);
     return allow && obligations.length === 0;
   });
   return { items: readable, next };
@@ -67,8 +67,8 @@ async function proposeAsUser(
   requested: Membership | null,
   { restores }: ChangeOptions,
 ): Promise<Proposal> {
-  const { authority, grounds } = await authorizeWrite(env, identity, member);
-  const { policy, context } = authority;
+  const { policyContext, grounds } = await authorizeWrite(env, identity, member);
+  const { policy, context } = policyContext;
   const before = (await readMembership(env.DB, member, policy.version))?.content;
   const reason = objectionTo({
     editorId: context.principalId,

@@ -32,7 +32,7 @@ export async function publishTenantPolicy(
     warnings = read.findWarnings();
     return {
       content: { text, json: JSON.stringify(read.policy) },
-      authorId: user?.authority.context.principalId ?? null,
+      authorId: user?.policyContext.context.principalId ?? null,
       summary: "published the tenant's policy",
       grounds: user?.grounds ?? unchangedSince(policyVersion, [BUNDLE]),
     };

@@ -1,16 +1,16 @@
 import type { AuditEvent } from "../../core/audit/event.ts";
 import { prefixOf } from "../../core/protocol/chunks.ts";
 import { byteLength, type JsonObject } from "../../core/protocol/json.ts";
-import { Courier, courierSchema } from "../durable/outbox.ts";
+import { Outbox, outboxSchema } from "../durable/outbox.ts";
 import { appendEvents } from "./append.ts";
 
 const TABLE = "outbox";
-export const OUTBOX_SCHEMA = courierSchema(TABLE);
+export const OUTBOX_SCHEMA = outboxSchema(TABLE);
 
 const EVENT_BYTES = 1_000_000;
 
 /** Carries a Durable Object's audit events to D1, which keeps each once however often it comes. */
-export class Outbox extends Courier {
+export class AuditOutbox extends Outbox {
   constructor(state: DurableObjectState, db: D1Database) {
     super(state, {
       table: TABLE,

@@ -1,5 +1,5 @@
 import { type CompiledBundle, policyOf, rolesOf } from "../../core/policy/compile.ts";
-import type { Authority } from "../../core/policy/context.ts";
+import type { PolicyContext } from "../../core/policy/context.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
 import type { Head } from "../db/documents.ts";
@@ -8,17 +8,17 @@ import { PolicyCache, type PolicyParts } from "../db/policy-cache.ts";
 import type { Env } from "../settings/env.ts";
 
 /** Never older than five seconds: past that, D1 answers or this throws. `fresh` always asks D1. */
-export async function authorityOf(
+export async function loadPolicyContext(
   env: Env,
   identity: Identity,
   options: { fresh?: boolean } = {},
-): Promise<Authority> {
+): Promise<PolicyContext> {
   const cache = PolicyCache.of(env.DB);
   // Loading a large bundle can outlast the head that named it. The second round finds it cached.
   for (let round = 0; round < 2; round++) {
     const head = await (options.fresh ? cache.freshHead() : cache.head());
-    const authority = assemble(identity, await load(cache, head, identity));
-    if (Date.now() < head.usableUntil) return authority;
+    const policyContext = assemble(identity, await load(cache, head, identity));
+    if (Date.now() < head.usableUntil) return policyContext;
   }
   throw new CountersignError(
     "unavailable",
@@ -27,7 +27,7 @@ export async function authorityOf(
 }
 
 /** The same, if it needs no waiting for. */
-export function knownAuthorityOf(env: Env, identity: Identity): Authority | undefined {
+export function cachedPolicyContext(env: Env, identity: Identity): PolicyContext | undefined {
   const { tenantId, principalId } = identity;
   const parts = PolicyCache.of(env.DB).knownParts(tenantId, memberSubject(tenantId, principalId));
   return parts && assemble(identity, parts);
@@ -50,7 +50,7 @@ async function load(cache: PolicyCache, head: Head, identity: Identity): Promise
 }
 
 /** Made for each request. A kept one would keep its tenant's rules after the cache had dropped them. */
-function assemble(identity: Identity, parts: PolicyParts): Authority {
+function assemble(identity: Identity, parts: PolicyParts): PolicyContext {
   const { principalId, tenantId, claimedRoles, claims } = identity;
   const { version, compiled, restrictions, membership } = parts;
   const roleIds = rolesOf(compiled, [...membership.roles, ...claimedRoles]);

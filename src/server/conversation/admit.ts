@@ -2,7 +2,7 @@ import type { Agent } from "../../core/policy/agent.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
 import type { Caller } from "../../core/runs/run.ts";
-import { authorityOf } from "../auth/policy-context.ts";
+import { loadPolicyContext } from "../auth/policy-context.ts";
 import type { Env } from "../settings/env.ts";
 import { authorize } from "../tenant/authorize.ts";
 
@@ -17,8 +17,8 @@ export async function admit(
   identity: Identity,
   agentName: string | undefined,
 ): Promise<Admission> {
-  const authority = await authorityOf(env, identity);
-  const { bundle, version } = authority.policy;
+  const policyContext = await loadPolicyContext(env, identity);
+  const { bundle, version } = policyContext.policy;
   const name = agentName ?? bundle.defaultAgent;
   if (name === undefined) {
     throw new CountersignError(
@@ -34,7 +34,7 @@ export async function admit(
   }
 
   const resource = { type: "conversation", id: name, tenantId: identity.tenantId };
-  await authorize(env, authority, "open", resource);
+  await authorize(env, policyContext, "open", resource);
   return { agent, policyVersion: version };
 }
 

@@ -1,4 +1,4 @@
-import { toPieces } from "../../core/protocol/chunks.ts";
+import { toChunks } from "../../core/protocol/chunks.ts";
 
 interface Stored<T> {
   position: number;
@@ -9,7 +9,7 @@ interface Stored<T> {
 type Piece = { position: number; text: string; bytes: number };
 
 /** An ordered table of JSON values, each of which may outgrow a row. */
-export class PiecedTable<T> {
+export class ChunkedTable<T> {
   readonly #sql: SqlStorage;
   readonly #name: string;
 
@@ -19,7 +19,7 @@ export class PiecedTable<T> {
   }
 
   insert(position: number, value: T): void {
-    for (const [piece, text] of toPieces(JSON.stringify(value)).entries()) {
+    for (const [piece, text] of toChunks(JSON.stringify(value)).entries()) {
       this.#sql.exec(`INSERT INTO ${this.#name} VALUES (?, ?, ?)`, position, piece, text);
     }
   }

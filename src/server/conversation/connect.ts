@@ -1,13 +1,12 @@
 import { CountersignError } from "../../core/protocol/errors.ts";
 import { SUBPROTOCOL } from "../../core/protocol/frames.ts";
 import { LIMITS, TIMING } from "../../core/protocol/limits.ts";
+import { pendingRequests } from "../../core/runs/answer.ts";
 import { frameOf } from "../../core/runs/entry.ts";
-import { noteIdentity } from "../../core/runs/identity.ts";
-import { notePresence } from "../../core/runs/presence.ts";
+import { noteIdentity, notePresence } from "../../core/runs/presence.ts";
 import type { Caller, Turn } from "../../core/runs/run.ts";
 import { acceptMessage, relayedRun } from "../../core/runs/runs.ts";
-import { pendingQuestions } from "../../core/runs/settle.ts";
-import type { Engine } from "./host.ts";
+import type { Host } from "./host.ts";
 
 export interface SocketRequest {
   caller: Caller;
@@ -37,19 +36,19 @@ export class Tickets {
 }
 
 /** Accepts a WebSocket, sends `ready`, and replays what it missed. */
-export function openSocket(engine: Engine, request: SocketRequest): Response {
-  const { sockets, ledger } = engine;
-  const pending = engine.step((step) => {
-    requireRoom(engine);
-    noteIdentity(step, request.caller.identity);
-    notePresence(step, true);
-    return pendingQuestions(step);
+export function openSocket(host: Host, request: SocketRequest): Response {
+  const { sockets, store } = host;
+  const pending = host.transact((tx) => {
+    requireRoom(host);
+    noteIdentity(tx, request.caller.identity);
+    notePresence(tx, true);
+    return pendingRequests(tx);
   });
 
   const { 0: client, 1: server } = new WebSocketPair();
   sockets.accept(server, request.caller, Date.now());
-  sockets.send(server, { type: "ready", seq: ledger.lastSeq(), pending });
-  for (const entry of ledger.entriesAfter(request.after ?? ledger.lastSeq())) {
+  sockets.send(server, { type: "ready", seq: store.lastSeq(), pending });
+  for (const entry of store.entriesAfter(request.after ?? store.lastSeq())) {
     const frame = frameOf(entry);
     if (frame) sockets.send(server, frame);
   }
@@ -61,17 +60,17 @@ export function openSocket(engine: Engine, request: SocketRequest): Response {
 }
 
 /** Takes a message over HTTP: the run's frames as SSE, or 202 if it steers a run under way. */
-export function postMessage(engine: Engine, turn: Turn): Response {
-  engine.step((step) => noteIdentity(step, turn.caller.identity));
-  return engine.step((step) => {
-    if (!relayedRun(step)) requireRoom(engine);
-    if (acceptMessage(step, turn) === "queued") return new Response(null, { status: 202 });
-    notePresence(step, true);
-    return engine.eventStreams.open(turn.caller.identity.expiresAt);
+export function postMessage(host: Host, turn: Turn): Response {
+  host.transact((tx) => noteIdentity(tx, turn.caller.identity));
+  return host.transact((tx) => {
+    if (!relayedRun(tx)) requireRoom(host);
+    if (acceptMessage(tx, turn) === "queued") return new Response(null, { status: 202 });
+    notePresence(tx, true);
+    return host.eventStreams.open(turn.caller.identity.expiresAt);
   });
 }
 
-function requireRoom({ connections }: Engine): void {
+function requireRoom({ connections }: Host): void {
   if (connections < LIMITS.connections) return;
   throw new CountersignError(
     "rate_limited",

@@ -1,46 +1,52 @@
 import { DurableObject } from "cloudflare:workers";
 import type { RunSettings } from "../../core/policy/agent.ts";
 import type { Grant } from "../../core/protocol/approvals.ts";
+import type { Denial } from "../../core/protocol/decision.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import { type Answer, CLOSE_RECONNECTING } from "../../core/protocol/frames.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
 import type { CallReply, CallResult, Catalog, OpenedRun } from "../../core/protocol/runs.ts";
 import type { Transcript } from "../../core/protocol/transcript.ts";
 import type { Answerer } from "../../core/runs/answer.ts";
-import type { Actor } from "../../core/runs/audit.ts";
+import { cancel, report } from "../../core/runs/attempts.ts";
 import { openChild } from "../../core/runs/children.ts";
 import { discover } from "../../core/runs/discover.ts";
 import { activeGrants, revokeGrant } from "../../core/runs/grants.ts";
-import { identityOf } from "../../core/runs/identity.ts";
-import { cancelMcpRequest, wasCancelled } from "../../core/runs/mcp.ts";
-import type { Caller } from "../../core/runs/run.ts";
+import { identityOf } from "../../core/runs/presence.ts";
+import { cancelProxied, wasCancelled } from "../../core/runs/proxied.ts";
+import type { Caller, ConversationActor } from "../../core/runs/run.ts";
 import { attachRun, endRun, requireOpenRun, stopAll } from "../../core/runs/runs.ts";
-import { cancel, report } from "../../core/runs/settle.ts";
 import type { Submission } from "../../core/runs/submit.ts";
-import { authorityOf } from "../auth/policy-context.ts";
+import { loadPolicyContext } from "../auth/policy-context.ts";
 import { type Reply, replyWith } from "../durable/rpc.ts";
 import type { Env } from "../settings/env.ts";
-import { takeAnswer } from "./answers.ts";
 import { toOpenedRun } from "./backend.ts";
 import { readConnection, toResponse } from "./client.ts";
 import { openSocket, postMessage, Tickets } from "./connect.ts";
-import { hold, watch } from "./hold.ts";
-import { Engine } from "./host.ts";
-import { erase } from "./retention.ts";
+import { Host } from "./host.ts";
+import { relay } from "./relay.ts";
+import { erase, prune, pruneAt } from "./retention.ts";
 import { takeFrame } from "./socket-frames.ts";
 
 /** The code that the runtime gives to a socket that ended without a close frame. */
 const CLOSE_ABNORMAL = 1006;
 
+/** How the MCP endpoint describes a proxied call. Objects of release 0.1.0 read this form. */
+export interface McpOptions {
+  requestKey: string;
+  timeoutMs: number;
+  obstacle?: Denial;
+}
+
 /** One principal's thread with one agent. The Worker has verified whoever reaches it. */
 export class Conversation extends DurableObject<Env> {
-  #current = new Engine(this.ctx, this.env);
+  #current = this.#start();
   /** Each socket's last frame, so that the next waits its turn across any I/O. */
   readonly #turns = new WeakMap<WebSocket, Promise<void>>();
   readonly #tickets = new Tickets();
 
-  get #engine(): Engine {
-    if (this.#current.isRetired) this.#current = new Engine(this.ctx, this.env);
+  get #host(): Host {
+    if (this.#current.isRetired) this.#current = this.#start();
     return this.#current;
   }
 
@@ -50,43 +56,43 @@ export class Conversation extends DurableObject<Env> {
     return toResponse(
       await replyWith(() =>
         connection.over === "socket"
-          ? openSocket(this.#engine, connection)
-          : postMessage(this.#engine, connection.turn),
+          ? openSocket(this.#host, connection)
+          : postMessage(this.#host, connection.turn),
       ),
     );
   }
 
   answer(given: Answer, by: Answerer): Promise<Reply<void>> {
     return replyWith(async () => {
-      await takeAnswer(this.#engine, given, by);
+      await this.#host.orchestrator.answer(given, by);
       // So that whoever answered finds the inbox as they left it.
-      await this.#engine.couriers.tenant.drain();
+      await this.#host.outboxes.tenant.drain();
     });
   }
 
   grants(): Promise<Reply<Grant[]>> {
-    return replyWith(() => this.#engine.step(activeGrants));
+    return replyWith(() => this.#host.transact(activeGrants));
   }
 
   /** A Worker of 0.1.0 sends no `by`, without which the revocation could not be audited. */
-  revokeGrant(grantId: string, by?: Actor): Promise<Reply<void>> {
+  revokeGrant(grantId: string, by?: ConversationActor): Promise<Reply<void>> {
     return replyWith(() => {
       if (!by)
         throw new CountersignError("unavailable", "the gateway is being upgraded; try again");
-      this.#engine.step((step) => revokeGrant(step, grantId, by));
+      this.#host.transact((tx) => revokeGrant(tx, grantId, by));
     });
   }
 
   stop(): Promise<Reply<void>> {
-    return replyWith(() => this.#engine.step(stopAll));
+    return replyWith(() => this.#host.transact(stopAll));
   }
 
   transcript(before: number | undefined): Promise<Reply<Transcript>> {
-    const { ledger } = this.#engine;
+    const { store } = this.#host;
     return replyWith(() =>
-      this.#engine.step(() => {
-        const page = ledger.log.transcript(before, ledger.openRuns());
-        const queued = ledger.queuedMessages();
+      this.#host.transact(() => {
+        const page = store.log.transcript(before, store.openRuns());
+        const queued = store.queuedMessages();
         return queued.length > 0 ? { ...page, queued } : page;
       }),
     );
@@ -102,15 +108,15 @@ export class Conversation extends DurableObject<Env> {
 
   attach(caller: Caller, settings: RunSettings, policyVersion: number): Promise<Reply<OpenedRun>> {
     return replyWith(() => {
-      const run = this.#engine.step((step) => attachRun(step, caller, settings, policyVersion));
+      const run = this.#host.transact((tx) => attachRun(tx, caller, settings, policyVersion));
       return toOpenedRun(this.env, run);
     });
   }
 
   openChild(parentId: string, agent: string): Promise<Reply<OpenedRun>> {
     return replyWith(async () => {
-      const authority = await authorityOf(this.env, this.#identityOf(parentId));
-      const child = this.#engine.step((step) => openChild(step, parentId, authority, agent));
+      const policyContext = await loadPolicyContext(this.env, this.#identityOf(parentId));
+      const child = this.#host.transact((tx) => openChild(tx, parentId, policyContext, agent));
       if ("reason" in child) throw new CountersignError("forbidden", child.reason);
       return toOpenedRun(this.env, child);
     });
@@ -127,42 +133,43 @@ export class Conversation extends DurableObject<Env> {
     unguarded?: string[],
   ): Promise<Reply<Catalog>> {
     return replyWith(async () => {
-      const authority = await authorityOf(this.env, this.#identityOf(runId));
-      return this.#engine.step((step) => discover(step, runId, authority, names, unguarded));
+      const policyContext = await loadPolicyContext(this.env, this.#identityOf(runId));
+      return this.#host.transact((tx) => discover(tx, runId, policyContext, names, unguarded));
     });
   }
 
-  submit(submission: Submission): Promise<Reply<CallReply>> {
-    return replyWith(() => hold(this.#engine, submission));
+  submit({ mcp, ...submission }: Submission & { mcp?: McpOptions }): Promise<Reply<CallReply>> {
+    const proxy = mcp && { key: mcp.requestKey, timeoutMs: mcp.timeoutMs, obstacle: mcp.obstacle };
+    return replyWith(() => this.#host.orchestrator.submit({ proxy, ...submission }));
   }
 
   report(runId: string, result: CallResult): Promise<Reply<void>> {
-    return replyWith(() => this.#engine.step((step) => report(step, runId, result)));
+    return replyWith(() => this.#host.transact((tx) => report(tx, runId, result)));
   }
 
   cancel(runId: string, attempt: string): Promise<Reply<void>> {
-    return replyWith(() => this.#engine.step((step) => cancel(step, runId, attempt)));
+    return replyWith(() => this.#host.transact((tx) => cancel(tx, runId, attempt)));
   }
 
   watch(runId: string, attempt: string, forMs: number): Promise<Reply<void>> {
-    return replyWith(() => watch(this.#engine, runId, attempt, forMs));
+    return replyWith(() => this.#host.orchestrator.watch(runId, attempt, forMs));
   }
 
   cancelMcpRequest(runId: string, requestKey: string): Promise<Reply<void>> {
-    return replyWith(() => this.#engine.step((step) => cancelMcpRequest(step, runId, requestKey)));
+    return replyWith(() => this.#host.transact((tx) => cancelProxied(tx, runId, requestKey)));
   }
 
   isMcpRequestCancelled(runId: string, requestKey: string): Promise<Reply<boolean>> {
-    return replyWith(() => this.#engine.step((step) => wasCancelled(step, runId, requestKey)));
+    return replyWith(() => this.#host.transact((tx) => wasCancelled(tx, runId, requestKey)));
   }
 
   endRun(runId: string): Promise<Reply<void>> {
-    return replyWith(() => this.#engine.step((step) => endRun(step, runId, { type: "done" })));
+    return replyWith(() => this.#host.transact((tx) => endRun(tx, runId, { type: "done" })));
   }
 
   erase(): Promise<Reply<void>> {
     return replyWith(async () => {
-      if (await erase(this.#engine)) return;
+      if (await erase(this.#host)) return;
       const message =
         "a conversation is in use, or its audit events have not reached D1; try again";
       throw new CountersignError("unavailable", message);
@@ -170,7 +177,7 @@ export class Conversation extends DurableObject<Env> {
   }
 
   override webSocketMessage(socket: WebSocket, data: string | ArrayBuffer): Promise<void> {
-    return this.#inTurn(socket, () => takeFrame(this.#engine, socket, data));
+    return this.#inTurn(socket, () => takeFrame(this.#host, socket, data));
   }
 
   /** It waits its turn, so that an answer sent just before the close still counts. */
@@ -178,7 +185,7 @@ export class Conversation extends DurableObject<Env> {
     return this.#inTurn(socket, () => {
       // The close of a socket that an erasure ended must not bring the storage back.
       if (this.#current.isRetired) return;
-      this.#engine.onSocketClosed(socket, code === CLOSE_ABNORMAL || code === CLOSE_RECONNECTING);
+      this.#host.onSocketClosed(socket, code === CLOSE_ABNORMAL || code === CLOSE_RECONNECTING);
     });
   }
 
@@ -187,11 +194,21 @@ export class Conversation extends DurableObject<Env> {
   }
 
   override alarm(): Promise<void> {
-    return this.#engine.onAlarm();
+    const host = this.#host;
+    return host.alarm.handle(async () => {
+      host.onAlarm();
+      if (!(await prune(host))) host.alarm.wakeBy(pruneAt(host));
+    });
+  }
+
+  #start(): Host {
+    const host = new Host(this.ctx, this.env, relay);
+    host.alarm.wakeBy(pruneAt(host));
+    return host;
   }
 
   #identityOf(runId: string): Identity {
-    return this.#engine.step((step) => identityOf(step, requireOpenRun(step, runId)));
+    return this.#host.transact((tx) => identityOf(tx, requireOpenRun(tx, runId)));
   }
 
   #inTurn(socket: WebSocket, work: () => void | Promise<void>): Promise<void> {

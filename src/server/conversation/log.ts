@@ -4,7 +4,7 @@ import type { Transcript, TranscriptMessage } from "../../core/protocol/transcri
 import { type Entry, storedFormOf } from "../../core/runs/entry.ts";
 import type { Run } from "../../core/runs/run.ts";
 import { runsOf, shownTo, transcriptOf } from "../../core/runs/transcript.ts";
-import { PiecedTable } from "./chunked-table.ts";
+import { ChunkedTable } from "./chunked-table.ts";
 import { type PageSource, readHistory, readPage, type SizedEntry } from "./pages.ts";
 
 /** Consecutive `text` and `chunk` frames, whose `seq`s count up from the first's. */
@@ -21,7 +21,7 @@ const FORGOTTEN_KEY = "forgottenSeq";
 
 /** A conversation's entries, by `seq`. A row is filed under the last `seq` that it holds. */
 export class Log {
-  readonly #rows: PiecedTable<Row>;
+  readonly #rows: ChunkedTable<Row>;
   readonly #sql: SqlStorage;
   readonly #kv: SyncKvStorage;
   #lastSeq: number;
@@ -31,7 +31,7 @@ export class Log {
   constructor({ sql, kv }: DurableObjectStorage, lostText: boolean) {
     this.#sql = sql;
     this.#kv = kv;
-    this.#rows = new PiecedTable(sql, "log");
+    this.#rows = new ChunkedTable(sql, "log");
     // Clients may have seen frames that were never stored, and no `seq` may be used twice.
     const stored = Math.max(this.#rows.lastPosition(), kv.get<number>(FORGOTTEN_KEY) ?? 0);
     this.#lastSeq = stored + (lostText ? TEXT_ROW.frames : 0);

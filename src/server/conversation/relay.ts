@@ -1,13 +1,13 @@
 import { createParser } from "eventsource-parser";
 import type { ReplyReader } from "../../core/adapters/adapter.ts";
-import { DIALECTS } from "../../core/adapters/index.ts";
+import { ADAPTERS } from "../../core/adapters/index.ts";
 import { holdsUntrusted } from "../../core/adapters/untrusted-history.ts";
 import type { Agent, Backend } from "../../core/policy/agent.ts";
 import { CountersignError, toErrorBody } from "../../core/protocol/errors.ts";
 import { measure } from "../../core/protocol/json.ts";
 import { formatBytes, LIMITS } from "../../core/protocol/limits.ts";
 import { hasHistory } from "../../core/protocol/standard-client.ts";
-import { addToHistory } from "../../core/runs/history.ts";
+import { addToHistory } from "../../core/runs/record.ts";
 import type { Caller, Run, Turn } from "../../core/runs/run.ts";
 import { endRun } from "../../core/runs/runs.ts";
 import { type BackendEvent, takeBackendEvent } from "../../core/runs/streamed.ts";
@@ -17,7 +17,7 @@ import { log, logFailure } from "../log.ts";
 import { admit, requireBackend } from "./admit.ts";
 import { callBackend } from "./backend.ts";
 import { inBursts } from "./bursts.ts";
-import type { Engine } from "./host.ts";
+import type { Host } from "./host.ts";
 
 const HISTORY_HEADER = "Countersign-History";
 
@@ -36,12 +36,12 @@ interface BackendRequest {
  * Calls the backend and relays its stream. However that goes, the run ends. It is not `async`, since
  * a waiting function keeps its arguments, and `turn` may hold megabytes.
  */
-export function relay(engine: Engine, run: Run, turn: Turn, signal: AbortSignal): Promise<void> {
-  return exchange(engine, run, prepare(engine, run, turn, signal), signal);
+export function relay(host: Host, run: Run, turn: Turn, signal: AbortSignal): Promise<void> {
+  return exchange(host, run, prepare(host, run, turn, signal), signal);
 }
 
 async function prepare(
-  engine: Engine,
+  host: Host,
   run: Run,
   turn: Turn,
   signal: AbortSignal,
@@ -51,12 +51,12 @@ async function prepare(
   let memory: Disposable | undefined;
   try {
     // A queued message may have waited for long, so it is admitted again.
-    const { agent } = await admit(engine.env, run.identity, run.agent);
-    const { agents } = await currentBundle(engine.env);
-    const sentBytes = engine.ledger.log.historyBytes() + size.length + 4 * size.values;
+    const { agent } = await admit(host.env, run.identity, run.agent);
+    const { agents } = await currentBundle(host.env);
+    const sentBytes = host.store.log.historyBytes() + size.length + 4 * size.values;
     memory = await MEMORY.histories.reserve(sentBytes);
     signal.throwIfAborted();
-    const { json, ...request } = buildRequest(engine, run, turn, agent, agents);
+    const { json, ...request } = buildRequest(host, run, turn, agent, agents);
     return { ...request, memory, body: toStream(json, memory) };
   } catch (error) {
     memory?.[Symbol.dispose]();
@@ -68,27 +68,27 @@ async function prepare(
 
 /** It never waits, so an isolate holds one parsed history at a time. */
 function buildRequest(
-  engine: Engine,
+  host: Host,
   run: Run,
   { caller, text, stock }: Turn,
   agent: Agent,
   agents: ReadonlyMap<string, Agent>,
 ): Omit<BackendRequest, "body" | "memory"> & { json: Uint8Array } {
   let backend = requireBackend(agent);
-  const dialect = DIALECTS[backend.protocol];
-  const { messages, isTruncated } = engine.ledger.log.history();
+  const adapter = ADAPTERS[backend.protocol];
+  const { messages, isTruncated } = host.store.log.history();
   if (isTruncated) {
     log("history_truncated", { runId: run.id, agent: run.agent });
     backend = { ...backend, headers: { ...backend.headers, [HISTORY_HEADER]: "truncated" } };
   }
   const threadId = backend.threadIds === "client" ? caller.threadId : caller.conversationId;
   const prompt = { threadId, message: text, stock, messages };
-  const body = dialect.requestBody(prompt);
-  if (!engine.ledger.history().untrusted && holdsUntrusted(body, messages, agent, agents)) {
+  const body = adapter.requestBody(prompt);
+  if (!host.store.history().untrusted && holdsUntrusted(body, messages, agent, agents)) {
     // No tool is named: a client's word may make a gate stricter, and never open one.
-    engine.step((step) => addToHistory(step, true));
+    host.transact((tx) => addToHistory(tx, true));
   }
-  const reader = dialect.replyReader(hasHistory(stock), prompt);
+  const reader = adapter.replyReader(hasHistory(stock), prompt);
   return { agent, backend, caller, reader, json: new TextEncoder().encode(JSON.stringify(body)) };
 }
 
@@ -105,7 +105,7 @@ function releaseOf(memory: Disposable): () => void {
 }
 
 async function exchange(
-  engine: Engine,
+  host: Host,
   run: Run,
   request: Promise<BackendRequest>,
   signal: AbortSignal,
@@ -113,17 +113,17 @@ async function exchange(
   try {
     const { agent, backend, caller, body, reader, memory } = await request;
     const call = { run, caller, body, signal };
-    const reply = await callBackend(engine.env, backend, call).finally(releaseOf(memory));
+    const reply = await callBackend(host.env, backend, call).finally(releaseOf(memory));
     await readReply(reply, reader, (events) =>
-      engine.step((step) => {
-        for (const event of events) takeBackendEvent(step, run.id, agent, event);
+      host.transact((tx) => {
+        for (const event of events) takeBackendEvent(tx, run.id, agent, event);
       }),
     );
   } catch (error) {
     if (signal.aborted) return;
     logFailure("run_failed", error, { runId: run.id, agent: run.agent });
     const { code, message } = toErrorBody(error);
-    engine.step((step) => endRun(step, run.id, { type: "error", code, message }));
+    host.transact((tx) => endRun(tx, run.id, { type: "error", code, message }));
   }
 }
 

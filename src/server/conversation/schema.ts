@@ -1,5 +1,5 @@
 import { OUTBOX_SCHEMA } from "../audit/outbox.ts";
-import { courierSchema } from "../durable/outbox.ts";
+import { outboxSchema } from "../durable/outbox.ts";
 
 /** The object's migrations, in order. A released step is never edited. */
 export const SCHEMA: readonly string[] = [
@@ -30,5 +30,5 @@ export const SCHEMA: readonly string[] = [
    CREATE TABLE receipts (id TEXT PRIMARY KEY, at INTEGER NOT NULL, receipt TEXT NOT NULL) WITHOUT ROWID;
    CREATE TABLE sockets (id TEXT PRIMARY KEY, caller TEXT NOT NULL) WITHOUT ROWID;
    CREATE TABLE grants (id TEXT PRIMARY KEY, grant TEXT NOT NULL) WITHOUT ROWID;
-   ${OUTBOX_SCHEMA} ${courierSchema("to_tenant")} ${courierSchema("to_webhook")}`,
+   ${OUTBOX_SCHEMA} ${outboxSchema("to_tenant")} ${outboxSchema("to_webhook")}`,
 ];

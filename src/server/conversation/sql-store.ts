@@ -6,30 +6,31 @@ import {
   type OpenCall,
   refOf,
 } from "../../core/approvals/call.ts";
+import { type History, NO_HISTORY } from "../../core/approvals/evaluate.ts";
 import type { AuditEvent } from "../../core/audit/event.ts";
 import type { Grant, Notice } from "../../core/protocol/approvals.ts";
 import type { RunFrame } from "../../core/protocol/frames.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
 import type { QueuedMessage } from "../../core/protocol/transcript.ts";
 import { type Entry, frameOf } from "../../core/runs/entry.ts";
-import { type History, NO_HISTORY } from "../../core/runs/history.ts";
 import type { InboxEntry } from "../../core/runs/inbox.ts";
-import { NEVER_CONNECTED, type Presence } from "../../core/runs/presence.ts";
-import type { Receipt, Run, Turn } from "../../core/runs/run.ts";
+import { NEVER_CONNECTED } from "../../core/runs/presence.ts";
+import type { MessageReceipt, Presence, Run, Turn } from "../../core/runs/run.ts";
 import { relayedRun } from "../../core/runs/runs.ts";
-import type { Ledger } from "../../core/runs/store.ts";
-import type { Courier } from "../durable/outbox.ts";
+import type { ConversationStore } from "../../core/runs/store.ts";
+import type { Outbox } from "../durable/outbox.ts";
 import type { Listing } from "../tenant/directory.ts";
-import { PiecedTable } from "./chunked-table.ts";
+import { ChunkedTable } from "./chunked-table.ts";
 import { Log } from "./log.ts";
-import type { Couriers } from "./outboxes.ts";
+import type { Outboxes } from "./outboxes.ts";
+import { decodeRecord, encodeRecord, upgradeCall } from "./records.ts";
 import type { PendingNotice } from "./webhook.ts";
 
-/** What a step leaves to be done once it is committed. */
-export interface Aftermath {
+/** What a transaction leaves to be done once it is committed. */
+export interface Effects {
   frames: { frame: RunFrame; run: Run }[];
   relays: { run: Run; turn: Turn }[];
-  couriers: Set<Courier>;
+  outboxes: Set<Outbox>;
   /** Whether anything but the log was written. */
   changed: boolean;
 }
@@ -40,24 +41,24 @@ const HISTORY_KEY = "history";
 const IDENTITY_KEY = "identity";
 const QUEUED_KEY = "queuedMessages";
 
-/** The ledger in the object's SQLite. What is open is also kept in memory, as every step reads it. */
-export class SqlLedger implements Ledger {
+/** The store in the object's SQLite. Open runs and calls are also cached, since every transaction reads them. */
+export class SqlStore implements ConversationStore {
   readonly log: Log;
   readonly #storage: DurableObjectStorage;
-  readonly #couriers: Couriers;
-  readonly #queue: PiecedTable<Turn>;
+  readonly #outboxes: Outboxes;
+  readonly #queue: ChunkedTable<Turn>;
   readonly #openRuns = new Map<string, Run>();
   readonly #openCalls = new Map<string, OpenCall>();
   #presence: Presence;
   #identity: Identity | undefined;
   #history: History | undefined;
   #grants: Grant[] | undefined;
-  #aftermath: Aftermath | undefined;
+  #effects: Effects | undefined;
 
-  constructor(storage: DurableObjectStorage, couriers: Couriers) {
+  constructor(storage: DurableObjectStorage, outboxes: Outboxes) {
     this.#storage = storage;
-    this.#couriers = couriers;
-    this.#queue = new PiecedTable(storage.sql, "queue");
+    this.#outboxes = outboxes;
+    this.#queue = new ChunkedTable(storage.sql, "queue");
     this.#presence = storage.kv.get(PRESENCE_KEY) ?? NEVER_CONNECTED;
     this.#identity = storage.kv.get(IDENTITY_KEY);
     for (const run of this.#select<Run>("SELECT run FROM runs WHERE open")) {
@@ -66,14 +67,14 @@ export class SqlLedger implements Ledger {
     for (const call of this.#select<OpenCall>("SELECT call FROM calls WHERE open")) {
       this.#openCalls.set(idOf(call), call);
     }
-    this.log = new Log(storage, relayedRun({ ledger: this }) !== undefined);
+    this.log = new Log(storage, relayedRun({ store: this }) !== undefined);
   }
 
   /** Undefined if nothing was written since the last time. */
-  takeAftermath(): Aftermath | undefined {
-    const aftermath = this.#aftermath;
-    this.#aftermath = undefined;
-    return aftermath;
+  takeEffects(): Effects | undefined {
+    const effects = this.#effects;
+    this.#effects = undefined;
+    return effects;
   }
 
   openRuns(): Run[] {
@@ -89,7 +90,7 @@ export class SqlLedger implements Ledger {
       "REPLACE INTO runs VALUES (?, ?, ?)",
       run.id,
       Number(!run.ended),
-      JSON.stringify(run),
+      encodeRecord(run),
     );
     if (!run.ended && !this.#openRuns.has(run.id)) this.setListed(true, run);
     if (run.ended) this.#openRuns.delete(run.id);
@@ -111,7 +112,7 @@ export class SqlLedger implements Ledger {
     return this.#first(query, runId, key);
   }
 
-  findCallByQuestion(authorizationId: string): Call | undefined {
+  findCallByRequest(authorizationId: string): Call | undefined {
     const ref = this.#first<CallRef>(
       "SELECT call_ref FROM questions WHERE id = ?",
       authorizationId,
@@ -125,7 +126,7 @@ export class SqlLedger implements Ledger {
 
   saveCall(call: Call): void {
     const { runId, key, generation, authorizationId } = call;
-    const row = [runId, key, generation, Number(isOpen(call)), JSON.stringify(call)];
+    const row = [runId, key, generation, Number(isOpen(call)), encodeRecord(call)];
     this.#write("REPLACE INTO calls VALUES (?, ?, ?, ?, ?)", ...row);
     if (authorizationId && authorizationId !== this.#openCalls.get(idOf(call))?.authorizationId) {
       const ref = JSON.stringify(refOf(call));
@@ -145,7 +146,7 @@ export class SqlLedger implements Ledger {
 
   saveAttempt(attempt: Attempt): void {
     const { runId, id } = attempt;
-    this.#write("REPLACE INTO attempts VALUES (?, ?, ?)", runId, id, JSON.stringify(attempt));
+    this.#write("REPLACE INTO attempts VALUES (?, ?, ?)", runId, id, encodeRecord(attempt));
   }
 
   queueLength(): number {
@@ -174,11 +175,11 @@ export class SqlLedger implements Ledger {
     this.#storage.kv.put(QUEUED_KEY, messages);
   }
 
-  findReceipt(messageId: string): Receipt | undefined {
+  findReceipt(messageId: string): MessageReceipt | undefined {
     return this.#first("SELECT receipt FROM receipts WHERE id = ?", messageId);
   }
 
-  saveReceipt(receipt: Receipt): void {
+  saveReceipt(receipt: MessageReceipt): void {
     const row = [receipt.messageId, Date.now(), JSON.stringify(receipt)];
     this.#write("REPLACE INTO receipts VALUES (?, ?, ?)", ...row);
   }
@@ -247,12 +248,12 @@ export class SqlLedger implements Ledger {
   }
 
   audit(event: AuditEvent): void {
-    this.#pending().couriers.add(this.#couriers.audit);
-    this.#couriers.audit.add(event);
+    this.#pending().outboxes.add(this.#outboxes.audit);
+    this.#outboxes.audit.add(event);
   }
 
   auditBacklog(): number {
-    return this.#couriers.audit.backlog();
+    return this.#outboxes.audit.backlog();
   }
 
   /** Tells the tenant that this conversation exists, which it does from its first run, or is gone. */
@@ -261,7 +262,7 @@ export class SqlLedger implements Ledger {
     const listing = known ?? (run && listingOf(run));
     if (!listing || known?.exists === exists) return;
     this.#storage.kv.put(LISTING_KEY, { ...listing, exists });
-    this.#post(this.#couriers.tenant, { ...listing, exists });
+    this.#post(this.#outboxes.tenant, { ...listing, exists });
   }
 
   /** Returns when the oldest of the remaining runs ended, or will. Undefined if none remains. */
@@ -287,25 +288,25 @@ export class SqlLedger implements Ledger {
   }
 
   postToInbox(entry: InboxEntry): void {
-    this.#post(this.#couriers.tenant, entry);
+    this.#post(this.#outboxes.tenant, entry);
   }
 
   notify({ origin }: Run, notice: Notice): void {
-    this.#post(this.#couriers.webhook, { notice, origin } satisfies PendingNotice);
+    this.#post(this.#outboxes.webhook, { notice, origin } satisfies PendingNotice);
   }
 
   relay(run: Run, turn: Turn): void {
     this.#pending().relays.push({ run, turn });
   }
 
-  #pending(): Aftermath {
-    this.#aftermath ??= { frames: [], relays: [], couriers: new Set(), changed: false };
-    return this.#aftermath;
+  #pending(): Effects {
+    this.#effects ??= { frames: [], relays: [], outboxes: new Set(), changed: false };
+    return this.#effects;
   }
 
-  #post(courier: Courier, parcel: object): void {
-    this.#pending().couriers.add(courier);
-    courier.post({ json: JSON.stringify(parcel), atMs: Date.now() });
+  #post(outbox: Outbox, message: object): void {
+    this.#pending().outboxes.add(outbox);
+    outbox.post({ json: JSON.stringify(message), atMs: Date.now() });
   }
 
   #write(query: string, ...bindings: SqlStorageValue[]): void {
@@ -315,8 +316,9 @@ export class SqlLedger implements Ledger {
 
   /** Each query selects one column, which holds JSON. */
   *#select<T>(query: string, ...bindings: SqlStorageValue[]): Generator<T> {
+    const upgrade = query.startsWith("SELECT call FROM") ? upgradeCall : undefined;
     for (const [json] of this.#storage.sql.exec(query, ...bindings).raw<[string]>()) {
-      yield JSON.parse(json);
+      yield decodeRecord(json, upgrade) as T;
     }
   }
 

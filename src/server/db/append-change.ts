@@ -1,7 +1,8 @@
 import { and, type SQL, sql } from "drizzle-orm";
-import type { AuditEvent } from "../../core/audit/event.ts";
-import { toPieces } from "../../core/protocol/chunks.ts";
+import { type AuditEvent, auditEvent } from "../../core/audit/event.ts";
+import { toChunks } from "../../core/protocol/chunks.ts";
 import { nextSeq } from "../audit/append.ts";
+import { systemClock } from "../clock.ts";
 import { type Form, latestVersion, type Subject, versionOf } from "./documents.ts";
 import { PolicyCache } from "./policy-cache.ts";
 import { query, TIMEOUT_MS } from "./query.ts";
@@ -50,7 +51,7 @@ export async function appendChange(db: D1Database, change: Change): Promise<Appe
         )
         .returning({ version: changes.version }),
       ...forms.flatMap((form) =>
-        (content?.[form] === undefined ? [] : toPieces(content[form])).map((piece, position) =>
+        (content?.[form] === undefined ? [] : toChunks(content[form])).map((piece, position) =>
           orm
             .insert(pieces)
             .select(sql`select version, ${form}, ${position}, ${piece} from ${added}`),
@@ -79,16 +80,18 @@ function holds(precondition: Precondition): SQL {
   }
 }
 
-function eventOf(change: Change, now: number): Omit<AuditEvent, "policyVersion"> {
-  const { type, tenantId, id } = change.subject;
-  return {
-    id: crypto.randomUUID(),
-    at: new Date(now).toISOString(),
-    kind: "policy_changed",
-    tenantId,
-    principalId: change.authorId ?? ADMINISTRATOR,
+/** The statement that stores it fills in its `policyVersion`. */
+function eventOf({ subject, authorId, summary }: Change, now: number): AuditEvent {
+  const { type, tenantId, id } = subject;
+  const who = { tenantId, principalId: authorId ?? ADMINISTRATOR };
+  const changed = {
+    who,
     action: "write",
-    resource: id ? { type, id } : { type },
-    reason: change.summary,
+    resource: { type, id: id || undefined },
+    policyVersion: 0,
   };
+  return auditEvent({ ...systemClock(), now }, changed, {
+    kind: "policy_changed",
+    reason: summary,
+  });
 }

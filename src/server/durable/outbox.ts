@@ -1,6 +1,6 @@
 import { logFailure } from "../log.ts";
 
-export interface Parcel {
+export interface OutboxMessage {
   json: string;
   atMs: number;
 }
@@ -11,23 +11,23 @@ export interface Route {
   gatherMs: number;
   batchSize: number;
   longestRetryMs: number;
-  /** Must be harmless to repeat: a crash just after it brings the same parcels again. */
-  deliver(parcels: Parcel[]): Promise<void>;
+  /** Must be harmless to repeat: a crash just after it brings the same messages again. */
+  deliver(messages: OutboxMessage[]): Promise<void>;
 }
 
-/** A batch ends with the parcel that takes it past this, so it stays inside D1's 2 MB. */
+/** A batch ends with the message that takes it past this, so it stays inside D1's 2 MB. */
 const BATCH_BYTES = 750_000;
 const SHORTEST_RETRY_MS = 1000;
 
-type Row = Parcel & { seq: number; bytes: number; [column: string]: SqlStorageValue };
+type Row = OutboxMessage & { seq: number; bytes: number; [column: string]: SqlStorageValue };
 
 /** Part of released migrations, so it never changes. */
-export function courierSchema(table: string): string {
+export function outboxSchema(table: string): string {
   return `CREATE TABLE ${table} (seq INTEGER PRIMARY KEY, at_ms INTEGER NOT NULL, json TEXT NOT NULL);`;
 }
 
 /** Carries what an object stored in a transaction to somewhere else: in order, whatever fails. */
-export class Courier {
+export class Outbox {
   readonly #state: DurableObjectState;
   readonly #route: Route;
   #lastDrain: Promise<void> = Promise.resolve();
@@ -43,8 +43,8 @@ export class Courier {
     this.#route = route;
   }
 
-  /** Call it inside the transaction that stores what the parcel is about. */
-  post({ json, atMs }: Parcel): void {
+  /** Call it inside the transaction that stores what the message is about. */
+  post({ json, atMs }: OutboxMessage): void {
     const query = `INSERT INTO ${this.#route.table} (at_ms, json) VALUES (?, ?)`;
     this.#state.storage.sql.exec(query, atMs, json);
     if (this.#backlog !== undefined) this.#backlog += 1;
@@ -69,7 +69,7 @@ export class Courier {
     return this.#nextDrain;
   }
 
-  /** How many parcels are waiting. They leave in order, so it need not count them. */
+  /** How many messages are waiting. They leave in order, so it need not count them. */
   backlog(): number {
     const { table } = this.#route;
     const query = `SELECT coalesce((SELECT max(seq) FROM ${table}) - (SELECT min(seq) FROM ${table}) + 1, 0) AS n`;
@@ -78,7 +78,7 @@ export class Courier {
   }
 
   /** What is waiting, oldest first. */
-  waiting(): Parcel[] {
+  waiting(): OutboxMessage[] {
     const query = `SELECT at_ms AS atMs, json FROM ${this.#route.table} ORDER BY seq`;
     return this.#state.storage.sql.exec<Row>(query).toArray();
   }
@@ -95,7 +95,7 @@ export class Courier {
       .exec<Pick<Row, "atMs">>(`SELECT at_ms AS atMs FROM ${table} ORDER BY seq LIMIT 1`)
       .toArray();
     if (!oldest) return undefined;
-    // Backing off by the oldest parcel's age needs no counter, so it outlives an eviction.
+    // Backing off by the oldest message's age needs no counter, so it outlives an eviction.
     const backoffMs = Math.round((now - oldest.atMs) / 2);
     return now + Math.min(Math.max(backoffMs, SHORTEST_RETRY_MS), longestRetryMs);
   }

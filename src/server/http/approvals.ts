@@ -4,8 +4,8 @@ import { CountersignError } from "../../core/protocol/errors.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
 import { idSchema, parseWith } from "../../core/protocol/parse.ts";
 import { answerBody } from "../../core/protocol/requests.ts";
-import { type Answerer, NO_SUCH_QUESTION } from "../../core/runs/answer.ts";
-import { authorityOf } from "../auth/policy-context.ts";
+import { type Answerer, NO_SUCH_REQUEST } from "../../core/runs/answer.ts";
+import { loadPolicyContext } from "../auth/policy-context.ts";
 import { admit } from "../conversation/admit.ts";
 import { callConversation } from "../conversation/client.ts";
 import { callTenant } from "../tenant/client.ts";
@@ -69,7 +69,7 @@ approvalRoutes.post("/v1/approvals/:authorizationId", async (c) => {
     (tenant) => tenant.findQuestion(authorizationId, by),
     { retry: true },
   );
-  if (!address) throw new CountersignError("not_found", NO_SUCH_QUESTION);
+  if (!address) throw new CountersignError("not_found", NO_SUCH_REQUEST);
   // This token may be another application's, with other claims, so the conversation keeps its own.
   if (address.principalId === by.principalId) await admit(c.env, identity, address.agent);
   await callConversation(c.env, address.conversationId, (object) => object.answer(given, by));
@@ -77,6 +77,6 @@ approvalRoutes.post("/v1/approvals/:authorizationId", async (c) => {
 });
 
 async function answererOf(c: Ctx, identity: Identity, fresh: boolean): Promise<Answerer> {
-  const { policy, context } = await authorityOf(c.env, identity, { fresh });
+  const { policy, context } = await loadPolicyContext(c.env, identity, { fresh });
   return { principalId: identity.principalId, roles: principalOf(policy, context).roles };
 }

@@ -3,7 +3,7 @@ import type { Agent } from "../../core/policy/agent.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import { currentBundle } from "../auth/policy-context.ts";
 import { PolicyCache } from "../db/policy-cache.ts";
-import type { Guard } from "../mcp/guard.ts";
+import type { McpGuard } from "../mcp/guard.ts";
 import { routerGuard } from "../mcp/router-guard.ts";
 import { runGuard } from "../mcp/run-guard.ts";
 import { serveMcp } from "../mcp/serve.ts";
@@ -67,7 +67,7 @@ async function mcpAgentOf(c: Ctx): Promise<Agent> {
   throw new CountersignError("not_found", message);
 }
 
-async function guardOf(c: Ctx, agent: Agent): Promise<Guard> {
+async function guardOf(c: Ctx, agent: Agent): Promise<McpGuard> {
   if (agent.type === "mcp-router") {
     return routerGuard(c.env, agent, await userOf(c, bearerOf(c), { mcpAgent: agent.name }));
   }

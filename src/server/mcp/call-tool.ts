@@ -8,7 +8,7 @@ import { callDigestOf } from "../../core/protocol/tool-input.ts";
 import { logFailure } from "../log.ts";
 import { isDeclared, type Offer, type Route, routeTo } from "./directory.ts";
 import type { Exchange } from "./exchange.ts";
-import type { Clearance, Release } from "./guard.ts";
+import type { McpRelease, McpReply } from "./guard.ts";
 import { ProgressReport } from "./progress.ts";
 import { denialResult, redactResult, textResult, withEditNote } from "./results.ts";
 import { refusalIn } from "./upstream.ts";
@@ -27,32 +27,33 @@ export async function callTool(
   input: JsonObject,
   request: ServerContext["mcpReq"],
 ): Promise<CallToolResult> {
-  const { agent, guard, line } = exchange;
+  const { agent, guard, client } = exchange;
   parseWith(idSchema, tool, "the tool's name");
   const inputDigest = await callDigestOf(tool, input);
   const call = { tool, input, inputDigest, requestKey: await exchange.keyOf(request.id) };
-  const signal = AbortSignal.any([request.signal, line.left]);
+  const signal = AbortSignal.any([request.signal, client.left]);
   const progress = new ProgressReport(request);
-  const waiter = { line, signal, onParked: (until: string): void => progress.waiting(until) };
+  const waiter = { client, signal, onParked: (until: string): void => progress.waiting(until) };
 
   // A call that cannot run is submitted too, so that it has its frames and its audit event.
   async function follow(route: Route): Promise<CallToolResult> {
     const obstacle = "obstacle" in route ? route.obstacle : undefined;
-    if ("miswiring" in route && route.miswiring) await exchange.report([route.miswiring]);
-    const clearance = await guard.clear({ ...call, obstacle }, waiter).catch(failClosed);
-    if (clearance.status === "denied") return denialResult(clearance);
+    if ("misconfiguration" in route && route.misconfiguration)
+      await exchange.report([route.misconfiguration]);
+    const reply = await guard.submit({ ...call, obstacle }, waiter).catch(failClosed);
+    if (reply.status === "denied") return denialResult(reply);
     if ("obstacle" in route) return denialResult(route.obstacle);
 
-    const result = await line.watchDuring(
-      untilCancelled(clearance, (cancelled) =>
-        execute(route.offer, clearance, { signal: AbortSignal.any([signal, cancelled]), progress }),
+    const result = await client.watchDuring(
+      untilCancelled(reply, (cancelled) =>
+        execute(route.offer, reply, { signal: AbortSignal.any([signal, cancelled]), progress }),
       ),
     );
-    await clearance
+    await reply
       .report(result as Json, result.isError === true)
       .catch((error: unknown) => logFailure("mcp_result_unreported", error));
-    const wasEdited = (await callDigestOf(tool, clearance.input)) !== inputDigest;
-    return wasEdited ? withEditNote(result, clearance.input) : result;
+    const wasEdited = (await callDigestOf(tool, reply.input)) !== inputDigest;
+    return wasEdited ? withEditNote(result, reply.input) : result;
   }
 
   return isDeclared(agent, tool)
@@ -61,7 +62,7 @@ export async function callTool(
 }
 
 async function untilCancelled<T>(
-  release: Release,
+  release: McpRelease,
   work: (cancelled: AbortSignal) => Promise<T>,
 ): Promise<T> {
   const cancelled = new AbortController();
@@ -75,7 +76,7 @@ async function untilCancelled<T>(
 
 async function execute(
   { upstream, tool }: Offer,
-  { input, obligations }: Release,
+  { input, obligations }: McpRelease,
   { signal, progress }: Watchers,
 ): Promise<CallToolResult> {
   if (signal.aborted) return textResult("the caller had left, so the tool did not run", true);
@@ -100,7 +101,7 @@ async function execute(
   }
 }
 
-function failClosed(error: unknown): Clearance {
+function failClosed(error: unknown): McpReply {
   logFailure("mcp_clearance_failed", error);
   return { status: "denied", code: "unavailable", reason: toErrorBody(error).message };
 }

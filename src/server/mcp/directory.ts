@@ -1,10 +1,15 @@
 import type { Tool } from "@modelcontextprotocol/client";
+import type { Misconfiguration } from "../../core/audit/event.ts";
 import type { Agent } from "../../core/policy/agent.ts";
 import type { Denial } from "../../core/protocol/decision.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
 import { logFailure } from "../log.ts";
-import type { Miswiring } from "./miswiring.ts";
 import { causeOf, type Upstream } from "./upstream.ts";
+
+export interface McpMisconfiguration extends Misconfiguration {
+  /** The tool's name or, if it is `unreachable`, the server's. */
+  id: string;
+}
 
 export interface Offer {
   upstream: Upstream;
@@ -23,7 +28,7 @@ export interface Directory {
   outages: Outage[];
 }
 
-export type Route = { offer: Offer } | { obstacle: Denial; miswiring?: Miswiring };
+export type Route = { offer: Offer } | { obstacle: Denial; misconfiguration?: McpMisconfiguration };
 
 export async function survey(agent: Agent, upstreams: readonly Upstream[]): Promise<Directory> {
   const outages: Outage[] = [];
@@ -63,7 +68,7 @@ export function routeTo({ agent, offers, outages }: Directory, name: string): Ro
     : `no server of agents.${agent.name}.mcp has the tool "${name}"`;
   return {
     obstacle: { code: "capability_unavailable", reason },
-    miswiring: { mistake: offer ? "ambiguous" : "unserved", id: name, reason },
+    misconfiguration: { mistake: offer ? "ambiguous" : "unserved", id: name, reason },
   };
 }
 
@@ -72,19 +77,19 @@ export function reasonsOf(outages: readonly Outage[]): string {
 }
 
 /** Everything that a listing leaves out for a reason other than the policy. */
-export function miswiringsIn(directory: Directory): Miswiring[] {
+export function misconfigurationsIn(directory: Directory): McpMisconfiguration[] {
   const { agent, offers, outages } = directory;
-  const tools = [...offers.keys()].flatMap((name): Miswiring | [] => {
+  const tools = [...offers.keys()].flatMap((name): McpMisconfiguration | [] => {
     if (agent.tools.has(name)) {
       const route = routeTo(directory, name);
-      return ("miswiring" in route && route.miswiring) || [];
+      return ("misconfiguration" in route && route.misconfiguration) || [];
     }
     const id = name.slice(0, LIMITS.idLength).toWellFormed();
     const reason = `an MCP server has a tool "${id}" that the bundle lacks; to serve it, declare it under agents.${agent.name}.tools`;
     return { mistake: "undeclared", id, reason };
   });
   const servers = outages.map(
-    ({ server, reason }): Miswiring => ({ mistake: "unreachable", id: server, reason }),
+    ({ server, reason }): McpMisconfiguration => ({ mistake: "unreachable", id: server, reason }),
   );
   return [...servers, ...tools];
 }

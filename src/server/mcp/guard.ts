@@ -1,7 +1,7 @@
-import type { Authority } from "../../core/policy/context.ts";
+import type { PolicyContext } from "../../core/policy/context.ts";
 import type { Denial, Obligation } from "../../core/protocol/decision.ts";
 import type { Json, JsonObject } from "../../core/protocol/json.ts";
-import type { Line } from "./line.ts";
+import type { ClientStream } from "./client-stream.ts";
 import type { Who } from "./upstream.ts";
 
 export const HONOURS = ["redact"];
@@ -16,7 +16,7 @@ export interface McpCall {
   obstacle?: Denial;
 }
 
-export interface Release {
+export interface McpRelease {
   status: "allowed";
   input: Json;
   obligations: Obligation[];
@@ -26,22 +26,22 @@ export interface Release {
   report(output: Json, isError: boolean): Promise<void>;
 }
 
-export type Clearance = Release | ({ status: "denied" } & Denial);
+export type McpReply = McpRelease | ({ status: "denied" } & Denial);
 
 /** The client's side of a call that has to wait. */
 export interface Waiter {
-  line: Line;
+  client: ClientStream;
   /** Aborts when the client has given up. */
   signal: AbortSignal;
   onParked(expiresAt: string): void;
 }
 
 /** What stands between a verified caller and the tools: a run's conversation, or the policy alone. */
-export interface Guard {
+export interface McpGuard {
   who: Who;
-  authority(): Promise<Authority>;
+  policyContext(): Promise<PolicyContext>;
   /** Those of the declared names that the caller may see. */
   discover(names: string[]): Promise<string[]>;
-  clear(call: McpCall, waiter: Waiter): Promise<Clearance>;
+  submit(call: McpCall, waiter: Waiter): Promise<McpReply>;
   cancel(requestKey: string): Promise<void>;
 }

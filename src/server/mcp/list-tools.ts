@@ -1,7 +1,7 @@
 import type { ListToolsResult, Tool } from "@modelcontextprotocol/server";
 import { mayBeRedacted } from "../../core/policy/tools.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
-import { isDeclared, miswiringsIn, reasonsOf, routeTo } from "./directory.ts";
+import { isDeclared, misconfigurationsIn, reasonsOf, routeTo } from "./directory.ts";
 import type { Exchange } from "./exchange.ts";
 
 const UNAVAILABLE_KEY = "countersign/unavailable";
@@ -9,10 +9,10 @@ const UNAVAILABLE_KEY = "countersign/unavailable";
 /** The tools that a server has, the bundle declares and the policy allows, on one page. */
 export async function listTools(exchange: Exchange): Promise<ListToolsResult> {
   const { agent, guard } = exchange;
-  const { policy } = await guard.authority();
+  const { policy } = await guard.policyContext();
   return exchange.withDirectory(async (directory) => {
     const { offers, outages } = directory;
-    await exchange.report(miswiringsIn(directory));
+    await exchange.report(misconfigurationsIn(directory));
     if (outages.length === agent.mcp.length) {
       throw new CountersignError("backend_unavailable", reasonsOf(outages));
     }

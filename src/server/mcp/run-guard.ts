@@ -1,28 +1,28 @@
 import { RUN_ENDED } from "../../core/approvals/denials.ts";
 import type { Agent } from "../../core/policy/agent.ts";
+import type { Denial } from "../../core/protocol/decision.ts";
 import type { CallReply } from "../../core/protocol/runs.ts";
-import type { Submission } from "../../core/runs/submit.ts";
-import { authorityOf } from "../auth/policy-context.ts";
+import { loadPolicyContext } from "../auth/policy-context.ts";
 import type { RunClaims } from "../auth/run-token.ts";
 import { callConversation } from "../conversation/client.ts";
 import type { Conversation } from "../conversation/conversation.ts";
 import type { Reply } from "../durable/rpc.ts";
 import type { Env } from "../settings/env.ts";
-import { type Guard, HONOURS, type Waiter } from "./guard.ts";
+import { HONOURS, type McpGuard, type Waiter } from "./guard.ts";
 
 const PROGRESS_EVERY_MS = 5000;
 
 /** An `ai-agent`'s guard. It asks the run's conversation, as a guard in a backend does. */
-export function runGuard(env: Env, agent: Agent, run: RunClaims): Guard {
+export function runGuard(env: Env, agent: Agent, run: RunClaims): McpGuard {
   const { runId, conversationId, principalId, tenantId } = run;
   const ask = <T>(invoke: (conversation: Conversation) => Promise<Reply<T>>): Promise<T> =>
     callConversation(env, conversationId, invoke, { retry: true });
 
   /** Watching releases nothing, so the client is known to be there when the call is released. */
   async function settle(
-    submission: Submission,
-    { line, signal, onParked }: Waiter,
-  ): Promise<Exclude<CallReply, { status: "parked" }>> {
+    submission: Parameters<Conversation["submit"]>[0],
+    { client, signal, onParked }: Waiter,
+  ): Promise<Extract<CallReply, { status: "allowed" }> | ({ status: "denied" } & Denial)> {
     const { attempt } = submission;
     const left = new Promise<void>((resolve) => {
       if (signal.aborted) resolve();
@@ -38,8 +38,8 @@ export function runGuard(env: Env, agent: Agent, run: RunClaims): Guard {
         }
         onParked(reply.expiresAt);
         const answered = ask((object) => object.watch(runId, attempt, PROGRESS_EVERY_MS));
-        await line.watchDuring(Promise.race([answered, left]));
-        await line.lookAgain();
+        await client.watchDuring(Promise.race([answered, left]));
+        await client.checkConnection();
       } while (!signal.aborted);
       return { status: "denied", ...RUN_ENDED };
     } finally {
@@ -49,7 +49,8 @@ export function runGuard(env: Env, agent: Agent, run: RunClaims): Guard {
 
   return {
     who: { principalId, tenantId },
-    authority: async () => authorityOf(env, await ask((object) => object.identityOf(runId))),
+    policyContext: async () =>
+      loadPolicyContext(env, await ask((object) => object.identityOf(runId))),
     cancel: (requestKey) => ask((object) => object.cancelMcpRequest(runId, requestKey)),
 
     async discover(names) {
@@ -57,12 +58,12 @@ export function runGuard(env: Env, agent: Agent, run: RunClaims): Guard {
       return tools.map(({ name }) => name);
     },
 
-    async clear({ requestKey, obstacle, ...call }, waiter) {
+    async submit({ requestKey, obstacle, ...call }, waiter) {
       // Never taken from the request: one that was sent twice would be told twice to run.
       const attempt = crypto.randomUUID();
       const mcp = { requestKey, obstacle, timeoutMs: agent.mcpTimeoutMs };
-      const terms = { runId, attempt, mcp, honours: HONOURS, waitSeconds: 0 };
-      const reply = await settle({ ...call, ...terms, toolCallId: `mcp_${attempt}` }, waiter);
+      const options = { runId, attempt, mcp, honours: HONOURS, waitSeconds: 0 };
+      const reply = await settle({ ...call, ...options, toolCallId: `mcp_${attempt}` }, waiter);
       if (reply.status === "denied") return reply;
       return {
         ...reply,

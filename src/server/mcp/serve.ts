@@ -6,19 +6,21 @@ import {
   Server,
 } from "@modelcontextprotocol/server";
 import * as z from "zod";
+import { misconfigurationEvent } from "../../core/audit/event.ts";
 import type { Agent } from "../../core/policy/agent.ts";
 import { digestOf } from "../../core/protocol/digest.ts";
 import { toErrorBody } from "../../core/protocol/errors.ts";
 import type { Json, JsonObject } from "../../core/protocol/json.ts";
+import { systemClock } from "../clock.ts";
 import { logFailure } from "../log.ts";
 import type { Env } from "../settings/env.ts";
+import { recordEvents } from "../tenant/client.ts";
 import { callTool } from "./call-tool.ts";
+import { ClientStream } from "./client-stream.ts";
 import { survey } from "./directory.ts";
 import type { Exchange } from "./exchange.ts";
-import type { Guard } from "./guard.ts";
-import { Line } from "./line.ts";
+import type { McpGuard } from "./guard.ts";
 import { listTools } from "./list-tools.ts";
-import { reportMiswirings } from "./miswiring.ts";
 import { IMPLEMENTATION, Upstream } from "./upstream.ts";
 
 const SESSION_HEADER = "Mcp-Session-Id";
@@ -27,7 +29,7 @@ export interface McpRequest {
   env: Env;
   agent: Agent;
   policyVersion: number;
-  guard: Guard;
+  guard: McpGuard;
   request: Request;
   body: Json;
   waitUntil(work: Promise<unknown>): void;
@@ -59,7 +61,7 @@ export async function serveMcp(incoming: McpRequest): Promise<Response> {
   const init = { status: reply.status, headers };
   const isStream = headers.get("Content-Type")?.startsWith("text/event-stream");
   if (!isStream || !reply.body) return new Response(reply.body, init);
-  const carried = exchange.line.carry(reply.body);
+  const carried = exchange.client.carry(reply.body);
   waitUntil(carried.done);
   return new Response(carried.body, init);
 }
@@ -70,9 +72,22 @@ function exchangeOf(incoming: McpRequest): Exchange {
   return {
     agent,
     guard,
-    line: new Line(),
+    client: new ClientStream(),
     keyOf: (requestId) => digestOf([request.headers.get(SESSION_HEADER), requestId]),
-    report: (found) => reportMiswirings(env, { who, agent: agent.name, policyVersion }, found),
+    async report(misconfigurations) {
+      const events = misconfigurations.map((found) => {
+        const resource = {
+          type: found.mistake === "unreachable" ? "mcp-server" : "tool",
+          id: found.id,
+        };
+        const subject = { who, agent: agent.name, policyVersion, action: "execute", resource };
+        return misconfigurationEvent(systemClock(), subject, found);
+      });
+      // A failure to report one blocks no call.
+      await recordEvents(env, events).catch((error: unknown) =>
+        logFailure("misconfiguration_unrecorded", error),
+      );
+    },
     async withDirectory(work) {
       const upstreams = agent.mcp.map((server) => new Upstream(env, server, who));
       try {

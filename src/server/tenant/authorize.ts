@@ -1,11 +1,12 @@
-import { draftOf, type Occasion } from "../../core/decisions/events.ts";
-import type { Authority } from "../../core/policy/context.ts";
+import { type AuditSubject, auditEvent } from "../../core/audit/event.ts";
+import type { PolicyContext } from "../../core/policy/context.ts";
 import { decide } from "../../core/policy/decide.ts";
 import type { ResourceRef } from "../../core/policy/port.ts";
 import type { Denial } from "../../core/protocol/decision.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
+import { systemClock } from "../clock.ts";
 import type { Env } from "../settings/env.ts";
-import { type Repeatable, recordEvents } from "./record.ts";
+import { type Repeatable, recordEvents } from "./client.ts";
 
 /**
  * Returns only if the policy allows the action outright. A denial is audited, then thrown. A write
@@ -13,7 +14,7 @@ import { type Repeatable, recordEvents } from "./record.ts";
  */
 export async function authorize(
   env: Env,
-  { policy, context }: Authority,
+  { policy, context }: PolicyContext,
   action: string,
   resource: ResourceRef,
 ): Promise<void> {
@@ -21,7 +22,7 @@ export async function authorize(
   const [obligation] = decision.obligations;
   if (decision.allow && !obligation) return;
 
-  const denial: Refusal["denial"] = decision.allow
+  const denial: DeniedAction["denial"] = decision.allow
     ? {
         code: "restricted",
         reason: `"${action}" on "${resource.type}" carries the obligation "${obligation?.kind}", which cannot be met here`,
@@ -30,17 +31,17 @@ export async function authorize(
   await refuse(env, { who: context, action, resource, policyVersion: policy.version, denial });
 }
 
-export interface Refusal extends Omit<Occasion, "now"> {
+export interface DeniedAction extends AuditSubject {
   denial: Denial & { ruleId?: string };
 }
 
 /** Audits a denial and throws it. */
 export async function refuse(
   env: Env,
-  { denial, ...occasion }: Refusal,
+  { denial, ...subject }: DeniedAction,
   request?: Repeatable,
 ): Promise<never> {
-  const event = draftOf({ ...occasion, now: Date.now() }, { kind: "denied", ...denial });
+  const event = auditEvent(systemClock(), subject, { kind: "denied", ...denial });
   await recordEvents(env, [event], request);
   throw new CountersignError("forbidden", denial.reason);
 }

@@ -1,6 +1,18 @@
+/** How the Worker and the conversations reach a tenant's object. */
+import type { PolicySource } from "../../core/approvals/evaluator.ts";
+import type { AuditEvent } from "../../core/audit/event.ts";
+import type { Audited } from "../../core/decisions/caller.ts";
+import { digestOf } from "../../core/protocol/digest.ts";
+import { cachedPolicyContext, loadPolicyContext } from "../auth/policy-context.ts";
 import { callObject, type Reply } from "../durable/rpc.ts";
+import { logFailure } from "../log.ts";
 import type { Env } from "../settings/env.ts";
 import type { Tenant } from "./tenant.ts";
+
+/** A request's body. Its sender may repeat it under the same `requestId`. */
+export interface Repeatable {
+  requestId?: string | undefined;
+}
 
 /** `retry` is for what is harmless to do twice. */
 export function callTenant<T>(
@@ -10,4 +22,66 @@ export function callTenant<T>(
   options?: { retry: boolean },
 ): Promise<T> {
   return callObject(env.TENANTS, tenantId, invoke, options);
+}
+
+export function policySourceOf(env: Env): PolicySource {
+  return {
+    now: () => Date.now(),
+    sleep,
+    cachedContext: (identity) => cachedPolicyContext(env, identity),
+    loadContext: (identity, fresh) => loadPolicyContext(env, identity, { fresh }),
+    async evaluateAtTenant(call) {
+      const reply = await callTenant(env, call.identity.tenantId, (tenant) => tenant.weigh(call));
+      return { decision: reply.verdict, receipts: reply.receipts };
+    },
+    refund: (tenantId, receipts) =>
+      callTenant(env, tenantId, (tenant) => tenant.takeBack(receipts)).catch((error: unknown) =>
+        logFailure("take_back_failed", error),
+      ),
+  };
+}
+
+/** Resolves once the events, which are all of one tenant, are durable. */
+export async function recordEvents(
+  env: Env,
+  events: readonly AuditEvent[],
+  request?: Repeatable,
+): Promise<void> {
+  const [first] = events;
+  if (!first) return;
+  const named = request?.requestId === undefined ? events : await withStableIds(events, request);
+  await callTenant(env, first.tenantId, (tenant) => tenant.record(...named), { retry: true });
+}
+
+/** Gives the answer only when its events are stored. */
+export async function recordAndAnswer<T>(
+  env: Env,
+  { answer, events }: Audited<T>,
+  request?: Repeatable,
+): Promise<T> {
+  await recordEvents(env, events, request);
+  return answer;
+}
+
+/**
+ * The log keeps one event for each id, so a repeat is stored once. The ids depend on the content
+ * too, so a reused `requestId` cannot hide another decision.
+ */
+async function withStableIds(
+  events: readonly AuditEvent[],
+  request: Repeatable,
+): Promise<AuditEvent[]> {
+  const contents = events.map(({ id: _id, at: _at, callId: _callId, ...content }) => content);
+  const digest = await digestOf(JSON.stringify([request, contents]));
+  return events.map((event, index) => ({ ...event, id: `${digest}:${index}` }));
+}
+
+function sleep(ms: number, interrupt?: Promise<void>): Promise<void> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(resolve, ms);
+    void interrupt?.then(() => {
+      clearTimeout(timer);
+      resolve();
+    });
+  });
 }

@@ -1,25 +1,27 @@
 /** Decisions that one principal asks for about others of the same tenant. */
 
+import type { AuditEvent } from "../../core/audit/event.ts";
 import { createRequestBudget } from "../../core/cel/budget.ts";
-import type { Audited, EventDraft } from "../../core/decisions/asker.ts";
-import { evaluate } from "../../core/decisions/evaluate.ts";
+import { answerEvaluation } from "../../core/decisions/answer.ts";
+import type { Audited } from "../../core/decisions/caller.ts";
 import { rolesOf } from "../../core/policy/compile.ts";
-import type { Authority } from "../../core/policy/context.ts";
+import type { PolicyContext } from "../../core/policy/context.ts";
 import type { Evaluation, EvaluationResult } from "../../core/protocol/authzen.ts";
 import { CountersignError, ERROR_STATUS } from "../../core/protocol/errors.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
-import { authorityOf } from "../auth/policy-context.ts";
+import { loadPolicyContext } from "../auth/policy-context.ts";
+import { systemClock } from "../clock.ts";
 import { readMemberships } from "../db/memberships.ts";
 import type { Env } from "../settings/env.ts";
 import { authorize } from "./authorize.ts";
-import { recordEvents } from "./record.ts";
+import { recordEvents } from "./client.ts";
 
 const TRIES = 3;
 
 /** An evaluation, or why it could not be read. */
 export type Item = Evaluation | CountersignError;
 
-type Prepared = { evaluation: Evaluation; subject: Authority } | CountersignError;
+type Prepared = { evaluation: Evaluation; subject: PolicyContext } | CountersignError;
 
 /** Decides in order, under one version of the policy, until a decision equals `stopAt`. */
 export async function evaluateAll(
@@ -29,20 +31,22 @@ export async function evaluateAll(
   stopAt?: boolean,
 ): Promise<EvaluationResult[]> {
   const prepared = await prepare(env, caller, items);
-  const now = Date.now();
+  const clock = systemClock();
   const budget = createRequestBudget();
   const results: EvaluationResult[] = [];
-  const drafts: EventDraft[] = [];
+  const audited: AuditEvent[] = [];
   for (const item of prepared) {
     const { answer, events } =
       item instanceof CountersignError
         ? failed(item)
-        : await evaluate({ ...item.subject, now, budget }, item.evaluation).catch(failed);
+        : await answerEvaluation({ ...item.subject, ...clock, budget }, item.evaluation).catch(
+            failed,
+          );
     results.push(answer);
-    drafts.push(...events.map((event) => ({ ...event, evaluatorId: caller.principalId })));
+    audited.push(...events.map((event) => ({ ...event, evaluatorId: caller.principalId })));
     if (answer.decision === stopAt) break;
   }
-  await recordEvents(env, drafts);
+  await recordEvents(env, audited);
   return results;
 }
 
@@ -51,13 +55,13 @@ async function prepare(env: Env, caller: Identity, items: readonly Item[]): Prom
   const named = items.flatMap((item) => (item instanceof CountersignError ? [] : item.subject.id));
   const ids = [...new Set(named)];
   for (let tried = 0; tried < TRIES; tried++) {
-    const authority = await authorityOf(env, caller);
-    await authorize(env, authority, "evaluate", { type: "policy", tenantId: caller.tenantId });
-    const subjectOf = await loadSubjects(env, caller, authority, ids);
+    const policyContext = await loadPolicyContext(env, caller);
+    await authorize(env, policyContext, "evaluate", { type: "policy", tenantId: caller.tenantId });
+    const subjectOf = await loadSubjects(env, caller, policyContext, ids);
     // Asked again, since the policy may have changed or passed its five seconds during the load.
-    const { version } = (await authorityOf(env, caller)).policy;
-    const isCurrent = ({ policy }: Authority): boolean => policy.version === version;
-    if (isCurrent(authority) && ids.map(subjectOf).every(isCurrent)) {
+    const { version } = (await loadPolicyContext(env, caller)).policy;
+    const isCurrent = ({ policy }: PolicyContext): boolean => policy.version === version;
+    if (isCurrent(policyContext) && ids.map(subjectOf).every(isCurrent)) {
       return items.map((item) =>
         item instanceof CountersignError
           ? item
@@ -72,13 +76,13 @@ async function prepare(env: Env, caller: Identity, items: readonly Item[]): Prom
 async function loadSubjects(
   env: Env,
   caller: Identity,
-  { policy }: Authority,
+  { policy }: PolicyContext,
   ids: readonly string[],
-): Promise<(id: string) => Authority> {
+): Promise<(id: string) => PolicyContext> {
   const [first, ...others] = ids;
   // One subject is the common case, and the cache answers it with no query.
   if (first !== undefined && others.length === 0) {
-    const subject = await authorityOf(env, {
+    const subject = await loadPolicyContext(env, {
       ...caller,
       principalId: first,
       claimedRoles: [],

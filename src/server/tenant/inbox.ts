@@ -1,6 +1,6 @@
 import type { ApprovalStatus, InboxPage, OpenApproval } from "../../core/protocol/approvals.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
-import { NO_SUCH_QUESTION } from "../../core/runs/answer.ts";
+import { NO_SUCH_REQUEST } from "../../core/runs/answer.ts";
 import type { InboxEntry } from "../../core/runs/inbox.ts";
 
 export const INBOX_SCHEMA = `
@@ -59,7 +59,7 @@ export class Inbox {
   /** One question, as a page would list it. */
   read(authorizationId: string, reader: Reader, now: number): OpenApproval {
     const address = this.find(authorizationId, reader);
-    if (!address) throw new CountersignError("not_found", NO_SUCH_QUESTION);
+    if (!address) throw new CountersignError("not_found", NO_SUCH_REQUEST);
     const query = "SELECT open FROM questions WHERE id = ?";
     const { open } = this.#sql.exec<{ open: string | null }>(query, authorizationId).one();
     if (open === null || address.deadline <= now) {
@@ -70,7 +70,7 @@ export class Inbox {
 
   status(authorizationId: string, reader: Reader, now: number): ApprovalStatus {
     const address = this.find(authorizationId, reader);
-    if (!address) throw new CountersignError("not_found", NO_SUCH_QUESTION);
+    if (!address) throw new CountersignError("not_found", NO_SUCH_REQUEST);
     if (address.outcome) return address.outcome;
     // A passed deadline does not prove an expiry: word of a last-moment yes may be on its way.
     const query = `SELECT open -> '$.approvedBy' AS approvedBy FROM questions

@@ -1,23 +1,22 @@
 import { DurableObject } from "cloudflare:workers";
-import type { Verdict } from "../../core/approvals/decision.ts";
+import type { CallDecision } from "../../core/approvals/decision.ts";
 import { AUDIT_BACKLOG } from "../../core/approvals/denials.ts";
-import { judge } from "../../core/approvals/evaluate.ts";
+import type { CallContext } from "../../core/approvals/evaluator.ts";
+import { type ChargeReceipt, evaluateAndCharge } from "../../core/approvals/evaluator.ts";
 import type { AuditEvent } from "../../core/audit/event.ts";
 import type { ApprovalStatus, InboxPage, OpenApproval } from "../../core/protocol/approvals.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
-import type { JsonObject } from "../../core/protocol/json.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
-import type { Case } from "../../core/runs/case.ts";
 import type { InboxEntry } from "../../core/runs/inbox.ts";
-import { OUTBOX_SCHEMA, Outbox } from "../audit/outbox.ts";
-import { authorityOf } from "../auth/policy-context.ts";
+import { AuditOutbox, OUTBOX_SCHEMA } from "../audit/outbox.ts";
+import { loadPolicyContext } from "../auth/policy-context.ts";
 import { Alarm } from "../durable/alarm.ts";
 import { migrate } from "../durable/migrate.ts";
 import { type Reply, replyWith } from "../durable/rpc.ts";
 import type { Env } from "../settings/env.ts";
 import { DIRECTORY_SCHEMA, Directory, type Listing } from "./directory.ts";
 import { type Address, INBOX_SCHEMA, Inbox, type Reader } from "./inbox.ts";
-import { type Receipt, TOTALS_SCHEMA, Totals } from "./totals.ts";
+import { TOTALS_SCHEMA, Totals } from "./totals.ts";
 
 const MIGRATIONS = [OUTBOX_SCHEMA + INBOX_SCHEMA + TOTALS_SCHEMA + DIRECTORY_SCHEMA];
 
@@ -27,17 +26,12 @@ const PRUNE_DELAY_MS = 3_600_000;
 /** What a conversation tells its tenant. */
 export type Filing = InboxEntry | Listing;
 
-export interface Weighed {
-  verdict: Verdict;
-  receipts: Receipt[];
-}
-
 /**
  * One for each tenant, named by its id, for what spans conversations: the inbox, the totals, and the
  * outbox of decisions made outside a conversation.
  */
 export class Tenant extends DurableObject<Env> {
-  readonly #outbox = new Outbox(this.ctx, this.env.DB);
+  readonly #outbox = new AuditOutbox(this.ctx, this.env.DB);
   readonly #alarm = new Alarm(this.ctx.storage);
   readonly #inbox = new Inbox(this.ctx.storage.sql);
   readonly #directory = new Directory(this.ctx.storage.sql);
@@ -61,21 +55,19 @@ export class Tenant extends DurableObject<Env> {
     });
   }
 
-  /** Judges a call that reads or adds to a total. No other call can come between the two. */
-  weigh(call: Case): Promise<Reply<Weighed>> {
+  /** Evaluates a call that reads or adds to a total. The method's name and reply are released formats. */
+  weigh(call: CallContext): Promise<Reply<{ verdict: CallDecision; receipts: ChargeReceipt[] }>> {
     return replyWith(async () => {
-      const authority = await authorityOf(this.env, call.identity, { fresh: call.fresh });
-      const { totals } = authority.policy.bundle;
-      const now = Date.now();
-      const read = (): JsonObject => this.#totals.read(totals, call, now);
-      const verdict = judge(authority, call, { now, totals: read });
-      if (verdict.is !== "permitted" || !call.charging) return { verdict, receipts: [] };
-      const receipts = this.#write(() => this.#totals.add(totals, call, verdict.charges, now));
-      return { verdict, receipts };
+      const policyContext = await loadPolicyContext(this.env, call.identity, { fresh: call.fresh });
+      const { decision, receipts } = this.ctx.storage.transactionSync(() =>
+        evaluateAndCharge(policyContext, call, this.#totals, Date.now()),
+      );
+      if (receipts.length > 0) this.#schedule();
+      return { verdict: decision, receipts };
     });
   }
 
-  takeBack(receipts: Receipt[]): Promise<Reply<void>> {
+  takeBack(receipts: ChargeReceipt[]): Promise<Reply<void>> {
     return replyWith(() =>
       this.#write(() => {
         for (const receipt of receipts) this.#totals.takeBack(receipt);
@@ -126,10 +118,14 @@ export class Tenant extends DurableObject<Env> {
 
   #write<T>(work: () => T): T {
     const result = this.ctx.storage.transactionSync(work);
+    this.#schedule();
+    return result;
+  }
+
+  #schedule(): void {
     this.#alarm.wakeBy(this.#outbox.dueAt(Date.now()));
     for (const at of [this.#inbox.pruneAt(), this.#totals.pruneAt()]) {
       this.#alarm.wakeBy(at && at + PRUNE_DELAY_MS);
     }
-    return result;
   }
 }

@@ -1,7 +1,7 @@
+import type { CallContext, ChargeReceipt, TotalsStore } from "../../core/approvals/evaluator.ts";
 import { calculateDecimal, roundSum } from "../../core/cel/decimal.ts";
 import type { Charge, Total } from "../../core/policy/totals.ts";
 import type { JsonObject } from "../../core/protocol/json.ts";
-import type { Case } from "../../core/runs/case.ts";
 
 export const TOTALS_SCHEMA = `
   CREATE TABLE totals (
@@ -16,14 +16,7 @@ export const TOTALS_SCHEMA = `
  */
 const SLICES_PER_WINDOW = 1000;
 
-/** One amount that was added, so that it can be taken back if the call is not released after all. */
-export interface Receipt {
-  account: string;
-  until: number;
-  amount: number;
-}
-
-export class Totals {
+export class Totals implements TotalsStore {
   readonly #sql: SqlStorage;
 
   constructor(sql: SqlStorage) {
@@ -31,7 +24,7 @@ export class Totals {
   }
 
   /** What conditions see as `totals`. */
-  read(totals: readonly Total[], call: Case, now: number): JsonObject {
+  read(totals: readonly Total[], call: CallContext, now: number): JsonObject {
     const query = "SELECT total(amount) AS sum FROM totals WHERE account = ? AND until > ?";
     const sumOf = (total: Total): number =>
       this.#sql.exec<{ sum: number }>(query, accountOf(total, call), now - total.windowMs).one()
@@ -39,7 +32,12 @@ export class Totals {
     return Object.fromEntries(totals.map((total) => [total.name, roundSum(sumOf(total))]));
   }
 
-  add(totals: readonly Total[], call: Case, charges: readonly Charge[], now: number): Receipt[] {
+  add(
+    totals: readonly Total[],
+    call: CallContext,
+    charges: readonly Charge[],
+    now: number,
+  ): ChargeReceipt[] {
     return totals.flatMap((total) => {
       const amount = charges.find((charge) => charge.total === total.name)?.amount;
       if (amount === undefined) return [];
@@ -55,7 +53,7 @@ export class Totals {
     });
   }
 
-  takeBack({ account, until, amount }: Receipt): void {
+  takeBack({ account, until, amount }: ChargeReceipt): void {
     const rest = calculateDecimal("-", this.#amountIn(account, until), amount);
     const query = "UPDATE totals SET amount = ? WHERE account = ? AND until = ?";
     this.#sql.exec(query, Math.max(rest, 0), account, until);
@@ -77,7 +75,7 @@ export class Totals {
   }
 }
 
-function accountOf({ name, per }: Total, { conversationId, identity }: Case): string {
+function accountOf({ name, per }: Total, { conversationId, identity }: CallContext): string {
   const holder = { conversation: conversationId, principal: identity.principalId, tenant: "" }[per];
   return JSON.stringify([name, per, holder]);
 }

@@ -1,19 +1,19 @@
 /** What becomes of a situation. The code that the gateway runs decides it; this only words it. */
 
+import { type RequiredApprovals, requiredApprovals } from "../../core/approvals/decision.ts";
 import { nobodyToAsk } from "../../core/approvals/denials.ts";
-import { judge } from "../../core/approvals/evaluate.ts";
-import { type Needs, needsOf } from "../../core/approvals/quorum.ts";
+import type { CallToEvaluate } from "../../core/approvals/evaluate.ts";
+import { evaluateCall } from "../../core/approvals/evaluate.ts";
 import type { Policy } from "../../core/policy/compile.ts";
 import { decide } from "../../core/policy/decide.ts";
 import { visibleTools } from "../../core/policy/tools.ts";
 import type { Denial, Obligation } from "../../core/protocol/decision.ts";
-import type { Case } from "../../core/runs/case.ts";
 import { type Scene, sceneOf } from "./scene.ts";
 import type { Situation } from "./situation.ts";
 
 export type Outcome = (
   | { is: "free"; ruleId?: string; redacts: string[] }
-  | { is: "asks"; needs: Needs; askedBy: readonly string[] }
+  | { is: "asks"; needs: RequiredApprovals; askedBy: readonly string[] }
   | ({ is: "denied"; ruleId?: string } & Denial)
   /** The model is never shown the tool. So it is with a tool or agent that the bundle lacks. */
   | { is: "hidden" }
@@ -39,7 +39,7 @@ function outcomeOfRequest({ policy, context, request }: Scene): Outcome {
   const { ruleId, obligations } = ruling;
   if (!ruling.allow) return { is: "denied", code: ruling.code, reason: ruling.reason, ruleId };
   return ruling.askedBy.length > 0
-    ? { is: "asks", needs: needsOf(obligations), askedBy: ruling.askedBy }
+    ? { is: "asks", needs: requiredApprovals(obligations), askedBy: ruling.askedBy }
     : { is: "free", ruleId, redacts: redactedBy(obligations) };
 }
 
@@ -51,16 +51,16 @@ function outcomeOfCall(scene: Scene, call: NonNullable<Scene["call"]>): Outcome 
   // No guard sees such a call, so listing the tool is the whole decision.
   if (runsAt) return { is: "free", redacts: [] };
 
-  const circumstances = { now: request.now, totals: () => request.totals?.() };
-  const judged = judge(scene, caseOf(scene, call), circumstances);
-  const verdict = (judged.is === "permitted" && judged.observed) || judged;
-  switch (verdict.is) {
+  const options = { now: request.now, totals: () => request.totals?.() };
+  const evaluated = evaluateCall(scene, callOf(scene, call), options);
+  const decision = (evaluated.is === "permitted" && evaluated.observed) || evaluated;
+  switch (decision.is) {
     case "refused":
-      return { is: "denied", ...verdict.denial, ruleId: verdict.ruleId };
+      return { is: "denied", ...decision.denial, ruleId: decision.ruleId };
     case "permitted":
-      return { is: "free", ruleId: verdict.ruleId, redacts: redactedBy(verdict.obligations) };
+      return { is: "free", ruleId: decision.ruleId, redacts: redactedBy(decision.obligations) };
     case "asks": {
-      const { needs, askedBy } = verdict;
+      const { needs, askedBy } = decision;
       return agent.type === "mcp-router"
         ? { is: "denied", ...nobodyToAsk(agent.name, name, askedBy), ruleId: askedBy[0] }
         : { is: "asks", needs, askedBy };
@@ -69,16 +69,19 @@ function outcomeOfCall(scene: Scene, call: NonNullable<Scene["call"]>): Outcome 
 }
 
 /** A first submission, by a guard that can redact: nobody has answered and nothing is remembered. */
-function caseOf({ policy, context, request }: Scene, call: NonNullable<Scene["call"]>): Case {
-  const { principalId, tenantId } = context;
-  const { facts, history, toolCallId = "", now } = request;
+function callOf({ request }: Scene, call: NonNullable<Scene["call"]>): CallToEvaluate {
+  const { facts = {}, history, toolCallId = "" } = request;
   return {
     ...{ agent: call.agent.name, tool: call.tool.listing.name, input: call.input },
-    ...{ toolCallId, facts, history, honours: ["redact"], discovered: true },
-    ...{ grants: [], approvals: [], fresh: false, charging: false },
-    // These say where a verdict is reached and recorded, and have no part in it.
-    ...{ inputDigest: "", conversationId: "", knownVersion: policy.version },
-    identity: { principalId, tenantId, claimedRoles: [], claims: {}, expiresAt: now },
+    ...{
+      toolCallId,
+      facts,
+      history,
+      honours: ["redact"],
+      discovered: true,
+      grants: [],
+      approvals: [],
+    },
   };
 }
 

@@ -1,18 +1,18 @@
+import { type History, NO_HISTORY } from "../../core/approvals/evaluate.ts";
 import { checkResource } from "../../core/decisions/resource.ts";
 import type { Agent, Tool } from "../../core/policy/agent.ts";
 import { type Policy, rolesOf } from "../../core/policy/compile.ts";
-import type { Authority } from "../../core/policy/context.ts";
+import type { PolicyContext } from "../../core/policy/context.ts";
 import type { DecisionRequest } from "../../core/policy/decide.ts";
 import type { ExecutionContext } from "../../core/policy/port.ts";
 import { toolResource } from "../../core/policy/tools.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import type { Json } from "../../core/protocol/json.ts";
 import { checkToolInput } from "../../core/protocol/tool-input.ts";
-import { type History, NO_HISTORY } from "../../core/runs/history.ts";
 import type { Situation, ToolCall } from "./situation.ts";
 
 /** A situation under one policy, with whatever it left out filled in as the gateway would. */
-export interface Scene extends Authority {
+export interface Scene extends PolicyContext {
   request: DecisionRequest & { history?: History };
   /** The tool and its agent, if the call is of one that the bundle declares. */
   call?: { agent: Agent; tool: Tool; input: Json };
@@ -37,7 +37,7 @@ export function sceneOf(policy: Policy, situation: Situation, nowMs: number): Sc
 }
 
 function toolScene(
-  { policy, context }: Authority,
+  { policy, context }: PolicyContext,
   { facts = {}, totals, history = NO_HISTORY }: Situation,
   { agent: named, tool: toolName, input, toolCallId = "call_1" }: ToolCall,
   now: number,

@@ -1,5 +1,5 @@
 /** An explanation in words, which the command line and the console each lay out in their own way. */
-import type { Needs } from "../../core/approvals/quorum.ts";
+import type { RequiredApprovals } from "../../core/approvals/decision.ts";
 import type { Obligation } from "../../core/protocol/decision.ts";
 import type {
   Explanation,
@@ -82,7 +82,7 @@ function enforcedInWords(outcome: Outcome): Entry {
   }
 }
 
-export function whom({ requester, approvers }: Needs): string {
+export function whom({ requester, approvers }: RequiredApprovals): string {
   const others = approvers.map(
     ({ roles, count = 1 }) =>
       `${count} other ${count === 1 ? "person" : "people"} with the role ${roles.join(" or ")}`,

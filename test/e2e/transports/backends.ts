@@ -4,7 +4,7 @@ import { convertToModelMessages } from "ai";
 import type { Call } from "../../scenarios/subject.ts";
 
 /** What a backend of one protocol streams, and how it reads a history. */
-export interface Dialect {
+export interface StreamAdapter {
   protocol: string;
   begin(body): object[];
   step(calls: Call[]): object[];
@@ -16,7 +16,7 @@ export interface Dialect {
   history(body): Promise<{ calls: number; results: string[] }>;
 }
 
-export const AI_SDK: Dialect = {
+export const AI_SDK: StreamAdapter = {
   protocol: "ai-sdk",
   begin: () => [{ type: "start" }],
   step: (calls) => [
@@ -42,7 +42,7 @@ function agUiResult(toolCallId: string, content: string) {
   return { type: "TOOL_CALL_RESULT", messageId: randomUUID(), toolCallId, content };
 }
 
-export const AG_UI: Dialect = {
+export const AG_UI: StreamAdapter = {
   protocol: "ag-ui",
   begin: ({ threadId, runId }) => [{ type: "RUN_STARTED", threadId, runId }],
   step: (calls) => [

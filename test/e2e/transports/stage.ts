@@ -5,14 +5,14 @@ import { startFlakyLine } from "../../support/flaky-line.ts";
 import type { Gateway } from "../../support/gateway.ts";
 import { startPuppetBackend } from "../../support/puppet-backend.ts";
 import { newChat, SHOP_TOOLS, shopBundle } from "../../support/shop.ts";
-import type { Dialect } from "./backends.ts";
+import type { StreamAdapter } from "./backends.ts";
 import type { Address, Page, Shown } from "./pages.ts";
 
 const TOOLS = SHOP_TOOLS.map(({ name }) => name);
 
 export interface Route {
   openPage(address: Address): Page;
-  dialect: Dialect;
+  dialect: StreamAdapter;
 }
 
 /** One person's page, the gateway, and a guarded backend whose model the test plays. */

@@ -1,6 +1,6 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { isMet } from "../../../src/core/approvals/quorum.ts";
+import { isMet } from "../../../src/core/approvals/decision.ts";
 import { compileBundle, policyOf } from "../../../src/core/policy/compile.ts";
 import { diffBundles } from "../../../src/tooling/diff/diff.ts";
 import { outcomeOf } from "../../../src/tooling/explain/outcome.ts";

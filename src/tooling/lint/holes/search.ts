@@ -71,7 +71,7 @@ export class Search {
     let first = rest;
     while ("parts" in first) first = first.parts[0] as Goal;
     const field = this.#openField(first, choices) as Field;
-    const tests = atomsOf(rest).filter(({ atom }) => this.#needsOf(atom).includes(field));
+    const tests = atomsOf(rest).filter(({ atom }) => this.#requiredApprovals(atom).includes(field));
     // Many values make the field's tests come out alike. If one leads nowhere, so do the others.
     const deadEnds = new Set<string>();
     for (const [index, value] of this.#slots.valuesOf(field).entries()) {
@@ -104,17 +104,17 @@ export class Search {
 
   #meets({ atom, wanted, pin }: AtomGoal, choices: Choices): boolean {
     this.#meter.left -= atom.cost + OVERHEAD;
-    const scope = this.#slots.fill(this.#base, this.#needsOf(atom), ({ name }) =>
+    const scope = this.#slots.fill(this.#base, this.#requiredApprovals(atom), ({ name }) =>
       name === pin?.field.name ? pin.value : choices.get(name),
     );
     return atom.condition.test(scope) === wanted;
   }
 
   #openField({ atom }: AtomGoal, choices: Choices): Field | undefined {
-    return this.#needsOf(atom).find(({ name }) => !choices.has(name));
+    return this.#requiredApprovals(atom).find(({ name }) => !choices.has(name));
   }
 
-  #needsOf(atom: Atom): Field[] {
+  #requiredApprovals(atom: Atom): Field[] {
     const needs =
       this.#needs.get(atom) ??
       this.#slots.fields.filter((slot) =>

@@ -1,10 +1,10 @@
 const PROBE = new TextEncoder().encode(": waiting\n\n");
 const WATCH_EVERY_MS = 250;
 /** The first write to a closed connection succeeds, and only draws the reset that fails a later one. */
-const LAST_LOOK = { writes: 4, everyMs: 40 };
+const FINAL_CHECK = { writes: 4, everyMs: 40 };
 
 /** The reply's way back to the client. A Worker learns that its client has left only when it writes. */
-export class Line {
+export class ClientStream {
   readonly #stream = new IdentityTransformStream();
   readonly #writer = this.#stream.writable.getWriter();
   readonly #left = new AbortController();
@@ -31,10 +31,10 @@ export class Line {
   }
 
   /** Brings `left` up to date. */
-  async lookAgain(): Promise<void> {
-    for (let writes = 0; writes < LAST_LOOK.writes && !this.left.aborted; writes++) {
+  async checkConnection(): Promise<void> {
+    for (let writes = 0; writes < FINAL_CHECK.writes && !this.left.aborted; writes++) {
       this.#probe();
-      await scheduler.wait(LAST_LOOK.everyMs);
+      await scheduler.wait(FINAL_CHECK.everyMs);
     }
   }
 

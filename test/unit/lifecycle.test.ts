@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { timedOut } from "../../src/core/approvals/denials.ts";
-import * as life from "../../src/core/approvals/lifecycle.ts";
+import * as lifecycle from "../../src/core/approvals/lifecycle.ts";
 
 const record = {
   approvals: [],
@@ -14,15 +14,15 @@ const record = {
   policyVersion: 1,
 };
 const asks = { is: "asks", needs: { requester: true, approvers: [] }, askedBy: ["gate"] };
-const verdict = { is: "permitted", effect: "external-write", obligations: [], charges: [] };
+const decision = { is: "permitted", effect: "external-write", obligations: [], charges: [] };
 const ALLOW = { type: "allowed", approval: { principalId: "user-1", own: true, roles: [] } };
 
 const at = (now) => ({ now, randomId: () => "id" });
-const advance = (call, event, now) => life.advance(call, event, at(now));
+const advance = (call, event, now) => lifecycle.advance(call, event, at(now));
 
 function parkedUntil(deadline) {
-  const terms = { input: {}, deadline, onDeadline: timedOut(deadline), polledAt: 0 };
-  return life.begin(record, asks, terms, at(0)).call;
+  const base = { input: {}, deadline, onDeadline: timedOut(deadline), polledAt: 0 };
+  return lifecycle.begin(record, asks, base, at(0)).call;
 }
 
 test("an answer counts until the deadline and not at it, whether or not an alarm has come", () => {
@@ -32,7 +32,7 @@ test("an answer counts until the deadline and not at it, whether or not an alarm
 
 test("an answer in time is honoured by a poll that comes after the deadline", () => {
   const approved = advance(parkedUntil(1000), ALLOW, 999).call;
-  expect(advance(approved, { type: "polled", verdict }, 5000).reply.status).toBe("allowed");
+  expect(advance(approved, { type: "polled", decision }, 5000).reply.status).toBe("allowed");
 });
 
 test("a call that no attempt has asked about for 60 s is denied, approved or not", () => {
@@ -41,7 +41,7 @@ test("a call that no attempt has asked about for 60 s is denied, approved or not
   const approved = advance(parked, ALLOW, 61_000).call;
   for (const call of [parked, approved]) {
     expect(advance(call, { type: "polled" }, 89_999).reply).toBeUndefined();
-    expect(advance(call, { type: "polled", verdict }, 90_000).reply.code).toBe("run_ended");
+    expect(advance(call, { type: "polled", decision }, 90_000).reply.code).toBe("run_ended");
   }
 });
 

@@ -1,0 +1,145 @@
+/** Fetches what `evaluateCall` needs: the policy, and the totals, which the tenant's object keeps. */
+import type { PolicyContext } from "../policy/context.ts";
+import type { Charge, Total } from "../policy/totals.ts";
+import type { Denial } from "../protocol/decision.ts";
+import { toErrorBody } from "../protocol/errors.ts";
+import type { Identity } from "../protocol/identity.ts";
+import type { Json, JsonObject } from "../protocol/json.ts";
+import { type CallDecision, denyDecision, overrule } from "./decision.ts";
+import { type CallToEvaluate, evaluateCall } from "./evaluate.ts";
+
+/**
+ * Everything that a decision depends on, except the policy and the totals.
+ * It crosses RPC to the tenant's object, so its field names are a released format.
+ */
+export interface CallContext extends CallToEvaluate {
+  input: Json;
+  inputDigest: string;
+  identity: Identity;
+  conversationId: string;
+  /** The version to record if the policy cannot be read. */
+  knownVersion: number;
+  /** Whether to bypass the policy cache, as every decision after a wait does. */
+  fresh: boolean;
+  /** Whether a permit releases the call, and so adds to the totals. */
+  charging: boolean;
+}
+
+/** One amount that was added to a total, so that it can be refunded. */
+export interface ChargeReceipt {
+  account: string;
+  until: number;
+  amount: number;
+}
+
+export interface ChargedDecision {
+  decision: CallDecision;
+  receipts: ChargeReceipt[];
+}
+
+export interface CallEvaluation extends ChargedDecision {
+  call: CallContext;
+}
+
+/** The I/O behind an evaluation. */
+export interface PolicySource {
+  now(): number;
+  /** Resolves after `ms`, or as soon as `interrupt` does. */
+  sleep(ms: number, interrupt?: Promise<void>): Promise<void>;
+  /** Undefined if it would have to be loaded. */
+  cachedContext(identity: Identity): PolicyContext | undefined;
+  loadContext(identity: Identity, fresh: boolean): Promise<PolicyContext>;
+  /** Runs `evaluateAndCharge` where the tenant's totals are kept. */
+  evaluateAtTenant(call: CallContext): Promise<ChargedDecision>;
+  /** Never rejects. After a failed refund a total overcounts, which is the safe side. */
+  refund(tenantId: string, receipts: ChargeReceipt[]): Promise<void>;
+}
+
+export interface TotalsStore {
+  read(totals: readonly Total[], call: CallContext, now: number): JsonObject;
+  add(
+    totals: readonly Total[],
+    call: CallContext,
+    charges: readonly Charge[],
+    now: number,
+  ): ChargeReceipt[];
+}
+
+/** A denial is final, so a failure is retried first, for less time than a guard waits for a reply. */
+const RETRY = { firstDelayMs: 50, forMs: 2500 };
+
+/** Never rejects: a failure that lasts is a denial. Discard the result unless it releases the call. */
+export async function evaluate(source: PolicySource, call: CallContext): Promise<CallEvaluation> {
+  const giveUpAt = source.now() + RETRY.forMs;
+  for (let delayMs = RETRY.firstDelayMs; ; delayMs *= 2) {
+    try {
+      const policyContext = await source.loadContext(call.identity, call.fresh);
+      const decision = evaluateWithoutTotals(policyContext, call, source.now());
+      if (decision) return { call, decision, receipts: [] };
+      return { call, ...(await source.evaluateAtTenant(call)) };
+    } catch (error) {
+      if (source.now() + delayMs > giveUpAt) {
+        const denial = { code: "unavailable", reason: toErrorBody(error).message } as const;
+        return { call, decision: denyDecision(denial, call.knownVersion), receipts: [] };
+      }
+    }
+    await source.sleep(delayMs);
+  }
+}
+
+/** The decision, if it needs no I/O. */
+export function evaluateFromCache(
+  source: PolicySource,
+  call: CallContext,
+): CallDecision | undefined {
+  const policyContext = call.fresh ? undefined : source.cachedContext(call.identity);
+  return policyContext && evaluateWithoutTotals(policyContext, call, source.now());
+}
+
+/** Refunds what an evaluation added to the totals, because its call was not released after all. */
+export async function discard(source: PolicySource, evaluation: CallEvaluation): Promise<void> {
+  const { call, receipts } = evaluation;
+  if (receipts.length > 0) await source.refund(call.identity.tenantId, receipts);
+}
+
+/** Synchronous, so that no other call comes between reading a total and adding to it. */
+export function evaluateAndCharge(
+  policyContext: PolicyContext,
+  call: CallContext,
+  store: TotalsStore,
+  now: number,
+): ChargedDecision {
+  const { totals } = policyContext.policy.bundle;
+  const read = (): JsonObject => store.read(totals, call, now);
+  const decision = evaluateCall(policyContext, withFacts(call), { now, totals: read });
+  const isCharged = decision.is === "permitted" && call.charging;
+  return { decision, receipts: isCharged ? store.add(totals, call, decision.charges, now) : [] };
+}
+
+/** Undefined if the call reads or adds to a total. */
+function evaluateWithoutTotals(
+  policyContext: PolicyContext,
+  call: CallContext,
+  now: number,
+): CallDecision | undefined {
+  let readsTotals = false;
+  const totals = (): undefined => {
+    readsTotals = policyContext.policy.bundle.totals.length > 0;
+  };
+  const decision = evaluateCall(policyContext, withFacts(call), { now, totals });
+  const adds = call.charging && decision.is === "permitted" && decision.charges.length > 0;
+  return readsTotals || adds ? undefined : decision;
+}
+
+function withFacts(call: CallContext): CallContext {
+  return { ...call, facts: call.facts ?? {} };
+}
+
+/**
+ * Denies a call that could not be run even if it were allowed. The policy's own denial comes first,
+ * except `not_discovered`: a tool that nothing can run is in no catalog, and the obstacle says why.
+ */
+export function withObstacle(decision: CallDecision, obstacle: Denial | undefined): CallDecision {
+  const isDenied = decision.is === "refused" && decision.denial.code !== "not_discovered";
+  return obstacle && !isDenied ? overrule(decision, obstacle) : decision;
+}

@@ -1,0 +1,215 @@
+/**
+ * Runs one conversation. A transaction is synchronous, so nothing interleaves with it. Whatever it
+ * lacks is fetched here, and the transaction is run again. Production and the simulation both use
+ * this class, each with its own `Platform`.
+ */
+import { isOutage } from "../approvals/decision.ts";
+import {
+  type CallEvaluation,
+  discard,
+  evaluate,
+  evaluateFromCache,
+  type PolicySource,
+} from "../approvals/evaluator.ts";
+import { CountersignError } from "../protocol/errors.ts";
+import type { Answer } from "../protocol/frames.ts";
+import type { Json, JsonObject } from "../protocol/json.ts";
+import { TIMING } from "../protocol/limits.ts";
+import type { CallReply } from "../protocol/runs.ts";
+import { type Answerer, answer, type CheckedAnswer, requireAnswerable } from "./answer.ts";
+import { enforceDeadlines, interruptLostRun, nextDeadline } from "./deadlines.ts";
+import { noteDrop, noteIdentity, noteLostConnections, notePresence } from "./presence.ts";
+import { awaitProxies, isAwaitingProxy, isWaitingForPeople } from "./proxied.ts";
+import type { ConversationStore, Transaction } from "./store.ts";
+import { findStreamed, type StreamState } from "./stream-state.ts";
+import { type Submission, submit } from "./submit.ts";
+
+/** The storage, clock and network of a conversation. */
+export interface Platform extends PolicySource {
+  readonly store: ConversationStore;
+  randomId(): string;
+  digest(tool: string, input: Json, facts?: JsonObject): Promise<string>;
+  /** Runs `work` atomically, then sends what it produced. Calls `onChanged` if state changed. */
+  commit<T>(work: () => T): T;
+  /** Whether any client is connected. */
+  isConnected(now: number): boolean;
+  /** Has `onAlarm` called at that time, or earlier. */
+  wakeBy(at: number): void;
+  /** Tries once to deliver what the tenant's inbox is owed. */
+  flushInbox(): Promise<void>;
+}
+
+const OUTAGE_RETRY_MS = 1000;
+/** A proxied call waits longer for the stream, since only the stream has the model's id for it. */
+const STREAM_WAIT = { tries: 10, proxiedTries: 100, everyMs: 5 };
+
+export class Orchestrator {
+  /** By run id. Kept in memory only, since a stream does not survive a restart either. */
+  readonly streams = new Map<string, StreamState>();
+  readonly #platform: Platform;
+  #nextChange = Promise.withResolvers<void>();
+
+  constructor(platform: Platform) {
+    this.#platform = platform;
+  }
+
+  /** Call it once on start-up. A restart raises no event for the sockets and streams that it ends. */
+  recover(): void {
+    this.#commit((tx) => {
+      if (!this.#platform.isConnected(tx.now)) noteLostConnections(tx);
+      interruptLostRun(tx);
+      awaitProxies(tx);
+    });
+  }
+
+  /** Runs `work` on a conversation that is up to date with the clock and its connections. */
+  transact<T>(work: (tx: Transaction) => T): T {
+    const now = this.#platform.now();
+    this.catchUp(now);
+    return this.#commit(work, now);
+  }
+
+  /** Notes that the last client has left, and enforces the deadlines that have passed. */
+  catchUp(now = this.#platform.now()): void {
+    const { store } = this.#platform;
+    const hasLeft = !this.#platform.isConnected(now) && store.presence().is === "connected";
+    if (!hasLeft && now < this.#nextDeadline()) return;
+    this.#commit((tx) => {
+      if (hasLeft) notePresence(tx, false);
+      enforceDeadlines(tx);
+    }, now);
+  }
+
+  /** `wasDropped`: the connection ended without the client closing it. */
+  onDisconnected(wasDropped: boolean): void {
+    if (wasDropped) this.#commit(noteDrop);
+    this.catchUp();
+  }
+
+  onAlarm(): void {
+    this.catchUp();
+    this.#scheduleAlarm();
+  }
+
+  onChanged(): void {
+    this.#scheduleAlarm();
+    this.#nextChange.resolve();
+    this.#nextChange = Promise.withResolvers();
+  }
+
+  /** Submits a call, and holds the request for up to `waitSeconds` while the call is pending. */
+  async submit(submission: Submission): Promise<CallReply> {
+    const platform = this.#platform;
+    const until = platform.now() + (submission.waitSeconds ?? TIMING.maxWaitSeconds) * 1000;
+    await this.#awaitStream(submission);
+    for (;;) {
+      const { reply, hadOutage, changed } = await this.#advance(submission);
+      const now = platform.now();
+      if (reply && (reply.status !== "parked" || reply.edited || now >= until)) return reply;
+      if (now >= until) {
+        throw new CountersignError("unavailable", "the inbox could not be reached; ask again");
+      }
+      await this.#wait(hadOutage ? Math.min(until, now + OUTAGE_RETRY_MS) : until, changed);
+    }
+  }
+
+  /** Resolves once an attempt's call stops waiting for people, or after `forMs`. Releases nothing. */
+  async watch(runId: string, attempt: string, forMs: number): Promise<void> {
+    const until = this.#platform.now() + forMs;
+    while (this.#platform.now() < until) {
+      if (!this.transact((tx) => isWaitingForPeople(tx, runId, attempt))) return;
+      await this.#wait(until);
+    }
+  }
+
+  /** Takes an answer, from any route. Only one that edits the call needs an evaluation. */
+  async answer(given: Answer, by: Answerer): Promise<void> {
+    const { input, ...rest } = given;
+    const { identity } = by;
+    if (identity) this.transact((tx) => noteIdentity(tx, identity));
+    // An approval must not be accepted for a call whose proxy a restart may have ended.
+    while (this.transact((tx) => isAwaitingProxy(tx, given.authorizationId))) {
+      await this.#wait(Infinity);
+    }
+    const checked: CheckedAnswer = rest;
+    if (given.allow && input !== undefined) {
+      const { call } = this.transact((tx) => requireAnswerable(tx, given.authorizationId, by));
+      const inputDigest = await this.#platform.digest(call.tool, input, call.state.request.facts);
+      checked.edit = { input, inputDigest };
+    }
+    let evaluation: CallEvaluation | undefined;
+    for (;;) {
+      const lacking = this.transact((tx) => answer(tx, checked, by, evaluation));
+      if (!lacking) return;
+      evaluation = await evaluate(this.#platform, lacking.call);
+    }
+  }
+
+  /** Takes a call as far as it can go without a person. It has no reply while the inbox is down. */
+  async #advance(
+    submission: Submission,
+  ): Promise<{ reply?: CallReply; hadOutage: boolean; changed: Promise<void> }> {
+    let evaluation: CallEvaluation | undefined;
+    let hasFlushed = false;
+    for (;;) {
+      const progress = this.transact((tx) => submit(tx, submission, evaluation));
+      const changed = this.#nextChange.promise;
+      const hadOutage = evaluation !== undefined && isOutage(evaluation.decision);
+      // An evaluation is valid for one transaction, and is never kept across a wait.
+      if (evaluation && !(progress.is === "reply" && progress.released)) {
+        await discard(this.#platform, evaluation);
+      }
+      evaluation = undefined;
+      if (progress.is === "reply") return { reply: progress.reply, hadOutage, changed };
+      if (progress.is === "needs_evaluation") {
+        evaluation = await evaluate(this.#platform, progress.call);
+      } else if (hasFlushed) {
+        return { hadOutage: true, changed };
+      } else {
+        await this.#platform.flushInbox();
+        hasFlushed = true;
+      }
+    }
+  }
+
+  /** A guard can be faster than its backend's stream. A short wait keeps the frames in order. */
+  async #awaitStream(submission: Submission): Promise<void> {
+    const { runId, attempt, proxy } = submission;
+    if (!this.streams.has(runId) || this.#platform.store.findAttempt(runId, attempt)) return;
+    for (let tries = proxy ? STREAM_WAIT.proxiedTries : STREAM_WAIT.tries; tries > 0; tries--) {
+      const stream = this.streams.get(runId);
+      if (!stream || findStreamed(stream, submission)) return;
+      await this.#platform.sleep(STREAM_WAIT.everyMs);
+    }
+  }
+
+  /** Resolves on a change, at the next deadline, or at `until`. */
+  #wait(until: number, changed = this.#nextChange.promise): Promise<void> {
+    const wakeAt = Math.min(until, this.#nextDeadline());
+    return this.#platform.sleep(wakeAt - this.#platform.now(), changed);
+  }
+
+  #scheduleAlarm(): void {
+    const deadline = this.#nextDeadline();
+    if (deadline < Infinity) this.#platform.wakeBy(deadline);
+  }
+
+  #nextDeadline(): number {
+    return nextDeadline(this.#transactionAt(this.#platform.now()));
+  }
+
+  #commit<T>(work: (tx: Transaction) => T, now = this.#platform.now()): T {
+    return this.#platform.commit(() => work(this.#transactionAt(now)));
+  }
+
+  #transactionAt(now: number): Transaction {
+    const platform = this.#platform;
+    return {
+      store: platform.store,
+      streams: this.streams,
+      now,
+      randomId: () => platform.randomId(),
+      evaluateFromCache: (call) => evaluateFromCache(platform, call),
+    };
+  }
+}

@@ -1,0 +1,9 @@
+import type { Clock } from "../core/protocol/clock.ts";
+
+export function systemClock(): Clock {
+  return { now: Date.now(), randomId };
+}
+
+export function randomId(): string {
+  return crypto.getRandomValues(new Uint8Array(16)).toHex();
+}
