@@ -140,7 +140,7 @@ test("a refund of 2,000 runs once, after two managers have allowed it from the i
   const second = await openConsole("Demo manager 2", link);
   await second.getByRole("button", { name: "Allow" }).click();
   await sees("I refunded $2,000.00");
-  await first.getByRole("article").getByText("Closed").waitFor();
+  await first.getByRole("article").getByText("Released to run").waitFor();
   expect(await timesRefunded(2000)).toBe(1);
 
   await first.getByRole("link", { name: "Outcome" }).click();
