@@ -1,5 +1,5 @@
 # The demo's policy: a support assistant that can look up orders, refund them, send mail and erase customers.
-# docs/bundle.md describes every key.
+# docs/reference/bundle.md describes every key.
 version: 1
 
 agents:

@@ -61,7 +61,7 @@ test("a context that names nobody does not get the default roles", async () => {
 });
 
 test("the worked example in the docs gives what it says", async () => {
-  const page = readFileSync("docs/authorization.md", "utf8");
+  const page = readFileSync("docs/reference/authorization.md", "utf8");
   const [bundle, acme] = [...page.matchAll(/```yaml\n(.*?)```/gs)].map(([, text]) => text);
   const policy = createPolicy(bundle, { audit, tenantPolicies: { acme } });
   const allowed = { allow: true, ruleId: "role:support", policyVersion: 1 };

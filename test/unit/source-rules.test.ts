@@ -1,4 +1,4 @@
-// The rules of docs/architecture.md that no compiler holds.
+// The rules of docs/internals/architecture.md that no compiler holds.
 import { globSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";

@@ -6,7 +6,7 @@ import type { AppEnv } from "./context.ts";
 
 const PAGE = "/console/";
 const NO_BINDING =
-  "this Worker has no binding ASSETS; give wrangler.toml the [assets] section of docs/console.md";
+  "this Worker has no binding ASSETS; give wrangler.toml the [assets] section of docs/guides/deploy.md";
 const NOT_BUILT =
   "the binding ASSETS holds no console/index.html; check the [assets] directory in wrangler.toml, and in a clone run `npm run build`";
 

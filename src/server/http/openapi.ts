@@ -8,6 +8,6 @@ export const openApiRoutes = new Hono<AppEnv>().get("/openapi.json", async (c) =
   if (asset?.ok) return new Response(asset.body, asset);
   await asset?.body?.cancel();
   const message =
-    "the binding ASSETS has no openapi.json; give wrangler.toml the [assets] section of docs/console.md";
+    "the binding ASSETS has no openapi.json; give wrangler.toml the [assets] section of docs/guides/deploy.md";
   throw new CountersignError("capability_unavailable", message);
 });

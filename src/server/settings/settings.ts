@@ -75,7 +75,7 @@ function validate(env: Env): Settings {
   if (!checked.ok) {
     throw new CountersignError(
       "capability_unavailable",
-      `the gateway's settings need fixing (see docs/deployment.md): ${listProblems(checked.problems)}`,
+      `the gateway's settings need fixing (see docs/guides/deploy.md): ${listProblems(checked.problems)}`,
       checked.problems,
     );
   }

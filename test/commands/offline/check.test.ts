@@ -23,7 +23,7 @@ test("an error exits 1, and the manual shows what is printed", async () => {
   const { code, stdout } = await countersign(["check"], { cwd });
   expect(code).toBe(1);
   expect(stdout).toContain("countersign.yaml has 1 error and 1 warning.");
-  expect(read("docs/cli.md")).toContain(stdout);
+  expect(read("docs/reference/cli.md")).toContain(stdout);
 });
 
 test("warnings alone exit 0, also in a file that PowerShell wrote", async () => {
@@ -67,7 +67,9 @@ test("the reference lists exactly the codes that the source reports", () => {
   for (const name of [...foreign, ...kinds]) codes.delete(name);
 
   const listed = Array.from(
-    read("docs/problems.md").matchAll(/^\| `(\w+)` \|/gm),
+    read("docs/reference/cli.md")
+      .split("## Problem codes")[1]
+      .matchAll(/^\| `(\w+)` \|/gm),
     ([, code]) => code,
   );
   expect(listed.toSorted()).toEqual([...codes].toSorted());

@@ -37,7 +37,7 @@ test("the documented example prints what the docs show", async () => {
   });
   expect(code).toBe(0);
   expect(stdout).toContain("saw  input.amount = 240");
-  expect(readFileSync("docs/cli.md", "utf8")).toContain(stdout);
+  expect(readFileSync("docs/reference/cli.md", "utf8")).toContain(stdout);
 });
 
 test("every option reaches a tenant's condition, and its text cannot steer the terminal", async () => {

@@ -5,7 +5,7 @@ const UUID = "11111111-2222-4333-8444-555555555555";
 const DIRECTORY = "aaaabbbb-0000-4ccc-8111-dddd2222eeee";
 const now = Math.floor(Date.now() / 1000);
 
-// The entries are those of docs/identity.md, with the provider's host replaced by loopback.
+// The entries are those of docs/reference/identity.md, with the provider's host replaced by loopback.
 test.each([
   {
     name: "Auth0",
