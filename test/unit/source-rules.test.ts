@@ -1,75 +1,105 @@
-// The rules of docs/internals/architecture.md that no compiler holds.
+// The rules of docs/internals/architecture.md that no compiler enforces.
 import { globSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 
-/** In each list, a folder may import only those after it. */
+const under = (folder, parts) => parts.split(" ").map((part) => `${folder}/${part}`);
+
+/** In each list, a layer may import only itself and those after it. */
 const PURE = [
-  "replay",
-  "tables",
-  "diff",
-  "explain",
-  "dialects",
-  "gate",
-  "policy",
-  "condition",
-  "protocol",
+  "tooling",
+  ...under("core", "adapters runs decisions approvals audit bundle policy cel protocol"),
 ];
-const WORKER = [
+const SERVER = [
   "worker.ts",
-  "http",
-  "admin",
-  "mcp",
-  "conversation",
-  "tenant",
-  "audit",
-  "objects",
-  "identity",
-  "store",
-  "settings",
-  "outbound.ts",
-  "log.ts",
+  ...under("server", "http admin mcp conversation tenant audit auth db durable settings"),
+  ...under("server", "outbound.ts log.ts clock.ts"),
 ];
-const CLIENTS = ["cli", "console", "sdk"];
+const STACKS = [SERVER, ["cli", "sdk"], ["console", "sdk"]].map((top) => [...top, ...PURE]);
 
 const PURE_PACKAGES =
   /^(zod|yaml|canonicalize|fastest-levenshtein|@bufbuild\/|@cfworker\/json-schema)/;
 const IMPURE =
   /\bDate\.now\(|new Date\(\)|Math\.random|randomUUID|getRandomValues|\bfetch\(|setTimeout\(/;
 
-function faultsIn(path: string, source: string): string[] {
-  const folder = path.split("/")[1];
-  const stack = [...(CLIENTS.includes(folder) ? CLIENTS : WORKER), ...PURE];
-  if (!stack.includes(folder)) return [`${folder} has no place in the layers`];
-  const isPure = PURE.includes(folder);
-  const isAllowed = (name: string) =>
-    name.startsWith(".")
-      ? stack.slice(stack.indexOf(folder)).includes(join(dirname(path), name).split("/")[1])
+const isIn = (path, layer) => `${path}/`.startsWith(`src/${layer}/`);
+
+/** Type imports count too. A relative import is given as its path, and a package by its name. */
+function importsOf(path: string, source: string): string[] {
+  const code = source.replace(/^\s*\/\*[\s\S]*?\*\//gm, "");
+  const found = code.matchAll(
+    /(?:^(?:import|export)\b[^;`]*?\bfrom |^import |\bimport\()"([^"]+)"/gm,
+  );
+  return Array.from(found, ([, name]) => (name.startsWith(".") ? join(dirname(path), name) : name));
+}
+
+function violationsIn(path: string, source: string): string[] {
+  const stack = STACKS.find((layers) => layers.some((layer) => isIn(path, layer)));
+  if (!stack) return [`${path} is in no layer`];
+  const allowed = stack.slice(stack.findIndex((layer) => isIn(path, layer)));
+  const isPure = PURE.includes(allowed[0]);
+  const isAllowed = (name) =>
+    name.startsWith("src/")
+      ? allowed.some((layer) => isIn(name, layer))
       : !isPure || PURE_PACKAGES.test(name);
 
-  const imports = source.matchAll(
-    /(?:^(?:import|export)\b[^;]*?\bfrom |^import |\bimport\()"([^"]+)"/gm,
-  );
-  const refused = Array.from(imports, ([, name]) => name).filter((name) => !isAllowed(name));
+  const refused = importsOf(path, source).filter((name) => !isAllowed(name));
   return [...refused, ...((isPure && source.match(IMPURE)) || [])].map((it) => `${path}: ${it}`);
 }
 
-const read = (pattern: string) =>
-  globSync(pattern).map((path) => [path, readFileSync(path, "utf8")]);
+/** A depth-first search, which gives one circle for each import that closes one. */
+function circlesIn(files: string[][]): string[] {
+  const imports = new Map(files.map(([path, source]) => [path, importsOf(path, source)]));
+  const visited = new Set();
+  const visit = (path, trail) => {
+    if (trail.includes(path)) return [[...trail.slice(trail.indexOf(path)), path].join(" > ")];
+    if (visited.has(path)) return [];
+    visited.add(path);
+    return (imports.get(path) ?? []).flatMap((next) => visit(next, [...trail, path]));
+  };
+  return files.flatMap(([path]) => visit(path, []));
+}
 
-test("imports point down, and the pure folders use no platform, clock or chance", () => {
-  expect(read("src/**/*.{ts,tsx}").flatMap(([path, source]) => faultsIn(path, source))).toEqual([]);
+const read = (pattern: string) =>
+  globSync(pattern)
+    .sort()
+    .map((path) => [path, readFileSync(path, "utf8")]);
+const SOURCES = read("src/**/*.{ts,tsx}");
+
+test("imports point down, and the pure folders use no platform, clock or random source", () => {
+  expect(SOURCES.flatMap(([path, source]) => violationsIn(path, source))).toEqual([]);
 });
 
 test.each([
-  ["src/policy/a.ts", 'import { b } from "../gate/b.ts";'],
-  ["src/sdk/guard/a.ts", 'import type {\n  B,\n} from "../../store/b.ts";'],
-  ["src/http/a.ts", 'export * from "../sdk/index.ts";'],
-  ["src/gate/a.ts", 'import { Hono } from "hono";'],
-  ["src/gate/a.ts", "const now = Date.now();"],
+  ["src/core/policy/a.ts", 'import { b } from "../approvals/b.ts";'],
+  ["src/core/bundle/a.ts", 'const b = await import("../../tooling/lint/b.ts");'],
+  ["src/sdk/guard/a.ts", 'import type {\n  B,\n} from "../../server/db/b.ts";'],
+  ["src/sdk/a.ts", 'import "../cli/b.ts";'],
+  ["src/console/a.tsx", 'import { b } from "../cli/b.ts";'],
+  ["src/server/http/a.ts", 'export * from "../../sdk/index.ts";'],
+  ["src/server/tenant/a.ts", 'import { b } from "../conversation/b.ts";'],
+  ["src/core/runs/a.ts", 'import { Hono } from "hono";'],
+  ["src/tooling/lint/a.ts", "const now = Date.now();"],
   ["src/new/a.ts", ""],
+  ["src/core/new/a.ts", ""],
 ])("%s may not hold %j", (path, source) => {
-  expect(faultsIn(path, source)).toHaveLength(1);
+  expect(violationsIn(path, source)).toHaveLength(1);
+});
+
+test("no file imports itself through others", () => {
+  expect(circlesIn(SOURCES)).toEqual([]);
+});
+
+test("a circle is found even if a type import closes it, and a shared import is no circle", () => {
+  const files = (last) => [
+    ["src/a.ts", 'import { b } from "./b.ts";\nimport { c } from "./c.ts";'],
+    ["src/b.ts", 'export { c as b } from "./c.ts";'],
+    ["src/c.ts", last],
+  ];
+  expect(circlesIn(files(""))).toEqual([]);
+  expect(circlesIn(files('import type { A } from "./a.ts";'))).toEqual([
+    "src/a.ts > src/b.ts > src/c.ts > src/a.ts",
+  ]);
 });
 
 test("every property test is awaited, since one that is not cannot fail", () => {
@@ -80,9 +110,9 @@ test("every property test is awaited, since one that is not cannot fail", () => 
 });
 
 test("the Worker sends every request through outbound.ts", () => {
-  const senders = read("src/**/*.ts").filter(
+  const senders = SOURCES.filter(
     ([path, source]) =>
-      WORKER.includes(path.split("/")[1]) && /(?<![.#]|async )\bfetch\(/.test(source),
+      SERVER.some((layer) => isIn(path, layer)) && /(?<![.#]|async )\bfetch\(/.test(source),
   );
   expect(senders.map(([path]) => path)).toEqual(["src/server/outbound.ts"]);
 });
