@@ -1,6 +1,6 @@
 /** What an editor shows for each key. It is kept out of the zod schema, and so out of the Worker. */
 import { DEFAULT_TIMEOUTS } from "../../src/core/policy/spec.ts";
-import { DURATION } from "../../src/core/protocol/duration.ts";
+import { DURATION } from "../../src/core/protocol/time.ts";
 
 interface Entry {
   description: string;

@@ -1,5 +1,5 @@
 import { createContext, use } from "react";
-import type { Me } from "../core/protocol/me.ts";
+import type { Me } from "../core/protocol/identity.ts";
 import type { Api } from "./api.ts";
 
 export interface Session {

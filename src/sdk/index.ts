@@ -11,6 +11,20 @@ export type { Obligation, ToolEffect } from "../core/protocol/decision.ts";
 export { CountersignError } from "../core/protocol/errors.ts";
 export type { Json, JsonObject } from "../core/protocol/json.ts";
 export type { Filter, PermissionScope } from "../core/protocol/scope.ts";
+export { CallDeniedError, OutputWithheldError } from "./guard/tool-io.ts";
 export { type ConnectedPolicy, type ConnectOptions, connect } from "./policy/connect.ts";
 export { createPolicy, type PolicyOptions } from "./policy/create.ts";
-export * from "./registry/index.ts";
+export { gatewayApproval } from "./registry/gateway-approval.ts";
+export type { RegistryCall, ToolRegistry } from "./registry/registry.ts";
+export { createToolRegistry, delegatingTool } from "./registry/registry.ts";
+export type {
+  ApprovalCheck,
+  ApprovalCheckRequest as ApprovalRequest,
+  ApprovalCheckResult as Approval,
+  DelegatingToolDeps,
+  ProvidedTool,
+  ToolExecution,
+  ToolMisconfiguration,
+  ToolProvider,
+  ToolRegistryConfig,
+} from "./registry/types.ts";

@@ -1,4 +1,4 @@
-import type { Clock } from "../core/protocol/clock.ts";
+import type { Clock } from "../core/protocol/time.ts";
 
 export function systemClock(): Clock {
   return { now: Date.now(), randomId };

@@ -1,10 +1,10 @@
-import { answer } from "../../src/core/runs/answer.ts";
+import { announceListed, answer } from "../../src/core/runs/answer.ts";
+import { cancel, report } from "../../src/core/runs/attempts.ts";
 import { openChild } from "../../src/core/runs/children.ts";
 import { discover } from "../../src/core/runs/discover.ts";
 import { revokeGrant } from "../../src/core/runs/grants.ts";
 import { notePresence } from "../../src/core/runs/presence.ts";
 import { acceptMessage, attachRun, endRun, stopAll } from "../../src/core/runs/runs.ts";
-import { announceListed, cancel, report } from "../../src/core/runs/settle.ts";
 import { takeBackendEvent } from "../../src/core/runs/streamed.ts";
 import { submit } from "../../src/core/runs/submit.ts";
 import { publish, VARIANTS } from "./policies.ts";

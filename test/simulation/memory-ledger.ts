@@ -1,5 +1,5 @@
 import { isOpen } from "../../src/core/approvals/call.ts";
-import { NO_HISTORY } from "../../src/core/runs/history.ts";
+import { NO_HISTORY } from "../../src/core/approvals/evaluate.ts";
 import { NEVER_CONNECTED } from "../../src/core/runs/presence.ts";
 
 export const idOf = ({ runId, key, generation }) => `${runId} ${key} ${generation}`;

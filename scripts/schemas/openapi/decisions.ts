@@ -1,13 +1,11 @@
 import * as z from "zod";
 import type { Decision } from "../../../src/core/policy/port.ts";
 import {
+  type ContextReply,
+  canBody,
   type EvaluationResult,
   evaluationBody,
   evaluationsBody,
-} from "../../../src/core/protocol/authzen.ts";
-import {
-  type ContextReply,
-  canBody,
   filterToolsBody,
   scopeBody,
 } from "../../../src/core/protocol/decision-requests.ts";

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { DIAGNOSTICS_PATH, findingSchema } from "../../../src/core/protocol/diagnostics.ts";
-import type { Abilities, Me, SignInOption } from "../../../src/core/protocol/me.ts";
+import type { Abilities, Me, SignInOption } from "../../../src/core/protocol/identity.ts";
 import type { Operation } from "./operation.ts";
 import { named, objectOf, record, text, texts } from "./parts.ts";
 

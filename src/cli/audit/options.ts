@@ -1,5 +1,5 @@
 import { InvalidArgumentError } from "commander";
-import { parseDuration } from "../../core/protocol/duration.ts";
+import { parseDuration } from "../../core/protocol/time.ts";
 
 /** The gateway judges whatever is not a duration. */
 export function parseTime(text: string): string {

@@ -1,5 +1,5 @@
 import type { ComponentType } from "react";
-import type { Me } from "../../core/protocol/me.ts";
+import type { Me } from "../../core/protocol/identity.ts";
 import { AuditPage } from "../pages/audit/index.tsx";
 import { InboxPage } from "../pages/inbox/index.tsx";
 import { PolicyPage } from "../pages/policy/index.tsx";

@@ -1,7 +1,7 @@
 import { type ReactNode, useEffect, useMemo, useState } from "react";
 import { SWRConfig, type SWRConfiguration } from "swr";
 import type { CountersignError } from "../../core/protocol/errors.ts";
-import type { Me } from "../../core/protocol/me.ts";
+import type { Me } from "../../core/protocol/identity.ts";
 import type { Api } from "../api.ts";
 import { hrefOf, navigate, useRoute } from "../route.ts";
 import { SessionContext } from "../session.ts";

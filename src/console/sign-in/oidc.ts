@@ -1,5 +1,5 @@
 import * as oauth from "oauth4webapi";
-import type { SignInOption } from "../../core/protocol/me.ts";
+import type { SignInOption } from "../../core/protocol/identity.ts";
 import { forget, recall, remember } from "./stored.ts";
 
 const TIMEOUT_MS = 30_000;

@@ -1,6 +1,6 @@
 import { type ReactNode, useActionState } from "react";
 import useSWR from "swr";
-import type { SignInOption, SignInOptions } from "../../core/protocol/me.ts";
+import type { SignInOption, SignInOptions } from "../../core/protocol/identity.ts";
 import { createApi } from "../api.ts";
 import { ErrorNotice, Loading } from "../ui/notice.tsx";
 import { checkAdminToken } from "./admin-token.ts";

@@ -1,7 +1,7 @@
 import { type ReactNode, useEffect, useId, useMemo, useState } from "react";
 import useSWR from "swr";
 import type { CountersignError } from "../../core/protocol/errors.ts";
-import type { Me } from "../../core/protocol/me.ts";
+import type { Me } from "../../core/protocol/identity.ts";
 import { createApi } from "../api.ts";
 import { Shell } from "../shell/shell.tsx";
 import { ErrorNotice, Loading } from "../ui/notice.tsx";

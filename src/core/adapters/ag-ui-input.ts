@@ -1,6 +1,6 @@
 import { isJsonObject, type Json, type JsonObject } from "../protocol/json.ts";
-import { hasHistory, objectsIn } from "../protocol/standard-client.ts";
 import type { ToolMessage, TranscriptMessage } from "../protocol/transcript.ts";
+import { hasHistory, objectsIn } from "../protocol/transcript.ts";
 import type { Prompt } from "./adapter.ts";
 import { type Outcome, outcomeFinder, type ShownCall } from "./recorded-outcomes.ts";
 

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { findInexact, isJsonObject, type Json, parseJson } from "../protocol/json.ts";
-import { objectsIn } from "../protocol/standard-client.ts";
+import { objectsIn } from "../protocol/transcript.ts";
 import type { BackendEvent } from "../runs/streamed.ts";
 
 /** Text, or a list of text and media parts. */

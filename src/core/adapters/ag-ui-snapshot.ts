@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { Json, JsonObject } from "../protocol/json.ts";
 import { idSchema, parseWith, toolCallIdSchema } from "../protocol/parse.ts";
-import { lastUserText } from "../protocol/standard-client.ts";
+import { lastUserText } from "../protocol/transcript.ts";
 import type { BackendEvent } from "../runs/streamed.ts";
 import type { StreamedCalls } from "./ag-ui-calls.ts";
 import { contentSchema } from "./ag-ui-results.ts";

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { isJsonObject } from "../protocol/json.ts";
 import { toolCallIdSchema } from "../protocol/parse.ts";
-import { hasHistory, objectsIn } from "../protocol/standard-client.ts";
+import { hasHistory, objectsIn } from "../protocol/transcript.ts";
 import type { BackendEvent } from "../runs/streamed.ts";
 import type { ReplyReader, StreamAdapter } from "./adapter.ts";
 import { chunkPasser } from "./ai-sdk-chunks.ts";

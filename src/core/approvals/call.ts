@@ -1,9 +1,9 @@
 /** The stored state of a call. */
 import type { AuditNote } from "../audit/event.ts";
-import type { Clock } from "../protocol/clock.ts";
 import type { Denial, Obligation } from "../protocol/decision.ts";
 import type { ApprovalRequestBody, FrameBody } from "../protocol/frames.ts";
 import type { Json, JsonObject } from "../protocol/json.ts";
+import type { Clock } from "../protocol/time.ts";
 import { type Approval, awaitsRequester, type RequiredApprovals } from "./decision.ts";
 
 /** The part of an approval request that stays the same when it is requested again. */

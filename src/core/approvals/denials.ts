@@ -1,6 +1,6 @@
 import type { Denial } from "../protocol/decision.ts";
-import { formatDuration } from "../protocol/duration.ts";
 import { LIMITS } from "../protocol/limits.ts";
+import { formatDuration } from "../protocol/time.ts";
 
 export const CONNECTION_CLOSED: Denial = {
   code: "connection_closed",

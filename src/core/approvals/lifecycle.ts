@@ -8,9 +8,9 @@
  *                          └─ approved ─ decided again ─ released | denied | pending again
  */
 import type { AuditNote } from "../audit/event.ts";
-import type { Clock } from "../protocol/clock.ts";
 import type { Denial } from "../protocol/decision.ts";
 import type { Json, JsonObject } from "../protocol/json.ts";
+import type { Clock } from "../protocol/time.ts";
 import {
   approvedBy,
   type Call,

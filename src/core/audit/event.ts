@@ -1,6 +1,7 @@
 /** The audit event, and the only code that builds one. */
-import type { Clock } from "../protocol/clock.ts";
+
 import type { JsonObject } from "../protocol/json.ts";
+import type { Clock } from "../protocol/time.ts";
 
 export const AUDIT_KINDS = [
   "denied",

@@ -1,4 +1,4 @@
-import { nearestName } from "../protocol/nearest.ts";
+import { nearestName } from "../protocol/text.ts";
 import { type Expr, type ExprOf, walk } from "./ast.ts";
 import { withinBudget } from "./budget.ts";
 import { CONVERSIONS } from "./conversions.ts";

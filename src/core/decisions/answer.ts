@@ -16,11 +16,14 @@ import { decide } from "../policy/decide.ts";
 import type { Decision, ResourceRef } from "../policy/port.ts";
 import { scopeOf } from "../policy/scope.ts";
 import { isToolVisible } from "../policy/tools.ts";
-import type { Evaluation, EvaluationResult } from "../protocol/authzen.ts";
-import type { CanRequest, ScopeRequest } from "../protocol/decision-requests.ts";
-import { digestOf } from "../protocol/digest.ts";
+import type {
+  CanRequest,
+  Evaluation,
+  EvaluationResult,
+  ScopeRequest,
+} from "../protocol/decision-requests.ts";
 import type { PermissionScope } from "../protocol/scope.ts";
-import { checkToolInput } from "../protocol/tool-input.ts";
+import { checkToolInput, digestOf } from "../protocol/tool-input.ts";
 import {
   type Audited,
   type DecisionCaller,

@@ -4,8 +4,8 @@ import type { RequestBudget } from "../cel/budget.ts";
 import type { Agent } from "../policy/agent.ts";
 import type { Policy } from "../policy/compile.ts";
 import type { PolicyContext } from "../policy/context.ts";
-import type { Clock } from "../protocol/clock.ts";
 import { CountersignError } from "../protocol/errors.ts";
+import type { Clock } from "../protocol/time.ts";
 
 export interface DecisionCaller extends PolicyContext, Clock {
   /** Set for a run token, which can act only as its own agent. */

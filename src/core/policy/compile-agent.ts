@@ -1,7 +1,7 @@
-import { parseDuration } from "../protocol/duration.ts";
 import { RUN_FRAME_TYPES } from "../protocol/frames.ts";
 import type { JsonObject } from "../protocol/json.ts";
 import { TIMING } from "../protocol/limits.ts";
+import { parseDuration } from "../protocol/time.ts";
 import type { Agent, AnswerPath, RunSettings, Tool } from "./agent.ts";
 import { LazyCondition, REMEMBER_VARIABLES, REQUEST_VARIABLES } from "./lazy-condition.ts";
 import type { RuleIndex } from "./rule-index.ts";

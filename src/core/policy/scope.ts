@@ -11,8 +11,8 @@ import {
 } from "../cel/filter/index.ts";
 import { timestampOf } from "../cel/index.ts";
 import { CountersignError } from "../protocol/errors.ts";
-import { nearestName } from "../protocol/nearest.ts";
 import type { Filter, PermissionScope } from "../protocol/scope.ts";
+import { nearestName } from "../protocol/text.ts";
 import type { Policy } from "./compile.ts";
 import type { ExecutionContext } from "./port.ts";
 import { principalOf } from "./principal.ts";

@@ -1,8 +1,8 @@
 import * as z from "zod";
-import { parseDuration } from "../protocol/duration.ts";
 import { RUN_FRAME_TYPES } from "../protocol/frames.ts";
 import { isJsonObject, type JsonObject } from "../protocol/json.ts";
 import { LIMITS } from "../protocol/limits.ts";
+import { parseDuration } from "../protocol/time.ts";
 
 export const EFFECTS = ["read", "internal-write", "external-write", "destructive"] as const;
 

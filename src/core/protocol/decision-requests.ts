@@ -1,4 +1,6 @@
 import * as z from "zod";
+import type { Obligation } from "./decision.ts";
+import type { ErrorCode } from "./errors.ts";
 import { isJsonObject, type Json, type JsonObject } from "./json.ts";
 import { idSchema, toolCallIdSchema } from "./parse.ts";
 
@@ -41,3 +43,37 @@ export interface ContextReply {
   /** The run's agent, or else the bundle's default. */
   agent?: string;
 }
+
+// The OpenID AuthZEN Authorization API 1.0, which requires unknown keys to be ignored.
+const entity = z.object({ type: idSchema, id: idSchema, properties: jsonObject.nullish() });
+
+export const evaluationBody = z.object({
+  subject: entity,
+  action: z.object({ name: idSchema, properties: jsonObject.nullish() }),
+  resource: entity,
+  context: jsonObject.nullish(),
+});
+
+/** The top level holds the defaults. An item is checked when it has been laid over them. */
+export const evaluationsBody = evaluationBody.partial().extend({
+  evaluations: z.array(jsonObject).nullish(),
+  options: z
+    .object({
+      evaluations_semantic: z
+        .enum(["execute_all", "deny_on_first_deny", "permit_on_first_permit"])
+        .nullish(),
+    })
+    .nullish(),
+});
+
+export type Evaluation = z.output<typeof evaluationBody>;
+
+export type EvaluationResult =
+  | { decision: true }
+  | {
+      decision: false;
+      context:
+        | { code: string; reason: string; ruleId?: string; policyVersion: number }
+        | { obligations: readonly Obligation[]; policyVersion: number }
+        | { error: { status: number; code: ErrorCode; message: string } };
+    };

@@ -10,3 +10,36 @@ export interface Identity {
   /** The token's `exp`, in milliseconds. */
   expiresAt: number;
 }
+
+/** What a principal may do in their own tenant, for a page to offer. Each route decides afresh. */
+export interface Abilities {
+  readAudit: boolean;
+  readPolicy: boolean;
+  writePolicy: boolean;
+  evaluatePolicy: boolean;
+  readMembers: boolean;
+  writeMembers: boolean;
+}
+
+/** The reply of `GET /v1/me`. */
+export type Me =
+  // `firstTenant` is one to open with: the first that AUTH_ISSUERS fixes, or else the default.
+  | { kind: "administrator"; firstTenant: string; may: Abilities }
+  | { kind: "user"; principalId: string; tenantId: string; roles: string[]; may: Abilities };
+
+/** An issuer through which people can sign in to the console. Nothing in it is a secret. */
+export interface SignInOption {
+  issuer: string;
+  label: string;
+  clientId: string;
+  scope: string;
+  /** Added to the authorization request, such as `audience` or `resource`. */
+  parameters: Record<string, string>;
+  /** Which of the issuer's tokens the gateway takes. */
+  token: "access" | "id";
+}
+
+/** The reply of `GET /v1/sign-in`. */
+export interface SignInOptions {
+  issuers: SignInOption[];
+}

@@ -1,11 +1,11 @@
 import * as z from "zod";
-import { parseDuration } from "./duration.ts";
 import type { ClientFrame } from "./frames.ts";
 import { isJsonObject, type Json, type JsonObject } from "./json.ts";
 import { LIMITS, TIMING } from "./limits.ts";
 import { idSchema, toolCallIdSchema } from "./parse.ts";
 import type { CallRequest, CallResult } from "./runs.ts";
-import { hasHistory } from "./standard-client.ts";
+import { parseDuration } from "./time.ts";
+import { hasHistory } from "./transcript.ts";
 
 /** Bodies come out of `JSON.parse`, so a value is taken as it is: a copy would drop `__proto__`. */
 const json = z.custom<Json>((value) => value !== undefined, "is required");

@@ -1,4 +1,4 @@
-import { digestOf } from "./digest.ts";
+import canonicalize from "canonicalize";
 import { CountersignError } from "./errors.ts";
 import { byteLength, findInexact, type Json, type JsonObject } from "./json.ts";
 import { formatBytes, LIMITS } from "./limits.ts";
@@ -19,4 +19,24 @@ export function callDigestOf(tool: string, input: Json, facts?: JsonObject): Pro
   if (!facts) return digestOf({ tool, input });
   checkToolInput(facts, "facts");
   return digestOf({ tool, input, facts });
+}
+
+/** SHA-256 of a value's canonical JSON (RFC 8785), in hex. Stored data hangs on it. */
+export async function digestOf(value: Json): Promise<string> {
+  const bytes = new TextEncoder().encode(canonicalize(value));
+  const hash = new Uint8Array(await crypto.subtle.digest("SHA-256", bytes));
+  return Array.from(hash, (byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+export const EDIT_NOTE =
+  "a person changed the arguments before allowing this call; `input` is what ran";
+
+export interface Edit {
+  edited: true;
+  note: string;
+  input: Json;
+}
+
+export function editTo(input: Json): Edit {
+  return { edited: true, note: EDIT_NOTE, input };
 }

@@ -4,11 +4,11 @@ import { type Approval, countsFor, type DenyDecision } from "../approvals/decisi
 import { STALE_FACTS } from "../approvals/denials.ts";
 import type { CallEvaluation } from "../approvals/evaluator.ts";
 import type { DecidedEdit } from "../approvals/lifecycle.ts";
-import { parseDuration } from "../protocol/duration.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import type { Answer, ApprovalRequestFrame } from "../protocol/frames.ts";
 import type { Identity } from "../protocol/identity.ts";
 import type { Json } from "../protocol/json.ts";
+import { parseDuration } from "../protocol/time.ts";
 import { contextOf, decisionFor, type NeedsEvaluation } from "./call-context.ts";
 import { requireRoomForGrant } from "./grants.ts";
 import { requestFrameOf } from "./inbox.ts";

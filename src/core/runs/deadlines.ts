@@ -1,8 +1,8 @@
 import { isAskingRequester } from "../approvals/call.ts";
 import { CONNECTION_CLOSED } from "../approvals/denials.ts";
 import { expiryOf } from "../approvals/lifecycle.ts";
-import { formatDuration } from "../protocol/duration.ts";
 import { TIMING } from "../protocol/limits.ts";
+import { formatDuration } from "../protocol/time.ts";
 import { disconnectedAt } from "./presence.ts";
 import { applyEvent, runOf } from "./record.ts";
 import type { Run } from "./run.ts";

@@ -1,7 +1,7 @@
-import { prefixOf } from "../protocol/chunks.ts";
 import type { FrameBody, FramePosition, RunFrame } from "../protocol/frames.ts";
 import { byteLength, type Json } from "../protocol/json.ts";
 import { LIMITS } from "../protocol/limits.ts";
+import { prefixOf } from "../protocol/text.ts";
 
 /** What the transcript needs beyond the frames. */
 export type NoteBody =

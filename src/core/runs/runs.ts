@@ -1,9 +1,9 @@
 import { RUN_ENDED } from "../approvals/denials.ts";
 import type { RunSettings } from "../policy/agent.ts";
-import { prefixOf } from "../protocol/chunks.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import type { FrameBody, RunErrorCode, StopFrame } from "../protocol/frames.ts";
 import { LIMITS } from "../protocol/limits.ts";
+import { prefixOf } from "../protocol/text.ts";
 import { OUTCOME_UNKNOWN } from "../protocol/transcript.ts";
 import { identityOf, noteIdentity } from "./presence.ts";
 import { applyEvent, emit, note, runOf } from "./record.ts";

@@ -1,7 +1,7 @@
 import { CountersignError } from "../../core/protocol/errors.ts";
 import type { AcceptedFrame, RunFrame } from "../../core/protocol/frames.ts";
-import type { Line } from "./line.ts";
 import { findVerdict } from "./snapshot.ts";
+import type { ConversationSocket } from "./socket.ts";
 import { toVerdict } from "./turns.ts";
 import type {
   Answer,
@@ -23,10 +23,10 @@ interface OpenAnswer extends PromiseWithResolvers<Verdict> {
 /** Answers that were given and whose outcome is not known yet, by `authorizationId`. */
 export class Answers {
   readonly #open = new Map<string, OpenAnswer>();
-  readonly #line: Line;
+  readonly #line: ConversationSocket;
   readonly #onChange: (answers: OutgoingAnswer[]) => void;
 
-  constructor(line: Line, onChange: (answers: OutgoingAnswer[]) => void) {
+  constructor(line: ConversationSocket, onChange: (answers: OutgoingAnswer[]) => void) {
     this.#line = line;
     this.#onChange = onChange;
   }

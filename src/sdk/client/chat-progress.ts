@@ -1,6 +1,6 @@
 import type { Transcript } from "../../core/protocol/transcript.ts";
-import { listen, notify } from "./listeners.ts";
 import { isDropped, toOutgoing } from "./outbox.ts";
+import { listen, notify } from "./snapshot.ts";
 import { prependPage } from "./turns.ts";
 import type { ConversationSnapshot, OutgoingMessage } from "./types.ts";
 

@@ -8,19 +8,20 @@ import type {
 } from "../../core/protocol/frames.ts";
 import type { Transcript } from "../../core/protocol/transcript.ts";
 import { Answers } from "./answers.ts";
-import { Gateway } from "./gateway.ts";
+import { ConversationApi } from "./gateway.ts";
 import { awaitsResult, doubtfulCalls, TranscriptPoller, withResults } from "./late-results.ts";
-import { Line } from "./line.ts";
-import { listen, notify } from "./listeners.ts";
 import { Outbox } from "./outbox.ts";
 import {
   EMPTY,
+  listen,
+  notify,
   withFrame,
   withPendingAfter,
   withPrompts,
   withReady,
   withStartedMessages,
 } from "./snapshot.ts";
+import { ConversationSocket } from "./socket.ts";
 import { endsTurn, prependPage, turnIdOf } from "./turns.ts";
 import type {
   Answer,
@@ -32,7 +33,7 @@ import type {
 
 /** Loads a conversation, and follows it until `close()`. */
 export function openConversation(options: ConversationOptions): Conversation {
-  return new LiveConversation(new Gateway(options), options);
+  return new LiveConversation(new ConversationApi(options), options);
 }
 
 export interface LiveOptions extends Pick<ConversationOptions, "pingIntervalMs"> {
@@ -41,8 +42,8 @@ export interface LiveOptions extends Pick<ConversationOptions, "pingIntervalMs">
 }
 
 export class LiveConversation implements Conversation {
-  readonly #gateway: Gateway;
-  readonly #line: Line;
+  readonly #gateway: ConversationApi;
+  readonly #line: ConversationSocket;
   readonly #answers: Answers;
   readonly #outbox: Outbox;
   readonly #poller: TranscriptPoller;
@@ -55,10 +56,10 @@ export class LiveConversation implements Conversation {
   #readySeq = 0;
   #earlier: number | undefined;
 
-  constructor(gateway: Gateway, options: LiveOptions) {
+  constructor(gateway: ConversationApi, options: LiveOptions) {
     this.#gateway = gateway;
     this.#replayAfter = options.replayAfter;
-    this.#line = new Line({
+    this.#line = new ConversationSocket({
       tokens: this.#gateway.tokens,
       pingIntervalMs: options.pingIntervalMs,
       prepare: () => this.#catchUp(),

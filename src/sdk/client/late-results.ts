@@ -1,6 +1,6 @@
 /** A result that is reported after its run's end is no frame. Only the transcript has it. */
 import type { ToolMessage, Transcript } from "../../core/protocol/transcript.ts";
-import type { Gateway } from "./gateway.ts";
+import type { ConversationApi } from "./gateway.ts";
 import { isUnreported, toCall, turnIdOf } from "./turns.ts";
 import type { CallPart, Turn } from "./types.ts";
 
@@ -10,12 +10,12 @@ const MOST_READS = 11;
 
 /** Reads the transcript, and again with a growing delay while a late result may come. */
 export class TranscriptPoller {
-  readonly #gateway: Gateway;
+  readonly #gateway: ConversationApi;
   readonly #onRead: (transcript: Transcript) => void;
   #timer: ReturnType<typeof setTimeout> | undefined;
   #round = 0;
 
-  constructor(gateway: Gateway, onRead: (transcript: Transcript) => void) {
+  constructor(gateway: ConversationApi, onRead: (transcript: Transcript) => void) {
     this.#gateway = gateway;
     this.#onRead = onRead;
   }

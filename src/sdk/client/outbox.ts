@@ -2,9 +2,9 @@ import { CountersignError } from "../../core/protocol/errors.ts";
 import type { AcceptedFrame, Message, StopFrame } from "../../core/protocol/frames.ts";
 import { byteLength } from "../../core/protocol/json.ts";
 import { formatBytes, LIMITS } from "../../core/protocol/limits.ts";
-import { lastUserText } from "../../core/protocol/standard-client.ts";
 import type { QueuedMessage } from "../../core/protocol/transcript.ts";
-import type { Line } from "./line.ts";
+import { lastUserText } from "../../core/protocol/transcript.ts";
+import type { ConversationSocket } from "./socket.ts";
 import type { ConversationSnapshot, OutgoingMessage } from "./types.ts";
 
 interface Store {
@@ -17,7 +17,7 @@ interface Store {
  * sending it again is always safe.
  */
 export class Outbox {
-  readonly #line: Line;
+  readonly #line: ConversationSocket;
   readonly #store: Store;
   /** This client's own messages. The others were read from the transcript. */
   readonly #contents = new Map<string, Message>();
@@ -25,7 +25,7 @@ export class Outbox {
   readonly #retried = new Set<string>();
   #stop: StopFrame | undefined;
 
-  constructor(line: Line, store: Store) {
+  constructor(line: ConversationSocket, store: Store) {
     this.#line = line;
     this.#store = store;
   }

@@ -4,7 +4,7 @@ import type { JsonObject } from "../../core/protocol/json.ts";
 import type { Transcript } from "../../core/protocol/transcript.ts";
 import { ChatProgress } from "./chat-progress.ts";
 import { LiveConversation } from "./conversation.ts";
-import { Gateway } from "./gateway.ts";
+import { ConversationApi } from "./gateway.ts";
 import { awaitsResult, doubtfulCalls, TranscriptPoller } from "./late-results.ts";
 import { ReplyStream } from "./reply-stream.ts";
 import type { Answer, ConversationOptions, Verdict } from "./types.ts";
@@ -48,7 +48,7 @@ export class Transport implements CountersignTransport {
   /** Called when the gateway refuses a stop. The chat has stopped reading by then. */
   onStopError: ((error: Error) => void) | undefined;
   readonly #options: ChatTransportOptions;
-  readonly #gateways = new Map<string, Gateway>();
+  readonly #gateways = new Map<string, ConversationApi>();
   /** Each with its chat's id. */
   readonly #streams = new Map<ReplyStream, string>();
   #poller: TranscriptPoller | undefined;
@@ -169,8 +169,9 @@ export class Transport implements CountersignTransport {
     this.#poller.start();
   }
 
-  #gatewayOf(threadId: string): Gateway {
-    const gateway = this.#gateways.get(threadId) ?? new Gateway({ ...this.#options, threadId });
+  #gatewayOf(threadId: string): ConversationApi {
+    const gateway =
+      this.#gateways.get(threadId) ?? new ConversationApi({ ...this.#options, threadId });
     this.#gateways.set(threadId, gateway);
     return gateway;
   }

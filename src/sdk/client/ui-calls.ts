@@ -2,8 +2,7 @@
 import type { UIMessageChunk } from "ai";
 import type { ApprovalRequestFrame, RunFrame } from "../../core/protocol/frames.ts";
 import type { Json, JsonObject } from "../../core/protocol/json.ts";
-import { DELEGATE_CALL_PREFIX } from "../../core/protocol/standard-client.ts";
-import { OUTCOME_UNKNOWN } from "../../core/protocol/transcript.ts";
+import { DELEGATE_CALL_PREFIX, OUTCOME_UNKNOWN } from "../../core/protocol/transcript.ts";
 import { denialReason } from "./turns.ts";
 import type { PendingQuestion } from "./types.ts";
 
@@ -14,7 +13,7 @@ type Frame<Type> = Extract<RunFrame, { type: Type }>;
 type CallFrame = Frame<"tool_call" | "tool_authorization" | "tool_result">;
 type Settlement = { allowed: boolean; reason?: string; input?: Json };
 
-export interface Sink {
+export interface ChunkSink {
   write(chunk: UIMessageChunk): void;
   /** The question, if it is still open. */
   findPending(authorizationId: string): PendingQuestion | undefined;
@@ -35,14 +34,14 @@ export class UiCall {
   authorizationId: string | undefined;
   allowed: boolean | undefined;
   input: Json;
-  readonly #sink: Sink;
+  readonly #sink: ChunkSink;
   #partId: string | undefined;
   #inputFields: JsonObject = {};
   #resultFields: JsonObject = {};
   #isAsked = false;
   #backlog: JsonObject[] = [];
 
-  constructor(frame: CallFrame, sink: Sink) {
+  constructor(frame: CallFrame, sink: ChunkSink) {
     this.runId = frame.runId;
     this.tool = frame.tool;
     this.toolCallId = frame.toolCallId;

@@ -1,9 +1,10 @@
 /** What a chat's own messages say about its runs. */
 import { isJsonObject, type Json, type JsonObject } from "../../core/protocol/json.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
-import { lastUserText, objectsIn } from "../../core/protocol/standard-client.ts";
 import {
+  lastUserText,
   OUTCOME_UNKNOWN,
+  objectsIn,
   type Transcript,
   type TranscriptRun,
 } from "../../core/protocol/transcript.ts";

@@ -2,7 +2,7 @@ import type { UIMessageChunk } from "ai";
 import type { RunFrame } from "../../core/protocol/frames.ts";
 import type { JsonObject } from "../../core/protocol/json.ts";
 import { denialReason, findByResult } from "./turns.ts";
-import { type Sink, UiCall } from "./ui-calls.ts";
+import { type ChunkSink, UiCall } from "./ui-calls.ts";
 
 type CallFrame = Extract<RunFrame, { toolCallId: string }>;
 
@@ -10,7 +10,7 @@ const OWN_TEXT_ID = "countersign-text";
 
 /** Turns the frames of one turn, its delegates' included, into the chunks of one `UIMessage`. */
 export class UiReply {
-  readonly #sink: Sink;
+  readonly #sink: ChunkSink;
   readonly #messageId: string | undefined;
   readonly #calls: UiCall[] = [];
   /** The SDK finds a part by its `toolCallId` within the latest step. */
@@ -22,7 +22,7 @@ export class UiReply {
   #iteration = 0;
 
   /** `messageId` is used unless the backend names the message. Without it, the last one continues. */
-  constructor(sink: Sink, messageId: string | undefined) {
+  constructor(sink: ChunkSink, messageId: string | undefined) {
     this.#messageId = messageId;
     this.#sink = {
       findPending: sink.findPending,

@@ -1,37 +1,37 @@
 import { CountersignError } from "../../core/protocol/errors.ts";
-import type { Facts } from "./facts.ts";
-import { type RelayedOptions, relayed } from "./relayed.ts";
-import type { Run } from "./run.ts";
+import { isJsonObject, type JsonObject } from "../../core/protocol/json.ts";
+import type { Edited } from "./tool-io.ts";
+import { OutputWithheldError } from "./tool-io.ts";
 
-/** Which run the tools belong to, and a `facts` function for each tool that has facts. */
-export type AdapterOptions<FactsByTool> = (RelayedOptions | { run: Run }) & {
-  facts?: FactsByTool | undefined;
-};
+const MEDIA: readonly unknown[] = ["image", "image_url", "audio", "video", "file"];
 
-/** What a framework's adapter needs in order to guard one tool. */
-export interface Post {
-  run: Run;
-  tool: string;
-  facts: Facts<unknown> | undefined;
+function isText(part: JsonObject): boolean {
+  return part.type === "text" && typeof part.text === "string";
 }
 
-/** Gives a post for each tool that the policy shows. The `unguarded` ones run elsewhere. */
-export async function postsFor(
-  tools: string[],
-  unguarded: string[],
-  options: AdapterOptions<object>,
-): Promise<Map<string, Post>> {
-  const facts = new Map<string, Facts<unknown>>(Object.entries(options.facts ?? {}));
-  const stray = [...facts.keys()].find((name) => !tools.includes(name));
-  if (stray !== undefined) {
-    throw new CountersignError(
-      "invalid_input",
-      `the option "facts" names "${stray}", which is not one of the tools`,
-    );
+/** An output's parts, if a framework would send it as text and media rather than as data. */
+function partsOf(output: unknown): JsonObject[] | undefined {
+  const parts: unknown[] = Array.isArray(output) ? output : [output];
+  if (!parts.every((part): part is JsonObject => isJsonObject(part) && "type" in part)) {
+    return undefined;
   }
-  const run = "run" in options ? options.run : relayed(options);
-  const visible = await run.discover([...new Set(tools)], { unguarded });
-  return new Map(visible.map((tool) => [tool, { run, tool, facts: facts.get(tool) }]));
+  return parts.some((part) => isText(part) || MEDIA.includes(part.type)) ? parts : undefined;
+}
+
+/** A policy's paths name what is inside a text part, and can name nothing inside an image. */
+export function redactable(output: unknown): unknown {
+  const parts = partsOf(output);
+  if (!parts) return output;
+  if (!parts.every(isText)) throw new OutputWithheldError({ toolFailed: false });
+  const texts = parts.map((part) => part.text);
+  return texts.length === 1 ? texts[0] : texts;
+}
+
+/** Parts stay parts, behind one that tells of the edit: inside JSON, an image would be lost. */
+export function showEdit(result: Edited<unknown>): Edited<unknown> | JsonObject[] {
+  const { output, ...edit } = result;
+  const parts = partsOf(output);
+  return parts ? [{ type: "text", text: JSON.stringify(edit) }, ...parts] : result;
 }
 
 /** Passing such a tool through would let it run whatever the policy says. */

@@ -1,10 +1,18 @@
 export type { DenialCode } from "../../core/protocol/decision.ts";
 export { CountersignError } from "../../core/protocol/errors.ts";
-export { CallDeniedError } from "../execution/denied.ts";
-export { OutputWithheldError } from "../execution/output.ts";
-export { type AttachedRun, type AttachOptions, attach } from "./attached.ts";
-export { type Edited, EditedCallError, isEdited } from "./edited.ts";
-export type { ToolCall } from "./execute.ts";
-export type { Facts } from "./facts.ts";
-export { type RelayedOptions, relayed } from "./relayed.ts";
+export type { Facts, ToolCall } from "./execute.ts";
 export type { OwnedRun, Run } from "./run.ts";
+export {
+  type AttachedRun,
+  type AttachOptions,
+  attach,
+  type RelayedOptions,
+  relayed,
+} from "./run.ts";
+export {
+  CallDeniedError,
+  type Edited,
+  EditedCallError,
+  isEdited,
+  OutputWithheldError,
+} from "./tool-io.ts";

@@ -1,12 +1,20 @@
-import { toErrorBody } from "../../core/protocol/errors.ts";
-import type { OpenedRun } from "../../core/protocol/runs.ts";
-import { lastOf } from "../execution/output.ts";
-import { type DiscoverOptions, discover } from "./discover.ts";
-import type { Edited } from "./edited.ts";
-import { executeOnRelease, type ToolCall } from "./execute.ts";
-import { type Gateway, gatewayAt, send } from "./gateway.ts";
-import { LINK, type Link, untilEnded } from "./link.ts";
-import { readOpenedRun } from "./replies.ts";
+import { CountersignError, toErrorBody } from "../../core/protocol/errors.ts";
+import { BACKEND_KEY_HEADER, type OpenedRun, RUN_TOKEN_HEADER } from "../../core/protocol/runs.ts";
+import { executeOnRelease, type Facts, type ToolCall } from "./execute.ts";
+import {
+  type DiscoveredTools,
+  type GatewayEndpoint,
+  gatewayAt,
+  gatewayUrl,
+  LINK,
+  type RunLink,
+  readCatalog,
+  readOpenedRun,
+  requireSetting,
+  send,
+  untilEnded,
+} from "./gateway.ts";
+import { type Edited, lastOf } from "./tool-io.ts";
 
 /** One turn of an agent, as its backend sees it. */
 export interface Run {
@@ -28,7 +36,7 @@ export interface Run {
   /** Opens a run of one of this agent's `delegates`, which has its own tools and gates. */
   child(agent: string): Promise<OwnedRun>;
 
-  readonly [LINK]: Link;
+  readonly [LINK]: RunLink;
 }
 
 /** A run that the backend opened, and so must end. */
@@ -39,7 +47,7 @@ export interface OwnedRun extends Run, AsyncDisposable {
   end(): Promise<void>;
 }
 
-export function createRun(link: Link): Run {
+function createRun(link: RunLink): Run {
   return {
     [LINK]: link,
     discover: async (tools, options) => (await discover(link, tools, options)).listed,
@@ -59,11 +67,11 @@ export function createRun(link: Link): Run {
 }
 
 /** Aborting `signal` ends the run. The gateway itself ends a child with its `parent`. */
-export async function ownRun(
+async function ownRun(
   url: string,
   agent: string,
   { runId, runToken }: OpenedRun,
-  { signal, parent }: { signal?: AbortSignal | undefined; parent?: Link },
+  { signal, parent }: { signal?: AbortSignal | undefined; parent?: RunLink },
 ): Promise<OwnedRun> {
   const gateway = gatewayAt(url, runToken);
   const own = new AbortController();
@@ -84,7 +92,7 @@ export async function ownRun(
   return { ...createRun({ gateway, agent, ended }), id: runId, end, [Symbol.asyncDispose]: end };
 }
 
-async function endAtGateway(gateway: Gateway): Promise<void> {
+async function endAtGateway(gateway: GatewayEndpoint): Promise<void> {
   try {
     await send(gateway, { method: "DELETE", path: "/v1/run" });
   } catch (error) {
@@ -93,4 +101,130 @@ async function endAtGateway(gateway: Gateway): Promise<void> {
     if (code === "unauthorized") return;
     console.warn(`countersign: a run stays open until its runTimeout: ${message}`);
   }
+}
+
+export interface AttachOptions {
+  /** The agent's name in the bundle. */
+  agent: string;
+  /** The user's JWT. */
+  token: string;
+  /** The conversation on which the user is asked. */
+  threadId: string;
+  /** Aborting it ends the run. */
+  signal?: AbortSignal | undefined;
+  /** The gateway's address. Default: `COUNTERSIGN_URL`. */
+  url?: string | undefined;
+  /** The secret that the agent's `attach` names. Default: `COUNTERSIGN_BACKEND_KEY`. */
+  key?: string | undefined;
+}
+
+export type AttachedRun = OwnedRun;
+
+/** Opens a run for a backend that keeps its own chat transport. */
+export async function attach(options: AttachOptions): Promise<AttachedRun> {
+  const { agent, token, threadId, signal } = options;
+  const url = gatewayUrl(options.url);
+  const asUser = gatewayAt(url, token, {
+    [BACKEND_KEY_HEADER]: requireSetting("key", options.key),
+  });
+  signal?.throwIfAborted();
+  const body = JSON.stringify({ agent, threadId });
+  const opened = readOpenedRun(await send(asUser, { path: "/v1/runs", body }));
+  return ownRun(url, agent, opened, { signal });
+}
+
+type WebHeaders = { get(name: string): string | null };
+type NodeHeaders = Record<string, string | string[] | undefined>;
+
+export interface RelayedOptions {
+  /** The agent's name in the bundle. A run of any other agent is refused. */
+  agent: string;
+  /** The gateway's request to this backend: a web `Request`, or Node's or Express's. */
+  request: { headers: WebHeaders | NodeHeaders };
+  /** The gateway's address. Default: `COUNTERSIGN_URL`. */
+  url?: string | undefined;
+}
+
+/** The run that the gateway opened before it called this backend. The gateway ends it, too. */
+export function relayed({ agent, request: { headers }, url }: RelayedOptions): Run {
+  const token = isWeb(headers)
+    ? headers.get(RUN_TOKEN_HEADER)
+    : headers[RUN_TOKEN_HEADER.toLowerCase()];
+  if (typeof token !== "string" || token === "") {
+    throw new CountersignError(
+      "unauthorized",
+      `this request has no ${RUN_TOKEN_HEADER} header, so it did not come through the gateway; ` +
+        "send chat messages to the gateway, or open a run with attach()",
+    );
+  }
+  return createRun({ gateway: gatewayAt(gatewayUrl(url), token), agent });
+}
+
+function isWeb(headers: WebHeaders | NodeHeaders): headers is WebHeaders {
+  return typeof headers.get === "function";
+}
+
+export interface DiscoverOptions {
+  /**
+   * Those of the tools whose calls will not pass through the guard, such as a provider's own.
+   * One that the policy gates is left out, and reported as a misconfiguration.
+   */
+  unguarded?: string[] | undefined;
+}
+
+const warnings = new Set<string>();
+
+/** Adds the tools that the policy shows to the run's catalog. `listed` keeps the order given. */
+export async function discover(
+  { gateway, agent }: RunLink,
+  tools: string[],
+  { unguarded }: DiscoverOptions = {},
+): Promise<DiscoveredTools> {
+  const body = JSON.stringify({ agent, tools, unguarded });
+  const discovery = readCatalog(await send(gateway, { path: "/v1/run/tools", body }));
+  const warnOnce = (tool: string, why: string): void => {
+    const warning = `countersign: the tool "${tool}" is hidden ${why} under agents.${agent}.tools`;
+    if (!warnings.has(gateway.url + warning)) console.warn(warning);
+    warnings.add(gateway.url + warning);
+  };
+  for (const tool of discovery.undeclared) warnOnce(tool, "until the bundle declares it");
+  for (const tool of discovery.unguarded) {
+    warnOnce(
+      tool,
+      "because the policy gates it and no guard sees its calls; run it in the backend, or remove its gates and set runsAt",
+    );
+  }
+  const visible = new Set(discovery.listed);
+  return { ...discovery, listed: tools.filter((tool) => visible.has(tool)) };
+}
+
+/** Which run the tools belong to, and a `facts` function for each tool that has facts. */
+export type AdapterOptions<FactsByTool> = (RelayedOptions | { run: Run }) & {
+  facts?: FactsByTool | undefined;
+};
+
+/** What a framework's adapter needs in order to guard one tool. */
+export interface GuardTarget {
+  run: Run;
+  tool: string;
+  facts: Facts<unknown> | undefined;
+}
+
+/** Gives a target for each tool that the policy shows. The `unguarded` ones run elsewhere. */
+export async function discoverTargets(
+  tools: string[],
+  unguarded: string[],
+  options: AdapterOptions<object>,
+): Promise<Map<string, GuardTarget>> {
+  const facts = new Map<string, Facts<unknown>>(Object.entries(options.facts ?? {}));
+  const stray = [...facts.keys()].find((name) => !tools.includes(name));
+  if (stray !== undefined) {
+    throw new CountersignError(
+      "invalid_input",
+      `the option "facts" names "${stray}", which is not one of the tools`,
+    );
+  }
+  const run = "run" in options ? options.run : relayed(options);
+  const visible = await run.discover([...new Set(tools)], { unguarded });
+  return new Map(visible.map((tool) => [tool, { run, tool, facts: facts.get(tool) }]));
 }

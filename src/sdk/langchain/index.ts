@@ -1,2 +1,72 @@
+import { Runnable } from "@langchain/core/runnables";
+import { DynamicStructuredTool, isRunnableToolLike, StructuredTool } from "@langchain/core/tools";
+import type { InferInteropZodOutput, InteropZodType } from "@langchain/core/utils/types";
+import { isJsonObject } from "../../core/protocol/json.ts";
+import { copyWith, unguardable } from "../guard/adapter.ts";
+import type { Facts } from "../guard/execute.ts";
+import { type AdapterOptions, discoverTargets } from "../guard/run.ts";
+import { guardCall } from "./call.ts";
+
 export * from "../guard/index.ts";
-export { type GuardOptions, guard } from "./guard.ts";
+
+type NameOf<Tool> = Tool extends { name: infer Name extends string } ? Name : never;
+type InputOf<Tool> = Tool extends { schema: infer Schema extends InteropZodType }
+  ? InferInteropZodOutput<Schema>
+  : never;
+
+export type GuardOptions<Tool> = AdapterOptions<{
+  [Each in Tool as NameOf<Each>]?: Facts<InputOf<Each>>;
+}>;
+
+/**
+ * The tools that this person's agent may see, each of which asks the gateway before it executes.
+ * They serve `createAgent`, a `ToolNode` and `bindTools` alike.
+ */
+export async function guard<Tool extends object>(
+  tools: readonly Tool[],
+  options: NoInfer<GuardOptions<Tool>>,
+): Promise<Tool[]> {
+  const unguarded = tools.filter((tool) => !runsHere(tool));
+  const targets = await discoverTargets(tools.map(nameOf), unguarded.map(nameOf), options);
+  return tools.flatMap((tool) => {
+    const target = targets.get(nameOf(tool));
+    if (!target) return [];
+    if (!runsHere(tool)) return [tool];
+    const structured = toStructured(tool);
+    // `_call` comes after the schema's defaults and transforms, where a middleware comes before.
+    return [copyWith(structured, { _call: guardCall(target, structured) }) as Tool];
+  });
+}
+
+/** A provider's tool is a plain object, which may have nothing but a `type`. */
+function nameOf(tool: { name?: string; function?: { name?: string }; type?: string }): string {
+  const name = tool.name ?? tool.function?.name ?? tool.type;
+  if (name === undefined) throw unguardable(Object.keys(tool).join(), "it has no name or type");
+  return name;
+}
+
+function runsHere(tool: { invoke?: unknown; metadata?: { headlessTool?: unknown } }): boolean {
+  return typeof tool.invoke === "function" && tool.metadata?.headlessTool !== true;
+}
+
+function toStructured(tool: object): StructuredTool {
+  if (tool instanceof StructuredTool && tool.invoke === StructuredTool.prototype.invoke)
+    return tool;
+  if (tool instanceof Runnable && isRunnableToolLike(tool)) {
+    const { name, description = name, schema } = tool;
+    return new DynamicStructuredTool({
+      ...{ name, description, schema },
+      async func(input, _, config) {
+        // The runnable would take its `args` for the input, which is not what was released.
+        if (isJsonObject(input) && input.type === "tool_call") {
+          throw unguardable(name, "this input has the shape of a tool call");
+        }
+        return tool.invoke(input, config);
+      },
+    });
+  }
+  throw unguardable(
+    nameOf(tool),
+    "it has an `invoke` of its own, or comes from a second copy of @langchain/core; wrap it in tool()",
+  );
+}

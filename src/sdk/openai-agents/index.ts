@@ -1,2 +1,104 @@
+import { type FunctionTool, RunContext, type Tool } from "@openai/agents-core";
+import {
+  hasDynamicFunctionToolApprovalPolicy,
+  prepareFunctionToolInput,
+  setFunctionToolPreparedInput,
+} from "@openai/agents-core/utils/internal";
+import { toDenialResult } from "../../core/protocol/decision.ts";
+import { copyWith, redactable, showEdit, unguardable } from "../guard/adapter.ts";
+import { executeOnRelease, type Facts } from "../guard/execute.ts";
+import { LINK } from "../guard/gateway.ts";
+import { type AdapterOptions, discoverTargets, type GuardTarget } from "../guard/run.ts";
+import {
+  CallDeniedError,
+  EditedCallError,
+  isEdited,
+  lastOf,
+  OutputWithheldError,
+} from "../guard/tool-io.ts";
+
 export * from "../guard/index.ts";
-export { type GuardOptions, guard } from "./guard.ts";
+
+/** The SDK's types do not keep a tool's name, so a facts function states its own input's type. */
+export type GuardOptions = AdapterOptions<Record<string, Facts<never>>>;
+
+type Invoke = FunctionTool["invoke"];
+
+/**
+ * The tools that this person's agent may see, each of which asks the gateway before it executes.
+ * Run the agent with `toolNotFoundBehavior: "return_error_to_model"`, or a call to another ends the run.
+ */
+export async function guard<Each extends Tool<never>>(
+  tools: readonly Each[],
+  options: GuardOptions,
+): Promise<Each[]> {
+  const targets = await discoverTargets(
+    tools.map((tool) => tool.name),
+    tools.filter(isHosted).map((tool) => tool.name),
+    options,
+  );
+  return tools.flatMap((tool) => {
+    const target = targets.get(tool.name);
+    if (!target) return [];
+    if (tool.type === "function") return [copyWith(tool, guarded(target, tool as FunctionTool))];
+    if (isHosted(tool)) return [tool];
+    throw unguardable(tool.name, `a ${tool.type} tool runs here, but not through a function`);
+  });
+}
+
+function isHosted(tool: Tool<never>): boolean {
+  return tool.type === "hosted_tool" || (tool.type === "shell" && !tool.shell);
+}
+
+function guarded(target: GuardTarget, tool: FunctionTool): Partial<FunctionTool> {
+  const invoke = guardInvoke(target, tool);
+  if (!hasDynamicFunctionToolApprovalPolicy(tool)) return { invoke };
+  return {
+    invoke,
+    // The runner finds a tool's parser by its `invoke`, so it now passes the model's raw arguments.
+    async needsApproval(context, raw, callId) {
+      const parsed = prepareFunctionToolInput(tool, JSON.stringify(raw))?.result;
+      return tool.needsApproval(context, (parsed?.success ? parsed.value : raw) as never, callId);
+    },
+  };
+}
+
+function guardInvoke({ run, tool: name, facts }: GuardTarget, tool: FunctionTool): Invoke {
+  return async (context, text, details = {}) => {
+    // Another copy's parsers are out of reach, and its tools would run on input that nobody saw.
+    if (!(context instanceof RunContext)) {
+      throw unguardable(name, "two copies of @openai/agents-core are loaded");
+    }
+    const prepared = prepareFunctionToolInput(tool, text);
+    if (prepared && !prepared.result.success) {
+      // The tool turns this failure into its own error result, and executes nothing.
+      setFunctionToolPreparedInput(details, prepared);
+      return tool.invoke(context, text, details);
+    }
+
+    const input = prepared?.result.success ? prepared.result.value : JSON.parse(text);
+    const toolCallId = details.toolCall?.callId ?? crypto.randomUUID();
+    const call = { tool: name, toolCallId, input, facts, signal: details.signal };
+    const values = executeOnRelease(run[LINK], call, async function* (value, { redacts }) {
+      // Handing over the parsed value keeps defaults and transforms from being applied twice.
+      const result = { success: true, value } as const;
+      if (prepared) setFunctionToolPreparedInput(details, { ...prepared, result });
+      const output = await tool.invoke(context, prepared ? text : JSON.stringify(value), details);
+      yield redacts ? redactable(output) : output;
+    });
+    try {
+      const result = await lastOf(values);
+      return isEdited(result) && !tool.outputSchema ? showEdit(result) : result;
+    } catch (error) {
+      return resultFor(error);
+    }
+  };
+}
+
+/** A throw from `invoke` ends the run, so only a failure of the tool's own is thrown on. */
+function resultFor(error: unknown): unknown {
+  if (error instanceof CallDeniedError) return toDenialResult(error);
+  const cause = error instanceof EditedCallError ? error.cause : error;
+  if (cause instanceof OutputWithheldError && !cause.toolFailed) return String(error);
+  throw cause;
+}

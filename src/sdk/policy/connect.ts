@@ -1,10 +1,9 @@
-import type * as z from "zod";
-import type { AuthorizationPolicy, ExecutionContext } from "../../core/policy/port.ts";
+import * as z from "zod";
+import type { AuthorizationPolicy, Decision, ExecutionContext } from "../../core/policy/port.ts";
 import type { ContextReply } from "../../core/protocol/decision-requests.ts";
 import { CountersignError, type ErrorCode } from "../../core/protocol/errors.ts";
-import { gatewayAt, send } from "../guard/gateway.ts";
-import { gatewayUrl } from "../guard/settings.ts";
-import { contextReply, decisionReply, scopeReply, toolsReply } from "./replies.ts";
+import type { PermissionScope } from "../../core/protocol/scope.ts";
+import { gatewayAt, gatewayUrl, send } from "../guard/gateway.ts";
 import { canText, keepVisible, unavailable } from "./request.ts";
 
 export interface ConnectOptions {
@@ -126,3 +125,32 @@ function holdsTheSame(given: ExecutionContext, own: ExecutionContext): boolean {
 function hasCode(error: unknown, ...codes: ErrorCode[]): error is CountersignError {
   return error instanceof CountersignError && codes.includes(error.code);
 }
+
+/** Checks enough fields to tell the gateway's reply from another server's 200, and strips none. */
+function shaped<T>(shape: z.ZodRawShape): z.ZodType<T> {
+  const outline = z.object(shape);
+  return z.custom<T>((value) => outline.safeParse(value).success);
+}
+
+const contextReply: z.ZodType<ContextReply> = shaped({
+  context: z.object({
+    principalId: z.string(),
+    tenantId: z.string(),
+    roleIds: z.array(z.string()),
+  }),
+});
+
+const decisionReply: z.ZodType<Decision> = shaped({
+  allow: z.boolean(),
+  obligations: z.array(z.object({ kind: z.string() })),
+  policyVersion: z.number(),
+});
+
+const scopeReply: z.ZodType<PermissionScope> = shaped({
+  tenantId: z.string(),
+  filter: z.object({ op: z.string() }),
+  redactions: z.array(z.unknown()),
+  policyVersion: z.number(),
+});
+
+const toolsReply = z.object({ tools: z.array(z.object({ name: z.string() })) });

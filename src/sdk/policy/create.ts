@@ -1,17 +1,19 @@
 import type { AuditEvent } from "../../core/audit/event.ts";
+import { type Problem, readBundleWithoutWarnings } from "../../core/bundle/read.ts";
 import { answerCan, answerScope } from "../../core/decisions/answer.ts";
 import { type DecisionCaller, requireAgent } from "../../core/decisions/caller.ts";
 import { compileBundle, policyOf, rolesOf } from "../../core/policy/compile.ts";
 import type { PolicyContext } from "../../core/policy/context.ts";
 import type { AuthorizationPolicy, ExecutionContext } from "../../core/policy/port.ts";
+import type { RuleIndex } from "../../core/policy/rule-index.ts";
+import type { Bundle } from "../../core/policy/spec.ts";
+import { compileTenantPolicy, readTenantPolicy } from "../../core/policy/tenant-policy.ts";
 import { visibleTools } from "../../core/policy/tools.ts";
 import { canBody, scopeBody } from "../../core/protocol/decision-requests.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import { type JsonObject, parseJson } from "../../core/protocol/json.ts";
-import { parseWith } from "../../core/protocol/parse.ts";
-import { clockAt } from "../clock.ts";
-import { loadBundle, loadTenantPolicy, type PolicyDocument } from "./documents.ts";
-import { canText, exactText, keepVisible, unavailable } from "./request.ts";
+import { listProblems, parseWith } from "../../core/protocol/parse.ts";
+import { canText, clockAt, exactText, keepVisible, unavailable } from "./request.ts";
 
 export interface Membership {
   roles: readonly string[];
@@ -125,4 +127,28 @@ function checkContext(context: ExecutionContext): ExecutionContext {
 
 function ownEntry<T>(record: Record<string, T> | undefined, key: string): T | undefined {
   return record && Object.hasOwn(record, key) ? record[key] : undefined;
+}
+
+/** YAML or JSON text, or the object that it would parse to. */
+export type PolicyDocument = string | object;
+
+export function loadBundle(document: PolicyDocument): Bundle {
+  const read = readBundleWithoutWarnings(textOf(document));
+  if (read.ok) return read.bundle;
+  throw invalid("the bundle", read.problems);
+}
+
+function loadTenantPolicy(tenantId: string, document: PolicyDocument, bundle: Bundle): RuleIndex {
+  const read = readTenantPolicy(textOf(document), bundle);
+  if (read.ok) return compileTenantPolicy(read.policy);
+  throw invalid(`the policy of the tenant "${tenantId}"`, read.problems);
+}
+
+function textOf(document: PolicyDocument): string {
+  return typeof document === "string" ? document : JSON.stringify(document);
+}
+
+function invalid(what: string, problems: Problem[]): CountersignError {
+  const message = `${what} is invalid: ${listProblems(problems)}`;
+  return new CountersignError("invalid_policy", message, problems);
 }

@@ -1,6 +1,7 @@
 import type { CanOptions, Decision, ResourceRef, ToolDescriptor } from "../../core/policy/port.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import { findInexact } from "../../core/protocol/json.ts";
+import type { Clock } from "../../core/protocol/time.ts";
 
 /** A question as JSON text. Both policies decide on this form, so they read a `Date` alike. */
 export function canText(
@@ -52,4 +53,8 @@ export async function keepVisible<T extends ToolDescriptor>(
     visible.set(agent, new Set(await visibleNames(agent, names)));
   }
   return tools.filter((tool) => visible.get(agentOf(tool))?.has(tool.name));
+}
+
+export function clockAt(now: number): Clock {
+  return { now, randomId: () => crypto.randomUUID().replaceAll("-", "") };
 }

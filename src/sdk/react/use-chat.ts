@@ -12,7 +12,7 @@ import {
   Transport,
 } from "../client/transport.ts";
 import { awaitsOutcome, withOutcomes, withoutDropped } from "../client/ui-history.ts";
-import { latestToken, useLatest } from "./use-latest.ts";
+import { latestToken, useLatest } from "./use-conversation.ts";
 
 type StockInit<Message extends UIMessage> = Exclude<StockOptions<Message>, { chat: unknown }>;
 

@@ -1,8 +1,14 @@
-import { useEffect, useMemo, useSyncExternalStore } from "react";
+import {
+  type RefObject,
+  useEffect,
+  useInsertionEffect,
+  useMemo,
+  useRef,
+  useSyncExternalStore,
+} from "react";
 import { openConversation } from "../client/conversation.ts";
 import { EMPTY } from "../client/snapshot.ts";
 import type { Conversation, ConversationOptions, ConversationSnapshot } from "../client/types.ts";
-import { latestToken, useLatest } from "./use-latest.ts";
 
 type Actions = Pick<
   Conversation,
@@ -81,5 +87,24 @@ function createStore(options: ConversationOptions): Store {
       loadEarlier: () => open().loadEarlier(),
       reconnect: () => open().reconnect(),
     },
+  };
+}
+
+type Token = ConversationOptions["token"];
+
+/** The value of the last render, for an object that outlives renders. It is set before any effect. */
+export function useLatest<Value>(value: Value): RefObject<Value> {
+  const latest = useRef(value);
+  useInsertionEffect(() => {
+    latest.current = value;
+  });
+  return latest;
+}
+
+/** Asks whichever `token` was last rendered, so that a new one costs no connection. */
+export function latestToken(latest: RefObject<{ token: Token }>): Token {
+  return () => {
+    const { token } = latest.current;
+    return typeof token === "function" ? token() : token;
   };
 }

@@ -1,8 +1,8 @@
 /** How a layer tells its host of approvals, denials and misconfigurations. */
 import { type AuditNote, auditEvent, executing } from "../../core/audit/event.ts";
 import type { Denial } from "../../core/protocol/decision.ts";
-import { clockAt } from "../clock.ts";
-import { CallDeniedError } from "../execution/denied.ts";
+import { CallDeniedError } from "../guard/tool-io.ts";
+import { clockAt } from "../policy/request.ts";
 import type { ApprovalField, Layer, ToolExecution } from "./types.ts";
 
 /** One call at one layer. */

@@ -1,17 +1,16 @@
 import canonicalize from "canonicalize";
 import { ALREADY_RELEASED } from "../../core/approvals/denials.ts";
 import { type Denial, toDenialResult } from "../../core/protocol/decision.ts";
-import { CallDeniedError } from "../execution/denied.ts";
-import type { Outcome } from "../execution/output.ts";
-import { discover } from "../guard/discover.ts";
-import { LINK, type Link, untilEnded } from "../guard/link.ts";
-import { awaitRelease, denialFor, newAttempt } from "../guard/release.ts";
-import { report } from "../guard/report.ts";
+import { awaitRelease, denialFor, newAttempt, report } from "../guard/execute.ts";
+import { LINK, type RunLink, untilEnded } from "../guard/gateway.ts";
 import type { Run } from "../guard/run.ts";
+import { discover } from "../guard/run.ts";
+import type { ToolOutcome } from "../guard/tool-io.ts";
+import { CallDeniedError } from "../guard/tool-io.ts";
 import type { ApprovalCheck, ApprovalCheckRequest, ApprovalCheckResult } from "./types.ts";
 
 // The two layers share an answer only when they hold the same check, so a run has just one.
-const checks = new WeakMap<Link, ApprovalCheck>();
+const checks = new WeakMap<RunLink, ApprovalCheck>();
 
 /** An approval check that asks the person on the run's conversation. */
 export function gatewayApproval({ [LINK]: link }: Run): ApprovalCheck {
@@ -20,7 +19,7 @@ export function gatewayApproval({ [LINK]: link }: Run): ApprovalCheck {
   return check;
 }
 
-function createCheck(link: Link): ApprovalCheck {
+function createCheck(link: RunLink): ApprovalCheck {
   // The gateway would release one approved read to every attempt that waits for it.
   const waiting = new Set<string | undefined>();
   return async (request) => {
@@ -37,7 +36,10 @@ function createCheck(link: Link): ApprovalCheck {
   };
 }
 
-async function askGateway(link: Link, request: ApprovalCheckRequest): Promise<ApprovalCheckResult> {
+async function askGateway(
+  link: RunLink,
+  request: ApprovalCheckRequest,
+): Promise<ApprovalCheckResult> {
   const { tool, agent, context } = request;
   const declaration = `agents.${agent}.tools`;
   if (agent !== link.agent)
@@ -51,7 +53,7 @@ async function askGateway(link: Link, request: ApprovalCheckRequest): Promise<Ap
 
   const attempt = { ...newAttempt(request), listApprovals: true };
   const release = await awaitRelease(link.gateway, attempt, untilEnded(link, request.signal));
-  const settle = (outcome: Outcome): Promise<void> => report(link.gateway, attempt, outcome);
+  const settle = (outcome: ToolOutcome): Promise<void> => report(link.gateway, attempt, outcome);
 
   // A release says that the gateway's policy is content. It is an approval only if somebody was asked.
   const problem = release.asked

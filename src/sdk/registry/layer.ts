@@ -14,12 +14,18 @@ import { RUN_ENDED } from "../../core/approvals/denials.ts";
 import { enforceInline } from "../../core/approvals/inline.ts";
 import type { AuditNote } from "../../core/audit/event.ts";
 import { type Denial, type Obligation, toDenialResult } from "../../core/protocol/decision.ts";
-import { digestOf } from "../../core/protocol/digest.ts";
 import type { Json } from "../../core/protocol/json.ts";
 import { fieldsToRedact } from "../../core/protocol/redact.ts";
-import { CallDeniedError } from "../execution/denied.ts";
-import { jsonFormOf } from "../execution/input.ts";
-import { FAILED, lastOf, outcomeOfError, redacting, resultOf } from "../execution/output.ts";
+import { digestOf } from "../../core/protocol/tool-input.ts";
+import {
+  CallDeniedError,
+  FAILED,
+  jsonFormOf,
+  lastOf,
+  outcomeOfError,
+  redacting,
+  resultOf,
+} from "../guard/tool-io.ts";
 import { approvalsIn, askCheck, type CheckApproval, requireCheck } from "./approvals.ts";
 import { audit, ignoringErrors, type LayerCall, orUnavailable, refuse } from "./audit.ts";
 import type { ApprovalCheck, Layer, ProvidedTool, ToolExecution } from "./types.ts";

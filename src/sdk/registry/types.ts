@@ -7,7 +7,7 @@ import type {
 import type { Obligation } from "../../core/protocol/decision.ts";
 import type { Json } from "../../core/protocol/json.ts";
 import type { ApprovedBy } from "../../core/protocol/runs.ts";
-import type { Outcome } from "../execution/output.ts";
+import type { ToolOutcome } from "../guard/tool-io.ts";
 
 /** What a tool is told about the call that it executes. */
 export interface ToolExecution {
@@ -49,7 +49,7 @@ export type ApprovalCheckResult =
       /** Redactions to carry out besides the policy's own. */
       obligations?: readonly Obligation[];
       /** Called once, with the redacted outcome, also if the call is denied after all. */
-      settle?(outcome: Outcome): void | Promise<void>;
+      settle?(outcome: ToolOutcome): void | Promise<void>;
     }
   | {
       approved: false;

@@ -1,6 +1,6 @@
 import { decide } from "../../core/policy/decide.ts";
 import { principalOf } from "../../core/policy/principal.ts";
-import type { Abilities, Me } from "../../core/protocol/me.ts";
+import type { Abilities, Me } from "../../core/protocol/identity.ts";
 import { loadPolicyContext } from "../auth/policy-context.ts";
 import type { Env } from "../settings/env.ts";
 import { DEFAULT_TENANT } from "../settings/issuers.ts";

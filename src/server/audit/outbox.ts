@@ -1,6 +1,6 @@
 import type { AuditEvent } from "../../core/audit/event.ts";
-import { prefixOf } from "../../core/protocol/chunks.ts";
 import { byteLength, type JsonObject } from "../../core/protocol/json.ts";
+import { prefixOf } from "../../core/protocol/text.ts";
 import { Outbox, outboxSchema } from "../durable/outbox.ts";
 import { appendEvents } from "./append.ts";
 

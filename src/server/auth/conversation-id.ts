@@ -1,4 +1,4 @@
-import { digestOf } from "../../core/protocol/digest.ts";
+import { digestOf } from "../../core/protocol/tool-input.ts";
 
 export interface ConversationKey {
   tenantId: string;

@@ -1,4 +1,4 @@
-import { toChunks } from "../../core/protocol/chunks.ts";
+import { toChunks } from "../../core/protocol/text.ts";
 
 interface Stored<T> {
   position: number;

@@ -6,7 +6,7 @@ import type { Agent, Backend } from "../../core/policy/agent.ts";
 import { CountersignError, toErrorBody } from "../../core/protocol/errors.ts";
 import { measure } from "../../core/protocol/json.ts";
 import { formatBytes, LIMITS } from "../../core/protocol/limits.ts";
-import { hasHistory } from "../../core/protocol/standard-client.ts";
+import { hasHistory } from "../../core/protocol/transcript.ts";
 import { addToHistory } from "../../core/runs/record.ts";
 import type { Caller, Run, Turn } from "../../core/runs/run.ts";
 import { endRun } from "../../core/runs/runs.ts";

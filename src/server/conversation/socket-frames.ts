@@ -10,7 +10,7 @@ import {
 import { formatBytes, LIMITS } from "../../core/protocol/limits.ts";
 import { idSchema, parseWith } from "../../core/protocol/parse.ts";
 import { clientFrame } from "../../core/protocol/requests.ts";
-import { lastUserText } from "../../core/protocol/standard-client.ts";
+import { lastUserText } from "../../core/protocol/transcript.ts";
 import { identityOf, noteIdentity } from "../../core/runs/presence.ts";
 import type { Caller } from "../../core/runs/run.ts";
 import { acceptMessage, acceptNamedMessage, acceptStop } from "../../core/runs/runs.ts";

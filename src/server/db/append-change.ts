@@ -1,6 +1,6 @@
 import { and, type SQL, sql } from "drizzle-orm";
 import { type AuditEvent, auditEvent } from "../../core/audit/event.ts";
-import { toChunks } from "../../core/protocol/chunks.ts";
+import { toChunks } from "../../core/protocol/text.ts";
 import { nextSeq } from "../audit/append.ts";
 import { systemClock } from "../clock.ts";
 import { type Form, latestVersion, type Subject, versionOf } from "./documents.ts";

@@ -1,5 +1,5 @@
 import { Hono } from "hono";
-import { evaluationBody, evaluationsBody } from "../../core/protocol/authzen.ts";
+import { evaluationBody, evaluationsBody } from "../../core/protocol/decision-requests.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
 import type { JsonObject } from "../../core/protocol/json.ts";

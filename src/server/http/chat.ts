@@ -9,7 +9,7 @@ import {
 import type { JsonObject } from "../../core/protocol/json.ts";
 import { idSchema, parseWith } from "../../core/protocol/parse.ts";
 import { answerFields, messageBody, stockBody } from "../../core/protocol/requests.ts";
-import { hasHistory, lastUserText } from "../../core/protocol/standard-client.ts";
+import { hasHistory, lastUserText } from "../../core/protocol/transcript.ts";
 import type { Caller } from "../../core/runs/run.ts";
 import { signTicket, verifyTicket } from "../auth/socket-ticket.ts";
 import { admit, requireBackend } from "../conversation/admit.ts";

@@ -1,5 +1,5 @@
 import { Hono } from "hono";
-import type { SignInOption } from "../../core/protocol/me.ts";
+import type { SignInOption } from "../../core/protocol/identity.ts";
 import { describeActor } from "../admin/me.ts";
 import type { Issuer } from "../settings/issuers.ts";
 import { settingsOf } from "../settings/settings.ts";

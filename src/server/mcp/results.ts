@@ -1,10 +1,10 @@
 /** What the model is given for a call. */
 import type { CallToolResult } from "@modelcontextprotocol/server";
 import { type Denial, toDenialResult } from "../../core/protocol/decision.ts";
-import { editTo } from "../../core/protocol/edit.ts";
 import { findInexact, isJsonObject, type Json, parseJson } from "../../core/protocol/json.ts";
 import { redactOutput, WITHHELD } from "../../core/protocol/redact.ts";
-import { ERROR_WITHHELD } from "../../sdk/execution/output.ts";
+import { editTo } from "../../core/protocol/tool-input.ts";
+import { ERROR_WITHHELD } from "../../sdk/guard/tool-io.ts";
 
 export function textResult(text: string, isError: boolean): CallToolResult {
   return { content: [{ type: "text", text }], isError };

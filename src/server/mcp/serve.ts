@@ -8,9 +8,9 @@ import {
 import * as z from "zod";
 import { misconfigurationEvent } from "../../core/audit/event.ts";
 import type { Agent } from "../../core/policy/agent.ts";
-import { digestOf } from "../../core/protocol/digest.ts";
 import { toErrorBody } from "../../core/protocol/errors.ts";
 import type { Json, JsonObject } from "../../core/protocol/json.ts";
+import { digestOf } from "../../core/protocol/tool-input.ts";
 import { systemClock } from "../clock.ts";
 import { logFailure } from "../log.ts";
 import type { Env } from "../settings/env.ts";

@@ -1,7 +1,7 @@
 import * as z from "zod";
-import { parseDuration } from "../../core/protocol/duration.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import { checkWith, listProblems } from "../../core/protocol/parse.ts";
+import { parseDuration } from "../../core/protocol/time.ts";
 import type { Env } from "./env.ts";
 import { type Issuer, issuersSchema } from "./issuers.ts";
 import { type AllowedOrigins, allowedOriginsSchema } from "./origins.ts";

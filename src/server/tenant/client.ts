@@ -2,7 +2,7 @@
 import type { PolicySource } from "../../core/approvals/evaluator.ts";
 import type { AuditEvent } from "../../core/audit/event.ts";
 import type { Audited } from "../../core/decisions/caller.ts";
-import { digestOf } from "../../core/protocol/digest.ts";
+import { digestOf } from "../../core/protocol/tool-input.ts";
 import { cachedPolicyContext, loadPolicyContext } from "../auth/policy-context.ts";
 import { callObject, type Reply } from "../durable/rpc.ts";
 import { logFailure } from "../log.ts";

@@ -6,7 +6,7 @@ import { answerEvaluation } from "../../core/decisions/answer.ts";
 import type { Audited } from "../../core/decisions/caller.ts";
 import { rolesOf } from "../../core/policy/compile.ts";
 import type { PolicyContext } from "../../core/policy/context.ts";
-import type { Evaluation, EvaluationResult } from "../../core/protocol/authzen.ts";
+import type { Evaluation, EvaluationResult } from "../../core/protocol/decision-requests.ts";
 import { CountersignError, ERROR_STATUS } from "../../core/protocol/errors.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
 import { loadPolicyContext } from "../auth/policy-context.ts";

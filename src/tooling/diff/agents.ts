@@ -2,7 +2,7 @@ import canonicalize from "canonicalize";
 import type { Agent, Backend, McpServer, RunSettings } from "../../core/policy/agent.ts";
 import type { ANSWER_PATH_KEYS } from "../../core/policy/compile-agent.ts";
 import type { AgentSpec } from "../../core/policy/spec.ts";
-import { formatDuration } from "../../core/protocol/duration.ts";
+import { formatDuration } from "../../core/protocol/time.ts";
 import {
   about,
   altered,

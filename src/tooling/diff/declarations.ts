@@ -3,7 +3,7 @@
 import type { ResourceType } from "../../core/policy/resource-type.ts";
 import type { Webhook } from "../../core/policy/spec.ts";
 import type { Total } from "../../core/policy/totals.ts";
-import { formatDuration } from "../../core/protocol/duration.ts";
+import { formatDuration } from "../../core/protocol/time.ts";
 import { altered, type Finding, finding, paired } from "./change.ts";
 import type { Setting } from "./tools.ts";
 

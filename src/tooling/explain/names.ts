@@ -1,7 +1,7 @@
 import type { CompiledBundle } from "../../core/policy/compile.ts";
 import { BUILT_IN_ACTIONS } from "../../core/policy/spec.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
-import { nearestName } from "../../core/protocol/nearest.ts";
+import { nearestName } from "../../core/protocol/text.ts";
 import type { Situation } from "./situation.ts";
 
 /** The gateway denies what it does not know. An author who misspells a name must be told instead. */

@@ -1,5 +1,5 @@
 import type { ComponentType, ReactNode } from "react";
-import type { Me } from "../../../core/protocol/me.ts";
+import type { Me } from "../../../core/protocol/identity.ts";
 import { hrefOf, useRoute } from "../../route.ts";
 import { useSession } from "../../session.ts";
 import { BundleTab } from "./bundle-tab.tsx";

@@ -1,5 +1,5 @@
 import type { Json } from "../../protocol/json.ts";
-import { nearestName } from "../../protocol/nearest.ts";
+import { nearestName } from "../../protocol/text.ts";
 
 export type Path = readonly (string | number)[];
 

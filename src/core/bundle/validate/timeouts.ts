@@ -1,5 +1,5 @@
 import { DEFAULT_TIMEOUTS } from "../../policy/spec.ts";
-import { parseDuration } from "../../protocol/duration.ts";
+import { parseDuration } from "../../protocol/time.ts";
 import type { Report } from "../document/problem.ts";
 import { type Outline, wrote } from "./outline.ts";
 

@@ -1,5 +1,5 @@
-import { nearestName } from "../../protocol/nearest.ts";
 import type { AttributeType } from "../../protocol/scope.ts";
+import { nearestName } from "../../protocol/text.ts";
 import { type Expr, variablesOf } from "../ast.ts";
 import { type Cells, compile } from "../compile.ts";
 import { Refusal } from "../source.ts";

@@ -8,13 +8,13 @@ import {
   SUBPROTOCOL,
   TICKET_SUBPROTOCOL_PREFIX,
 } from "../../core/protocol/frames.ts";
-import type { TokenCache } from "./token.ts";
+import type { TokenCache } from "./gateway.ts";
 
 const PING_INTERVAL_MS = 20_000;
 const PONG_TIMEOUT_MS = 10_000;
 const RENEWAL_RETRY_MS = 2000;
 
-export interface LineOptions {
+export interface SocketOptions {
   tokens: TokenCache;
   pingIntervalMs: number | undefined;
   /** Runs before every attempt and says how to connect. What it throws explains the failure. */
@@ -27,10 +27,10 @@ export interface LineOptions {
 }
 
 /** A WebSocket that stays up and stays signed in. It queues nothing. */
-export class Line {
+export class ConversationSocket {
   /** The kind of the latest frame, which is the likely subject of a refusal that has no `id`. */
   lastSent: ClientFrame["type"] | undefined;
-  readonly #options: LineOptions;
+  readonly #options: SocketOptions;
   readonly #socket: ReconnectingWebSocket;
   #phase: "preparing" | "upgrading" | "ready" | "closed" = "preparing";
   #ticket = "";
@@ -38,7 +38,7 @@ export class Line {
   #awaitsPong = false;
   #renewal: ReturnType<typeof setTimeout> | undefined;
 
-  constructor(options: LineOptions) {
+  constructor(options: SocketOptions) {
     this.#options = options;
     // partysocket asks for the URL and then, without waiting for it, for the subprotocols.
     let attempt: Promise<string>;

@@ -1,3 +1,11 @@
+/** The current time and a source of ids. The core is given one, so that it stays pure. */
+export interface Clock {
+  /** In milliseconds since the epoch. */
+  now: number;
+  /** 32 random hex digits. */
+  randomId(): string;
+}
+
 const UNIT_MS = { h: 3_600_000, m: 60_000, s: 1000, ms: 1 } as const;
 export const DURATION = /^(?:\d+(?:\.\d+)?(?:ms|h|m|s))+$/;
 const TERM = /([\d.]+)(ms|h|m|s)/g;

@@ -1,3 +1,5 @@
+import { distance } from "fastest-levenshtein";
+
 /** At three UTF-8 bytes for each UTF-16 unit at worst, a piece stays well inside a 2 MB row. */
 const PIECE_LENGTH = 500_000;
 
@@ -17,4 +19,19 @@ export function toChunks(text: string): string[] {
 export function prefixOf(text: string, length: number): string {
   const splitsPair = (text.codePointAt(length - 1) ?? 0) > 0xffff;
   return text.slice(0, splitsPair ? length - 1 : length);
+}
+
+/** The candidate that `name` is most likely a slip for, if any is close enough to suggest. */
+export function nearestName(name: string, candidates: Iterable<string>): string | undefined {
+  const typed = name.toLowerCase();
+  let nearest: string | undefined;
+  let editsAllowed = Math.max(name.length > 3 ? 2 : 1, Math.floor(name.length / 3));
+  for (const candidate of candidates) {
+    if (Math.abs(candidate.length - name.length) > editsAllowed) continue;
+    const edits = distance(typed, candidate.toLowerCase());
+    if (edits > editsAllowed) continue;
+    nearest = candidate;
+    editsAllowed = edits - 1;
+  }
+  return nearest;
 }
