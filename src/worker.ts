@@ -1,7 +1,6 @@
 import { pruneEvents } from "./server/audit/prune.ts";
 import { app } from "./server/http/app.ts";
-import type { Env } from "./server/settings/env.ts";
-import { settingsOf } from "./server/settings/settings.ts";
+import { type Env, settingsOf } from "./server/settings/settings.ts";
 
 export { Conversation } from "./server/conversation/conversation.ts";
 export { Tenant } from "./server/tenant/tenant.ts";

@@ -2,7 +2,7 @@ import { judge } from "../../src/core/approvals/evaluate.ts";
 import { CountersignError } from "../../src/core/protocol/errors.ts";
 import { enforceDeadlines, interruptLostRun } from "../../src/core/runs/deadlines.ts";
 import { noteLostConnections, notePresence } from "../../src/core/runs/presence.ts";
-import { refusal } from "../../src/server/auth/read-claim.ts";
+import { refusal } from "../../src/server/auth/claims.ts";
 import { createLedger } from "./memory-ledger.ts";
 import { publish } from "./policies.ts";
 import { Rules, violated } from "./rules.ts";

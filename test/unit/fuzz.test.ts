@@ -7,12 +7,12 @@ import { toSql } from "countersign/scope";
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { ADAPTERS } from "../../src/core/adapters/index.ts";
-import { readBundle } from "../../src/core/bundle/read.ts";
+import { readTenantPolicy } from "../../src/core/bundle/tenant-policy.ts";
 import { compileCondition, compilePartial, parseCondition } from "../../src/core/cel/index.ts";
 import { compileBundle } from "../../src/core/policy/compile.ts";
-import { readTenantPolicy } from "../../src/core/policy/tenant-policy.ts";
 import { CountersignError } from "../../src/core/protocol/errors.ts";
-import { readTable } from "../../src/tooling/test/read.ts";
+import { readBundle } from "../../src/tooling/lint/index.ts";
+import { readPolicyTest } from "../../src/tooling/test/read.ts";
 
 const RUNS = Number(process.env.FUZZ_RUNS ?? 400);
 const SEED = Number(process.env.FUZZ_SEED ?? 1);
@@ -130,7 +130,7 @@ test.each([
     [YAML.slice(YAML.indexOf("\nrestrictions:"))],
     (text) => readTenantPolicy(text, BUNDLE),
   ],
-  ["a test table", [readFileSync("countersign.test.yaml", "utf8")], readTable],
+  ["a test table", [readFileSync("countersign.test.yaml", "utf8")], readPolicyTest],
 ])("%s", (_, samples, read) =>
   fuzz(
     damaged(samples),

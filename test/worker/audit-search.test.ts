@@ -1,8 +1,8 @@
 import { env } from "cloudflare:workers";
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { appendEvents } from "../../src/server/audit/append.ts";
 import { searchAudit } from "../../src/server/audit/search.ts";
+import { appendEvents } from "../../src/server/durable/outbox.ts";
 import { auditEvent } from "../support/audit-event.ts";
 import { watchD1 } from "../support/watched-d1.ts";
 

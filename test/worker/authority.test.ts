@@ -1,12 +1,11 @@
 import { env } from "cloudflare:workers";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
-import { publishBundle } from "../../src/server/admin/bundle.ts";
 import { changeMember } from "../../src/server/admin/members.ts";
-import { publishTenantPolicy } from "../../src/server/admin/tenant-policy.ts";
-import { loadPolicyContext } from "../../src/server/auth/policy-context.ts";
+import { publishBundle, publishTenantPolicy } from "../../src/server/admin/policies.ts";
+import { policySubject } from "../../src/server/db/documents.ts";
 import { memberSubject, readMembership } from "../../src/server/db/memberships.ts";
-import { assertMigrated } from "../../src/server/db/migrated.ts";
-import { policySubject } from "../../src/server/db/tenant-policies.ts";
+import { loadPolicyContext } from "../../src/server/db/policy-cache.ts";
+import { assertMigrated } from "../../src/server/db/query.ts";
 import { outage, watchD1 } from "../support/watched-d1.ts";
 
 const bundle = (roles = {}) =>

@@ -1,7 +1,7 @@
 import { Hono } from "hono";
 import { expect, test, vi } from "vitest";
-import { answerError } from "../../src/server/http/errors.ts";
-import { logRequest } from "../../src/server/http/request-log.ts";
+import { logRequest } from "../../src/server/http/app.ts";
+import { answerError } from "../../src/server/http/request.ts";
 
 test("an unexpected failure shows nothing of itself to the caller or the log", async () => {
   using logged = vi.spyOn(console, "error").mockImplementation(() => {});

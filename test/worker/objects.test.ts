@@ -2,9 +2,7 @@ import { runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { expect, test, vi } from "vitest";
 import { CountersignError } from "../../src/core/protocol/errors.ts";
-import { Alarm } from "../../src/server/durable/alarm.ts";
-import { migrate } from "../../src/server/durable/migrate.ts";
-import { callObject, replyWith } from "../../src/server/durable/rpc.ts";
+import { Alarm, callObject, migrate, replyWith } from "../../src/server/durable/object.ts";
 
 function withEmptyStorage(name, work) {
   return runInDurableObject(env.TENANTS.getByName(name), async (_, { storage }) => {

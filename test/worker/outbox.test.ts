@@ -1,8 +1,8 @@
 import { runDurableObjectAlarm, runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { expect, test } from "vitest";
-import { AuditOutbox } from "../../src/server/audit/outbox.ts";
 import { searchAudit } from "../../src/server/audit/search.ts";
+import { AuditOutbox } from "../../src/server/durable/outbox.ts";
 import { auditEvent } from "../support/audit-event.ts";
 import { outage, watchD1 } from "../support/watched-d1.ts";
 

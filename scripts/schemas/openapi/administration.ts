@@ -1,10 +1,10 @@
 import * as z from "zod";
+import type { BundleNames } from "../../../src/core/bundle/names.ts";
 import type { Problem } from "../../../src/core/bundle/read.ts";
-import type { BundleNames } from "../../../src/core/policy/names.ts";
 import { bundleSchema, tenantPolicySchema } from "../../../src/core/policy/spec.ts";
 import { membershipBody } from "../../../src/core/protocol/requests.ts";
 import { pageQuery } from "../../../src/server/http/queries.ts";
-import { situationSchema } from "../../../src/tooling/explain/situation.ts";
+import { testCaseSchema } from "../../../src/tooling/explain/test-case.ts";
 import { explanation } from "./explanation.ts";
 import type { Content, Operation } from "./operation.ts";
 import {
@@ -152,7 +152,7 @@ export const ADMINISTRATION: Operation[] = [
     id: "explain",
     summary: "Explain the decision on an imagined request",
     tokens,
-    body: named("Situation", situationSchema),
+    body: named("Situation", testCaseSchema),
     replies: { 200: ["Rule by rule.", explanation] },
   },
   {

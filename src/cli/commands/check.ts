@@ -1,4 +1,4 @@
-import { readBundle } from "../../core/bundle/read.ts";
+import { readBundle } from "../../tooling/lint/index.ts";
 import { type CliCommand, EXIT } from "../command.ts";
 import { readSource } from "../files.ts";
 import { problemLines, tally } from "../output/problems.ts";

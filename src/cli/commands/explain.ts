@@ -1,15 +1,20 @@
 import { type Command, InvalidArgumentError } from "commander";
-import { type Problem, readBundle } from "../../core/bundle/read.ts";
+import type { Problem } from "../../core/bundle/read.ts";
+import { compileTenantPolicy, readTenantPolicy } from "../../core/bundle/tenant-policy.ts";
 import { compileBundle, policyOf } from "../../core/policy/compile.ts";
-import { compileTenantPolicy, readTenantPolicy } from "../../core/policy/tenant-policy.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import { type Json, parseJson } from "../../core/protocol/json.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
 import { checkWith } from "../../core/protocol/parse.ts";
 import { explain as explainSituation } from "../../tooling/explain/explain.ts";
-import { requireKnownCall, requireKnownTotals } from "../../tooling/explain/names.ts";
-import { type Situation, situationSchema } from "../../tooling/explain/situation.ts";
+import {
+  requireKnownCall,
+  requireKnownTotals,
+  type TestCase,
+  testCaseSchema,
+} from "../../tooling/explain/test-case.ts";
 import { inWords } from "../../tooling/explain/words.ts";
+import { readBundle } from "../../tooling/lint/index.ts";
 import { type CliCommand, CliError, EXIT, type ExitCode } from "../command.ts";
 import { readSource, type SourceFile } from "../files.ts";
 import { accountLines } from "../output/account.ts";
@@ -100,11 +105,11 @@ function json(text: string): { value: Json } {
   }
 }
 
-function situationOf(command: Command): Situation {
+function situationOf(command: Command): TestCase {
   const given = command.opts();
   const [, type, id] = /^([^:]*)(?::(.*))?$/s.exec(given.resource ?? "") ?? [];
   const hasResource = given.resource ?? given.resourceAttributes ?? given.resourceTenant;
-  const checked = checkWith(situationSchema, {
+  const checked = checkWith(testCaseSchema, {
     principal: {
       ...{ id: given.principal, tenantId: given.tenant, roles: given.roles },
       ...{ attributes: given.attributes?.value, claims: given.claims?.value },

@@ -1,6 +1,7 @@
 import { InvalidArgumentError } from "commander";
 import * as z from "zod";
-import { type Problem, readBundle } from "../../core/bundle/read.ts";
+import type { Problem } from "../../core/bundle/read.ts";
+import { readBundle } from "../../tooling/lint/index.ts";
 import { type CliCommand, EXIT, type ExitCode } from "../command.ts";
 import { readSource, type SourceFile } from "../files.ts";
 import { callGateway, gatewayUrl, Refusal } from "../gateway.ts";

@@ -3,10 +3,10 @@ import { byPosition, formatPath, type Position } from "../../core/bundle/documen
 import { readDocument } from "../../core/bundle/document/read.ts";
 import { type Problem, readBundleWithoutWarnings } from "../../core/bundle/read.ts";
 import { compileBundle, type Policy, policyOf } from "../../core/policy/compile.ts";
-import { checkTable } from "../../tooling/test/check.ts";
+import { checkPolicyTest } from "../../tooling/test/check.ts";
 import { Coverage } from "../../tooling/test/coverage.ts";
-import { readTable } from "../../tooling/test/read.ts";
-import { type Failure, runTable } from "../../tooling/test/run.ts";
+import { readPolicyTest } from "../../tooling/test/read.ts";
+import { type Failure, runPolicyTest } from "../../tooling/test/run.ts";
 import { type CliCommand, CliError, EXIT } from "../command.ts";
 import { readSource, type SourceFile } from "../files.ts";
 import { type Faulty, refuseFiles } from "../output/faulty.ts";
@@ -57,12 +57,17 @@ export const test: CliCommand = {
     }
 
     async function runFile(file: SourceFile): Promise<Problem[]> {
-      const read = readTable(file.text);
+      const read = readPolicyTest(file.text);
       if (!read.ok) return read.problems;
-      const subject = await subjectAt(options.bundle ?? bundlePath(file, read.table.bundle));
-      const problems = subject ? checkTable(subject.policy, read) : [];
+      const subject = await subjectAt(options.bundle ?? bundlePath(file, read.test.bundle));
+      const problems = subject ? checkPolicyTest(subject.policy, read) : [];
       if (!subject || problems.length > 0) return problems;
-      const { passed, failures } = runTable(subject.policy, read, subject.coverage, Date.now());
+      const { passed, failures } = runPolicyTest(
+        subject.policy,
+        read,
+        subject.coverage,
+        Date.now(),
+      );
       tally.passed += passed;
       for (const failure of failures) tally.failures.push({ file: file.path, ...failure });
       return [];

@@ -1,7 +1,7 @@
 import { type Change, DIRECTIONS, type Direction } from "../../tooling/diff/change.ts";
-import type { Outcome } from "../../tooling/explain/outcome.ts";
+import type { PolicyOutcome } from "../../tooling/explain/outcome.ts";
 import { whom } from "../../tooling/explain/words.ts";
-import { GAPS, type Gap } from "../../tooling/replay/evidence.ts";
+import { GAPS, type Gap } from "../../tooling/replay/logged.ts";
 import { counted, type Line, type Style, styled } from "../output/text.ts";
 import type { RecentReplay } from "./recent.ts";
 
@@ -57,7 +57,7 @@ export function replayLines(replay: RecentReplay): Line[] {
   ];
 }
 
-function briefly(outcome: Outcome): string {
+function briefly(outcome: PolicyOutcome): string {
   const aside = outcome.observed ? " (observed, not enforced)" : "";
   switch (outcome.is) {
     case "free":

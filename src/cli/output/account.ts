@@ -1,4 +1,4 @@
-import type { Account, Entry, Tone } from "../../tooling/explain/words.ts";
+import type { ExplanationEntry, ExplanationText, Tone } from "../../tooling/explain/words.ts";
 import { type Line, type Style, styled } from "./text.ts";
 
 const STYLES = {
@@ -9,9 +9,9 @@ const STYLES = {
 } satisfies Record<Tone, Style>;
 
 /** An explanation for a terminal. The outcome comes last, where the eye lands. */
-export function accountLines({ question, sections, outcome }: Account): Line[] {
+export function accountLines({ title, sections, outcome }: ExplanationText): Line[] {
   return [
-    question,
+    title,
     ...sections.flatMap(({ title, entries, notes }): Line[] => [
       "",
       [styled("bold", title)],
@@ -23,7 +23,7 @@ export function accountLines({ question, sections, outcome }: Account): Line[] {
   ];
 }
 
-function entryLines({ name, says, tone, when, saw = [] }: Entry): Line[] {
+function entryLines({ name, says, tone, when, saw = [] }: ExplanationEntry): Line[] {
   const condition = when?.split(/\r?\n/) ?? [];
   return [
     [`  ${name}: `, styled(STYLES[tone], says)],

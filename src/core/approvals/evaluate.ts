@@ -2,10 +2,9 @@
 import type { RequestBudget } from "../cel/budget.ts";
 import { ConditionError } from "../cel/index.ts";
 import type { Tool } from "../policy/agent.ts";
-import { auditedInput } from "../policy/audited-input.ts";
-import type { PolicyContext } from "../policy/context.ts";
+import type { PolicyContext } from "../policy/compile.ts";
 import { decide } from "../policy/decide.ts";
-import { findInputProblem } from "../policy/input.ts";
+import { auditedInput, findInputProblem } from "../policy/input.ts";
 import { toolResource } from "../policy/tools.ts";
 import { type Charge, chargesOf } from "../policy/totals.ts";
 import type { Grant } from "../protocol/approvals.ts";

@@ -1,6 +1,6 @@
 /** Fetches what `evaluateCall` needs: the policy, and the totals, which the tenant's object keeps. */
-import type { PolicyContext } from "../policy/context.ts";
-import type { Charge, Total } from "../policy/totals.ts";
+import type { PolicyContext, Total } from "../policy/compile.ts";
+import type { Charge } from "../policy/totals.ts";
 import type { Denial } from "../protocol/decision.ts";
 import { toErrorBody } from "../protocol/errors.ts";
 import type { Identity } from "../protocol/identity.ts";

@@ -1,16 +1,10 @@
 import { walk } from "../cel/ast.ts";
 import { createRequestBudget } from "../cel/budget.ts";
-import { retypedReads } from "../policy/attribute-reads.ts";
 import { variablesFor } from "../policy/lazy-condition.ts";
-import type { RuleIndex } from "../policy/rule-index.ts";
+import type { RuleIndex } from "../policy/rules.ts";
 import type { Bundle, RestrictionSpec } from "../policy/spec.ts";
-import {
-  compileTenantPolicy,
-  readTenantPolicy,
-  type TenantPolicy,
-} from "../policy/tenant-policy.ts";
-import { byPosition, type Problem, Report } from "./document/problem.ts";
-import { readDocument } from "./document/read.ts";
+import { Report } from "./document/problem.ts";
+import { compileTenantPolicy, retypedReads, type TenantPolicy } from "./tenant-policy.ts";
 import type { Outline } from "./validate/outline.ts";
 import { checkRuleConditions, tenantOutline, toolMisfitsOf } from "./validate/tenant.ts";
 
@@ -89,28 +83,4 @@ function refitter(
     );
     return [spec, ...denials];
   };
-}
-
-export interface TenantPolicyReview {
-  /** Where it no longer fits the bundle. */
-  problems: Problem[];
-  warnings: Problem[];
-}
-
-/** Checks a stored policy, given with its text, against a bundle that may be newer. */
-export function reviewTenantPolicy(
-  text: string,
-  stored: TenantPolicy,
-  bundle: Bundle,
-): TenantPolicyReview {
-  const document = readDocument(text);
-  if (!document.ok) return { problems: document.problems, warnings: [] };
-  const report = new Report(document.locate);
-  for (const [index, reason] of retypedReads(stored.restrictions, stored.reads ?? [], bundle)) {
-    const message = `${reason}; review the condition, and publish the policy again`;
-    report.error("retyped_attribute", ["restrictions", index, "when"], message);
-  }
-  const read = readTenantPolicy(text, bundle);
-  const problems = [...report.problems, ...(read.ok ? [] : read.problems)].sort(byPosition);
-  return { problems, warnings: read.ok ? read.findWarnings() : [] };
 }

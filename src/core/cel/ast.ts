@@ -1,7 +1,7 @@
-import type { Scalar } from "./values.ts";
+import type { CelScalar } from "./values.ts";
 
 /** A stretch of a condition's source, in UTF-16 code units. */
-export interface Span {
+export interface SourceSpan {
   readonly offset: number;
   readonly length: number;
 }
@@ -11,7 +11,7 @@ export type Comparison = "==" | "!=" | Ordering;
 export type Arithmetic = "+" | "-" | "*" | "/" | "%";
 
 export type Node = Readonly<
-  | { kind: "literal"; value: Scalar }
+  | { kind: "literal"; value: CelScalar }
   | { kind: "variable"; name: string }
   | { kind: "select"; target: Expr; field: string }
   | { kind: "has"; target: Expr; field: string }
@@ -31,7 +31,7 @@ export type Node = Readonly<
   | { kind: "map"; range: Expr; variable: string; predicate?: Expr; transform: Expr }
 >;
 
-export type Expr = Node & { readonly span: Span };
+export type Expr = Node & { readonly span: SourceSpan };
 export type ExprOf<Kind extends Expr["kind"]> = Expr & { readonly kind: Kind };
 
 /** A macro that binds a variable to each item of its range in turn. */
@@ -105,4 +105,61 @@ export function variablesOf(expr: Expr): ReadonlySet<string> {
     if (node.kind === "variable" && !bound.includes(node.name)) names.add(node.name);
   });
   return names;
+}
+
+/** A read of a field by its name: `a.b`, `a["b"]` or `has(a.b)`. */
+export interface FieldRead {
+  target: Expr;
+  field: string;
+}
+
+export function readOf(expr: Expr): FieldRead | undefined {
+  if (expr.kind === "select" || expr.kind === "has") return expr;
+  if (expr.kind !== "index") return undefined;
+  const field = textOf(expr.index);
+  return field === undefined ? undefined : { target: expr.target, field };
+}
+
+export function textOf(expr: Expr): string | undefined {
+  return expr.kind === "literal" && typeof expr.value === "string" ? expr.value : undefined;
+}
+
+/** One spelling for a chain of reads from a variable, however it was written. */
+export function pathOf(expr: Expr): string | undefined {
+  if (expr.kind === "variable") return expr.name;
+  if (expr.kind === "index" && expr.index.kind === "literal" && !readOf(expr)) {
+    const list = pathOf(expr.target);
+    return list && `${list}[${expr.index.value}]`;
+  }
+  const read = expr.kind === "has" ? undefined : readOf(expr);
+  return read && pathTo(read);
+}
+
+export function pathTo({ target, field }: FieldRead): string | undefined {
+  const owner = pathOf(target);
+  const step = /^[A-Za-z_]\w*$/.test(field) ? `.${field}` : `[${JSON.stringify(field)}]`;
+  return owner && owner + step;
+}
+
+/** The paths that must be present for a test to have this result. */
+export function presentWhen(test: Expr, result: boolean): string[] {
+  switch (test.kind) {
+    case "not":
+      return presentWhen(test.operand, !result);
+    case "and":
+    case "or": {
+      const [first = [], ...rest] = test.operands.map((operand) => presentWhen(operand, result));
+      if (result === (test.kind === "and")) return first.concat(...rest);
+      return first.filter((path) => rest.every((paths) => paths.includes(path)));
+    }
+    case "has":
+    case "in": {
+      const field = test.kind === "has" ? test.field : textOf(test.item);
+      const target = test.kind === "has" ? test.target : test.collection;
+      const path = result && field !== undefined && pathTo({ target, field });
+      return path ? [path] : [];
+    }
+    default:
+      return [];
+  }
 }

@@ -1,13 +1,13 @@
 import type { Comparison } from "./ast.ts";
 import { keysOf, spend, spendOnText } from "./budget.ts";
 import {
+  type CelResult,
   ConditionError,
   Duration,
   fieldOf,
   isList,
   isMap,
   noOverload,
-  type Result,
   Timestamp,
   Uint,
   type Value,
@@ -95,7 +95,7 @@ export function compare(operator: Comparison, a: Value, b: Value): boolean | Con
   }
 }
 
-export function isIn(item: Value, collection: Value): Result {
+export function isIn(item: Value, collection: Value): CelResult {
   if (isList(collection)) {
     spend(collection.length);
     for (const member of collection) if (equals(item, member)) return true;

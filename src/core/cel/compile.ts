@@ -1,19 +1,21 @@
-import { hasField, readField, readIndex, readVariable } from "./access.ts";
 import { calculate, negate } from "./arithmetic.ts";
 import type { Comparison, Expr, ExprOf } from "./ast.ts";
 import { spendOnText, withinBudget } from "./budget.ts";
 import { compare, isIn, numericOf } from "./compare.ts";
-import { CONVERSIONS } from "./conversions.ts";
-import { BUILTINS } from "./functions.ts";
-import { type Cell, compileLoop } from "./loops.ts";
+import { BUILTINS, CONVERSIONS } from "./functions.ts";
+import { compileLoop, type LoopVariable } from "./loops.ts";
 import { matchesLiteral } from "./regex.ts";
 import {
+  type CelResult,
   ConditionError,
   type Evaluator,
+  fieldOf,
+  isList,
+  isMap,
   noOverload,
   notBool,
-  type Result,
   type Scope,
+  typeOf,
   type Value,
 } from "./values.ts";
 
@@ -24,7 +26,7 @@ export interface Condition {
 }
 
 /** The loop variables in reach, by name. */
-export type Cells = ReadonlyMap<string, Cell>;
+export type LoopVariables = ReadonlyMap<string, LoopVariable>;
 
 const BAD_KEY = new ConditionError("a map's keys must be strings, and all different");
 
@@ -40,7 +42,7 @@ export function compileCondition(expr: Expr): Condition {
 }
 
 /** The closure that it returns must be run `withinBudget`. */
-export function compile(expr: Expr, cells: Cells): Evaluator {
+export function compile(expr: Expr, cells: LoopVariables): Evaluator {
   const constant = constantOf(expr);
   if (constant !== undefined) return () => constant;
   const child = (node: Expr): Evaluator => compile(node, cells);
@@ -78,9 +80,9 @@ export function compile(expr: Expr, cells: Cells): Evaluator {
     case "conditional": {
       const [test, ifTrue, ifFalse] = [child(expr.test), child(expr.ifTrue), child(expr.ifFalse)];
       return (scope) => {
-        const verdict = test(scope);
-        if (typeof verdict !== "boolean") return notBool(verdict);
-        return verdict ? ifTrue(scope) : ifFalse(scope);
+        const result = test(scope);
+        if (typeof result !== "boolean") return notBool(result);
+        return result ? ifTrue(scope) : ifFalse(scope);
       };
     }
     case "compare": {
@@ -96,7 +98,7 @@ export function compile(expr: Expr, cells: Cells): Evaluator {
     case "call":
       return call(expr, expr.args.map(child));
     default: {
-      const cell: Cell = { value: null };
+      const cell: LoopVariable = { value: null };
       const inner = new Map(cells).set(expr.variable, cell);
       return compileLoop(expr, {
         cell,
@@ -124,7 +126,7 @@ function constantOf(expr: Expr): Value | undefined {
 function binary(
   left: Evaluator,
   right: Evaluator,
-  apply: (a: Value, b: Value) => Result,
+  apply: (a: Value, b: Value) => CelResult,
 ): Evaluator {
   return (scope) => {
     const a = left(scope);
@@ -214,4 +216,54 @@ function call({ name, args: [, pattern] }: ExprOf<"call">, args: readonly Evalua
     if (result !== undefined) return result;
     return noOverload(name, ...[a, b, c, d].filter((arg) => arg !== undefined));
   };
+}
+
+// A computed key or index may have come from the data, so these do not say which it was.
+const NO_SUCH_KEY = new ConditionError("no such key");
+const OUT_OF_RANGE = new ConditionError("index out of range");
+
+function notAMap(target: CelResult, field: string): ConditionError {
+  return target instanceof ConditionError
+    ? target
+    : new ConditionError(`cannot read ${field} of ${typeOf(target)}`);
+}
+
+export function readVariable(name: string): Evaluator {
+  const missing = new ConditionError(`no value for the variable ${name}`);
+  // Nearly every gate reads this one, and a named property is read faster than a computed one.
+  if (name === "input") return ({ input = missing }) => input as CelResult;
+  return (scope) => {
+    const value = scope[name] as Value | undefined;
+    return value === undefined ? missing : value;
+  };
+}
+
+export function readField(target: Evaluator, field: string): Evaluator {
+  const missing = new ConditionError(`no such key: ${field}`);
+  return (scope) => {
+    const map = target(scope);
+    if (!isMap(map)) return notAMap(map, field);
+    const value = fieldOf(map, field);
+    return value === undefined ? missing : value;
+  };
+}
+
+export function hasField(target: Evaluator, field: string): Evaluator {
+  return (scope) => {
+    const map = target(scope);
+    return isMap(map) ? fieldOf(map, field) !== undefined : notAMap(map, field);
+  };
+}
+
+export function readIndex(target: Value, index: Value): CelResult {
+  if (isMap(target)) {
+    if (typeof index !== "string") return NO_SUCH_KEY;
+    spendOnText(index.length);
+    const value = fieldOf(target, index);
+    return value === undefined ? NO_SUCH_KEY : value;
+  }
+  const position = numericOf(index);
+  if (!isList(target) || position === undefined) return noOverload("[]", target, index);
+  const item = target[Number(position)];
+  return item === undefined ? OUT_OF_RANGE : item;
 }

@@ -1,30 +1,30 @@
 import { bodyOf, type Loop } from "./ast.ts";
 import { keysOf, spend, stepsPerTurn } from "./budget.ts";
 import {
+  type CelResult,
   ConditionError,
   type Evaluator,
   isList,
   isMap,
   noOverload,
   notBool,
-  type Result,
   type Scope,
   type Value,
 } from "./values.ts";
 
 /** Where a loop keeps its variable, so that a turn allocates no scope. */
-export interface Cell {
+export interface LoopVariable {
   value: Value;
 }
 
-export function itemsOf(loop: Loop, range: Result): readonly Value[] | ConditionError {
+export function itemsOf(loop: Loop, range: CelResult): readonly Value[] | ConditionError {
   if (isList(range) || range instanceof ConditionError) return range;
   return isMap(range) ? keysOf(range) : noOverload(loop.kind, range);
 }
 
 /** A loop's compiled parts. A macro with no predicate keeps all items; with no transform, as they are. */
 export interface LoopParts {
-  readonly cell: Cell;
+  readonly cell: LoopVariable;
   readonly range: Evaluator;
   readonly predicate: Evaluator;
   readonly transform: Evaluator;
@@ -33,30 +33,30 @@ export interface LoopParts {
 export function compileLoop(loop: Loop, parts: LoopParts): Evaluator {
   const { cell, range, predicate, transform } = parts;
   const steps = stepsPerTurn(bodyOf(loop));
-  const accepts = (item: Value, scope: Scope): Result => {
+  const accepts = (item: Value, scope: Scope): CelResult => {
     spend(steps);
     cell.value = item;
     return predicate(scope);
   };
 
   // `all` and `exists` are a chain of && or ||: an item that settles it outweighs any error.
-  const settle = (items: readonly Value[], scope: Scope): Result => {
+  const settle = (items: readonly Value[], scope: Scope): CelResult => {
     const decisive = loop.kind === "exists";
     let error: ConditionError | undefined;
     for (const item of items) {
-      const verdict = accepts(item, scope);
-      if (verdict === decisive) return decisive;
-      if (verdict !== !decisive) error ??= notBool(verdict);
+      const result = accepts(item, scope);
+      if (result === decisive) return decisive;
+      if (result !== !decisive) error ??= notBool(result);
     }
     return error ?? !decisive;
   };
 
-  const collect = (items: readonly Value[], scope: Scope): Result => {
+  const collect = (items: readonly Value[], scope: Scope): CelResult => {
     const kept: Value[] = [];
     for (const item of items) {
-      const verdict = accepts(item, scope);
-      if (verdict === false) continue;
-      const value = verdict === true ? transform(scope) : notBool(verdict);
+      const result = accepts(item, scope);
+      if (result === false) continue;
+      const value = result === true ? transform(scope) : notBool(result);
       if (value instanceof ConditionError) return value;
       kept.push(value);
     }

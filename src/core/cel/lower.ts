@@ -1,7 +1,7 @@
 import type { parse } from "@bufbuild/cel";
-import { childrenOf, type Expr, type Node, type Span } from "./ast.ts";
-import { Refusal, type Source } from "./source.ts";
-import { ConditionError, checkedInt, checkedUint, type Scalar } from "./values.ts";
+import { childrenOf, type Expr, type Node, type SourceSpan } from "./ast.ts";
+import { type ConditionSource, InvalidCondition } from "./source.ts";
+import { type CelScalar, ConditionError, checkedInt, checkedUint } from "./values.ts";
 
 type Parsed = ReturnType<typeof parse>;
 type BufExpr = NonNullable<Parsed["expr"]>;
@@ -15,11 +15,11 @@ const COMPARISONS = ["==", "!=", "<", "<=", ">", ">="] as const;
 const ARITHMETIC = ["+", "-", "*", "/", "%"] as const;
 
 /** Turns Buf's protobuf tree into ours, refusing what lies outside the JSON part of CEL. */
-export function lower({ expr: root, sourceInfo }: Parsed, source: Source): Expr {
+export function lower({ expr: root, sourceInfo }: Parsed, source: ConditionSource): Expr {
   function visit(expr: BufExpr | undefined, depth: number): Expr {
     const position = sourceInfo?.positions[String(expr?.id)] ?? 0;
     const token = source.tokenAt(position);
-    if (depth > MAX_DEPTH) throw new Refusal(TOO_DEEP, token);
+    if (depth > MAX_DEPTH) throw new InvalidCondition(TOO_DEEP, token);
     const macro = callOf(sourceInfo?.macroCalls[String(expr?.id)])?.function;
     const node = lowerNode(expr, macro, token, (child) => visit(child, depth + 1));
     const parts = childrenOf(node).map((child) => child.span);
@@ -29,7 +29,7 @@ export function lower({ expr: root, sourceInfo }: Parsed, source: Source): Expr 
 }
 
 /** What a node has in the source outside the stretch that its children cover. */
-function ownParts(node: Node, position: number, source: Source): Span[] {
+function ownParts(node: Node, position: number, source: ConditionSource): SourceSpan[] {
   switch (node.kind) {
     case "and":
     case "or":
@@ -52,7 +52,7 @@ function ownParts(node: Node, position: number, source: Source): Span[] {
 function lowerNode(
   expr: BufExpr | undefined,
   macro: string | undefined,
-  token: Span,
+  token: SourceSpan,
   child: LowerChild,
 ): Node {
   const node = expr?.exprKind;
@@ -68,7 +68,8 @@ function lowerNode(
     case "listExpr":
       return { kind: "list", items: node.value.elements.map(child) };
     case "structExpr": {
-      if (node.value.messageName) throw new Refusal("messages are not supported; use a map", token);
+      if (node.value.messageName)
+        throw new InvalidCondition("messages are not supported; use a map", token);
       const entries = node.value.entries.map(({ keyKind, value }) => ({
         key: child(keyKind.case === "mapKey" ? keyKind.value : undefined),
         value: child(value),
@@ -80,11 +81,11 @@ function lowerNode(
     case "comprehensionExpr":
       return lowerMacro(node.value, macro, child);
     default:
-      throw new Refusal("this kind of expression is not supported", token);
+      throw new InvalidCondition("this kind of expression is not supported", token);
   }
 }
 
-function lowerConstant({ constantKind: constant }: Buf<"constExpr">, token: Span): Scalar {
+function lowerConstant({ constantKind: constant }: Buf<"constExpr">, token: SourceSpan): CelScalar {
   switch (constant.case) {
     case "nullValue":
       return null;
@@ -95,11 +96,12 @@ function lowerConstant({ constantKind: constant }: Buf<"constExpr">, token: Span
     case "int64Value":
     case "uint64Value": {
       const value = (constant.case === "int64Value" ? checkedInt : checkedUint)(constant.value);
-      if (value instanceof ConditionError) throw new Refusal("this does not fit in 64 bits", token);
+      if (value instanceof ConditionError)
+        throw new InvalidCondition("this does not fit in 64 bits", token);
       return value;
     }
     default:
-      throw new Refusal("bytes are not supported; use a string", token);
+      throw new InvalidCondition("bytes are not supported; use a string", token);
   }
 }
 

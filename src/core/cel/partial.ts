@@ -1,11 +1,11 @@
 import { bodyOf, childrenOf, type Expr, type ExprOf, isLoop, variablesOf } from "./ast.ts";
 import { isFree, spend, stepsPerTurn, withinBudget } from "./budget.ts";
-import { type Cells, compile } from "./compile.ts";
-import { type Cell, itemsOf } from "./loops.ts";
-import { ConditionError, type Result, type Scope } from "./values.ts";
+import { compile, type LoopVariables } from "./compile.ts";
+import { itemsOf, type LoopVariable } from "./loops.ts";
+import { type CelResult, ConditionError, type Scope } from "./values.ts";
 
 /** What `test` might return. What is ruled out cannot happen; what is left in may still never. */
-export interface Outcomes {
+export interface PossibleResults {
   readonly canBeTrue: boolean;
   readonly canBeFalse: boolean;
   readonly canFail: boolean;
@@ -25,7 +25,10 @@ const ANYTHING = VALUE | ERROR | OVER_BUDGET;
 type Estimator = (scope: Scope) => number;
 
 /** Tells what a condition can come to, whatever the `unknown` variables hold or if they are absent. */
-export function compilePartial(expr: Expr, unknown: readonly string[]): (scope: Scope) => Outcomes {
+export function compilePartial(
+  expr: Expr,
+  unknown: readonly string[],
+): (scope: Scope) => PossibleResults {
   const run = estimate(expr, unknown, new Map());
   // The estimate follows branches that a real evaluation may skip, so its running out proves little.
   const onceOverBudget = dependsOn(expr, unknown) ? ANYTHING : OVER_BUDGET;
@@ -45,7 +48,7 @@ function dependsOn(expr: Expr, unknown: readonly string[]): boolean {
   return unknown.some((name) => variables.has(name));
 }
 
-function classify(result: Result): number {
+function classify(result: CelResult): number {
   if (typeof result === "boolean") return result ? TRUE : FALSE;
   return result instanceof ConditionError ? ERROR : OTHER_VALUE;
 }
@@ -55,7 +58,7 @@ function failuresOf(possible: number): number {
   return (possible & (OTHER_VALUE | ERROR) ? ERROR : 0) | (possible & OVER_BUDGET);
 }
 
-function estimate(expr: Expr, unknown: readonly string[], cells: Cells): Estimator {
+function estimate(expr: Expr, unknown: readonly string[], cells: LoopVariables): Estimator {
   if (!dependsOn(expr, unknown)) {
     const run = compile(expr, cells);
     return (scope) => classify(run(scope));
@@ -78,9 +81,9 @@ function estimate(expr: Expr, unknown: readonly string[], cells: Cells): Estimat
     case "conditional": {
       const [test, ifTrue, ifFalse] = [child(expr.test), child(expr.ifTrue), child(expr.ifFalse)];
       return (scope) => {
-        const verdict = test(scope);
-        const taken = (verdict & TRUE ? ifTrue(scope) : 0) | (verdict & FALSE ? ifFalse(scope) : 0);
-        return taken | failuresOf(verdict);
+        const result = test(scope);
+        const taken = (result & TRUE ? ifTrue(scope) : 0) | (result & FALSE ? ifFalse(scope) : 0);
+        return taken | failuresOf(result);
       };
     }
     case "all":
@@ -118,9 +121,9 @@ function chain<T>(terms: readonly T[], decisive: number, estimateOf: (term: T) =
 function overKnownRange(
   loop: ExprOf<"all" | "exists" | "exists_one">,
   unknown: readonly string[],
-  cells: Cells,
+  cells: LoopVariables,
 ): Estimator {
-  const cell: Cell = { value: null };
+  const cell: LoopVariable = { value: null };
   const range = compile(loop.range, cells);
   const unshadowed = unknown.filter((name) => name !== loop.variable);
   const predicate = estimate(loop.predicate, unshadowed, new Map(cells).set(loop.variable, cell));

@@ -1,5 +1,5 @@
 import { spend, spendOnText } from "./budget.ts";
-import { ConditionError, type Implementation, isList, type Result } from "./values.ts";
+import { type CelResult, ConditionError, type Implementation, isList } from "./values.ts";
 
 // CEL counts code points where JavaScript counts UTF-16 units. An "offset" here is in units.
 
@@ -77,7 +77,7 @@ function transform(change: (text: string) => string): Implementation {
   };
 }
 
-function onTwo(test: (text: string, part: string) => Result): Implementation {
+function onTwo(test: (text: string, part: string) => CelResult): Implementation {
   return (text, part) =>
     typeof text === "string" && typeof part === "string" ? test(text, part) : undefined;
 }
@@ -101,9 +101,9 @@ function search(method: "indexOf" | "lastIndexOf"): Implementation {
   };
 }
 
-type Method = readonly [fewestArguments: number, mostArguments: number, Implementation];
+type StringMethod = readonly [fewestArguments: number, mostArguments: number, Implementation];
 
-export const STRING_METHODS: Readonly<Record<string, Method>> = {
+export const STRING_METHODS: Readonly<Record<string, StringMethod>> = {
   contains: [
     1,
     1,

@@ -59,19 +59,19 @@ export function timestampOf(epochMs: number): Timestamp {
 }
 
 /** A `number` is CEL's double and a `bigint` its int. */
-export type Scalar = null | boolean | number | bigint | Uint | string;
-export type Value = Scalar | Timestamp | Duration | readonly Value[] | ValueMap;
+export type CelScalar = null | boolean | number | bigint | Uint | string;
+export type Value = CelScalar | Timestamp | Duration | readonly Value[] | ValueMap;
 export interface ValueMap {
   readonly [key: string]: Value | undefined;
 }
-export type Result = Value | ConditionError;
+export type CelResult = Value | ConditionError;
 
 /** Variables by name. Each holds JSON, which is read in place, or a `timestampOf`. */
 export type Scope = Readonly<Record<string, unknown>>;
-export type Evaluator = (scope: Scope) => Result;
+export type Evaluator = (scope: Scope) => CelResult;
 
 /** A function of the language. It returns `undefined` for arguments of the wrong types. */
-export type Implementation = (a: Value, b?: Value, c?: Value, d?: Value) => Result | undefined;
+export type Implementation = (a: Value, b?: Value, c?: Value, d?: Value) => CelResult | undefined;
 
 export const isList: (value: unknown) => value is readonly Value[] = Array.isArray;
 
@@ -101,7 +101,7 @@ export function noOverload(operation: string, ...operands: Value[]): ConditionEr
 }
 
 /** The error for a result that had to be a bool: itself, if it already is one. */
-export function notBool(result: Result): ConditionError {
+export function notBool(result: CelResult): ConditionError {
   return result instanceof ConditionError
     ? result
     : new ConditionError(`expected bool, found ${typeOf(result)}`);

@@ -11,8 +11,8 @@ import {
 import { evaluateCall } from "../approvals/evaluate.ts";
 import { type AuditNote, auditEvent } from "../audit/event.ts";
 import type { Tool } from "../policy/agent.ts";
-import { auditedInput } from "../policy/audited-input.ts";
 import { decide } from "../policy/decide.ts";
+import { auditedInput } from "../policy/input.ts";
 import type { Decision, ResourceRef } from "../policy/port.ts";
 import { scopeOf } from "../policy/scope.ts";
 import { isToolVisible } from "../policy/tools.ts";

@@ -2,8 +2,7 @@
 import type { AuditEvent, AuditSubject } from "../audit/event.ts";
 import type { RequestBudget } from "../cel/budget.ts";
 import type { Agent } from "../policy/agent.ts";
-import type { Policy } from "../policy/compile.ts";
-import type { PolicyContext } from "../policy/context.ts";
+import type { Policy, PolicyContext } from "../policy/compile.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import type { Clock } from "../protocol/time.ts";
 

@@ -2,8 +2,7 @@ import type { RunFrameType } from "../protocol/frames.ts";
 import type { JsonObject } from "../protocol/json.ts";
 import type { ListedTool } from "../protocol/runs.ts";
 import type { LazyCondition } from "./lazy-condition.ts";
-import type { RuleIndex } from "./rule-index.ts";
-import type { Restriction } from "./rules.ts";
+import type { Restriction, RuleIndex } from "./rules.ts";
 
 export interface SecretRef {
   secret: string;

@@ -1,10 +1,12 @@
+import type { FieldTypes } from "../cel/filter/index.ts";
+import type { JsonObject } from "../protocol/json.ts";
+import type { AttributeType } from "../protocol/scope.ts";
 import type { Agent } from "./agent.ts";
-import { compileAgent } from "./compile-agent.ts";
-import { fieldTypesOf, type ResourceType } from "./resource-type.ts";
-import { RuleIndex } from "./rule-index.ts";
-import { compilePermission, compileRestriction, type Permission } from "./rules.ts";
-import type { Bundle, Webhook } from "./spec.ts";
-import { compileTotal, type Total } from "./totals.ts";
+import { compileAgent, msOf } from "./compile-agent.ts";
+import { LazyCondition, SUM_VARIABLES } from "./lazy-condition.ts";
+import type { ExecutionContext } from "./port.ts";
+import { compilePermission, compileRestriction, type Permission, RuleIndex } from "./rules.ts";
+import type { Bundle, TotalSpec, Webhook } from "./spec.ts";
 
 export interface CompiledBundle {
   agents: ReadonlyMap<string, Agent>;
@@ -78,4 +80,64 @@ export function policyOf(
 export function rolesOf(bundle: CompiledBundle, granted: readonly string[]): string[] {
   const held = new Set([...bundle.defaultRoles, ...granted]);
   return [...held].filter((role) => bundle.roles.has(role)).sort();
+}
+
+/** A running sum over the calls that were released within a window. */
+export interface Total {
+  name: string;
+  tools: readonly string[];
+  sum: LazyCondition;
+  per: TotalSpec["per"];
+  windowMs: number;
+}
+
+function compileTotal(name: string, { tools, sum, per, window }: TotalSpec): Total {
+  // `sum: 1` counts calls, and YAML reads it as a number.
+  const expression = new LazyCondition(String(sum), SUM_VARIABLES);
+  return { name, tools, sum: expression, per, windowMs: msOf(window) };
+}
+
+/** What a decision needs: the rules and the principal, both as of `policy.version`. */
+export interface PolicyContext {
+  policy: Policy;
+  context: ExecutionContext;
+}
+
+/** What conditions see as `principal`. */
+export type Principal = {
+  id: string;
+  tenantId: string;
+  /** Sorted, with inherited roles. */
+  roles: string[];
+  attributes: JsonObject;
+  claims: JsonObject;
+};
+
+export function principalOf(policy: Policy, context: ExecutionContext): Principal {
+  const roles: string[] = [];
+  const reached = new Set(context.roleIds);
+  for (const role of reached) {
+    const inherited = policy.bundle.roles.get(role);
+    if (!inherited) continue;
+    roles.push(role);
+    for (const parent of inherited) reached.add(parent);
+  }
+  return {
+    id: context.principalId,
+    tenantId: context.tenantId,
+    roles: roles.sort(),
+    attributes: context.attributes ?? {},
+    claims: context.claims ?? {},
+  };
+}
+
+/** A declared type of resource, and where its rows keep each field. */
+export interface ResourceType {
+  fields: FieldTypes;
+  /** Only those that the bundle renames. */
+  columns: ReadonlyMap<string, string>;
+}
+
+export function fieldTypesOf(attributes: Record<string, AttributeType> = {}): FieldTypes {
+  return new Map([["id", "string"], ...Object.entries(attributes)]);
 }

@@ -1,6 +1,6 @@
 import { OVER_BUDGET } from "../cel/budget.ts";
 import { ConditionError } from "../cel/index.ts";
-import type { Json, JsonObject } from "../protocol/json.ts";
+import { isJsonObject, type Json, type JsonObject } from "../protocol/json.ts";
 import { LIMITS } from "../protocol/limits.ts";
 import type { Tool } from "./agent.ts";
 import { type PreparedSchema, prepareSchema } from "./schema/prepare.ts";
@@ -57,4 +57,20 @@ function complaintOf({ keyword, error }: Violation): string {
         ? error.replace(/^\w+ |\.$/g, "")
         : `does not satisfy ${keyword}`;
   }
+}
+
+/** The part of an input that its tool's `auditFields` let into the audit log. */
+export function auditedInput({ auditFields }: Tool, input: Json): JsonObject | undefined {
+  const found = auditFields.flatMap((path): [string, Json][] => {
+    const value = valueAt(input, path.split("."));
+    return value === undefined ? [] : [[path, value]];
+  });
+  return found.length > 0 ? Object.fromEntries(found) : undefined;
+}
+
+function valueAt(value: Json | undefined, path: string[]): Json | undefined {
+  const [key, ...rest] = path;
+  if (key === undefined) return value;
+  if (Array.isArray(value)) return value.map((item) => valueAt(item, path) ?? null);
+  return isJsonObject(value) && Object.hasOwn(value, key) ? valueAt(value[key], rest) : undefined;
 }

@@ -5,14 +5,14 @@ import {
   ConditionError,
   compileCondition,
   compilePartial,
-  type Outcomes,
   type ParsedCondition,
+  type PossibleResults,
   parseCondition,
   type Scope,
   variablesOf,
 } from "../cel/index.ts";
 
-type Foresight = (scope: Scope) => Outcomes;
+type PartialCondition = (scope: Scope) => PossibleResults;
 
 const RULE_VARIABLES = ["principal", "resource", "now"];
 /** What is known only once there is a call. */
@@ -25,7 +25,7 @@ export const REQUEST_VARIABLES: readonly string[] = ["body", "vars"];
 /** A condition's own budget leaves out the work that its length bounds. A request pays for that too. */
 const CHARACTERS_PER_STEP = 16;
 
-const ALWAYS_FAILS: Outcomes = { canBeTrue: false, canBeFalse: false, canFail: true };
+const ALWAYS_FAILS: PossibleResults = { canBeTrue: false, canBeFalse: false, canFail: true };
 
 /** Any mention of `tool` but `tool.name`. A false alarm only makes discovery hide less. */
 const MAY_READ_CALL_ID = /\btool\b(?!\.name\b)/;
@@ -49,8 +49,8 @@ export class LazyCondition {
   readonly #parser: Parser;
   #parsed: ParsedCondition | undefined;
   #compiled: Condition | undefined;
-  #beforeCall: Foresight | undefined;
-  #beforePrincipal: Foresight | undefined;
+  #beforeCall: PartialCondition | undefined;
+  #beforePrincipal: PartialCondition | undefined;
   #beforeRow: { fields: FieldTypes; split: (scope: Scope) => Split } | undefined;
 
   /** `parser` may be one that has already parsed this source. */
@@ -75,14 +75,14 @@ export class LazyCondition {
   }
 
   /** What it may come to, whatever a call's input, id and time turn out to be. */
-  foresee(scope: Scope): Outcomes {
+  evaluateBeforeCall(scope: Scope): PossibleResults {
     this.#charge();
     this.#beforeCall ??= this.#compilePartial(this.#callVariables());
     return this.#beforeCall(scope);
   }
 
   /** The same, whoever the principal is. */
-  foreseeForAnybody(scope: Scope): Outcomes {
+  evaluateForAnyPrincipal(scope: Scope): PossibleResults {
     this.#charge();
     this.#beforePrincipal ??= this.#compilePartial([...this.#callVariables(), "principal"]);
     return this.#beforePrincipal(scope);
@@ -130,7 +130,7 @@ export class LazyCondition {
     return { test: () => error, evaluate: () => error };
   }
 
-  #compilePartial(unknown: string[]): Foresight {
+  #compilePartial(unknown: string[]): PartialCondition {
     const parsed = this.#parse();
     return parsed.ok
       ? outsideRequestBudget(() => compilePartial(parsed.expr, unknown))

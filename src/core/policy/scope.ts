@@ -13,14 +13,13 @@ import { timestampOf } from "../cel/index.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import type { Filter, PermissionScope } from "../protocol/scope.ts";
 import { nearestName } from "../protocol/text.ts";
-import type { Policy } from "./compile.ts";
+import type { Policy, ResourceType } from "./compile.ts";
+import { principalOf } from "./compile.ts";
 import type { ExecutionContext } from "./port.ts";
-import { principalOf } from "./principal.ts";
-import type { ResourceType } from "./resource-type.ts";
-import type { Restriction, Target } from "./rules.ts";
+import type { Restriction, RuleTarget } from "./rules.ts";
 import { BUILT_IN_ACTIONS } from "./spec.ts";
 
-export interface ScopeRequest {
+export interface ScopeQuery {
   resourceType: string;
   /** Default: `read`. */
   action?: string;
@@ -31,7 +30,7 @@ export interface ScopeRequest {
 }
 
 /** A filter that a rule sets on the rows that it lists, or on all if it lists none. */
-interface Clause {
+interface RowFilter {
   ids: readonly string[] | undefined;
   filter: Filter;
 }
@@ -45,7 +44,7 @@ type SplitRestriction = Restriction & { split: Split };
 export function scopeOf(
   policy: Policy,
   context: ExecutionContext,
-  request: ScopeRequest,
+  request: ScopeQuery,
 ): PermissionScope {
   return requireWithinRequestBudget(() => buildScope(policy, context, request));
 }
@@ -53,13 +52,13 @@ export function scopeOf(
 function buildScope(
   policy: Policy,
   context: ExecutionContext,
-  request: ScopeRequest,
+  request: ScopeQuery,
 ): PermissionScope {
   const { resourceType, action = "read", agent } = request;
   const { fields, columns } = declaredType(policy, resourceType);
   const principal = principalOf(policy, context);
   const variables = { principal, now: timestampOf(request.now) };
-  const splitOf = ({ when }: Target): Split => when?.split(variables, fields) ?? HOLDS;
+  const splitOf = ({ when }: RuleTarget): Split => when?.split(variables, fields) ?? HOLDS;
 
   const actor = agent === undefined ? undefined : policy.bundle.agents.get(agent);
   // As in `decide`, an agent that the bundle lacks is granted nothing.
@@ -101,13 +100,13 @@ function declaredType({ bundle }: Policy, name: string): ResourceType {
 }
 
 /** What a row needs to get past a restriction. One that only redacts must merely not fail. */
-function clearanceOf({ ids, deny, asks, split }: SplitRestriction): Clause {
+function clearanceOf({ ids, deny, asks, split }: SplitRestriction): RowFilter {
   return { ids, filter: deny !== undefined || asks ? split.whenFalse : decidedIn(split) };
 }
 
 /** Clauses with equal filters share one test of `id`, so a rule for each row still gives one list. */
 function byIds(
-  clauses: readonly Clause[],
+  clauses: readonly RowFilter[],
   narrow: (listed: Split, filter: Filter) => Filter,
 ): Filter[] {
   return [...Map.groupBy(clauses, ({ filter }) => keyOf(filter)).values()].map((group) => {

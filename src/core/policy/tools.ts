@@ -3,13 +3,13 @@ import {
   requireWithinRequestBudget,
   withinRequestBudget,
 } from "../cel/budget.ts";
-import type { Outcomes } from "../cel/index.ts";
+import type { PossibleResults } from "../cel/index.ts";
 import type { Agent, Tool } from "./agent.ts";
-import { permissionsOn } from "./applicable-rules.ts";
 import type { Policy } from "./compile.ts";
+import { principalOf } from "./compile.ts";
+import { permissionsOn } from "./decide.ts";
 import type { LazyCondition } from "./lazy-condition.ts";
 import type { ExecutionContext, ResourceRef } from "./port.ts";
-import { principalOf } from "./principal.ts";
 import type { Permission, Restriction } from "./rules.ts";
 
 export function toolResource(context: ExecutionContext, agent: string, tool: string): ResourceRef {
@@ -47,23 +47,24 @@ function visibilityTest(
   agent: Agent,
 ): (tool: Tool) => boolean {
   const principal = principalOf(policy, context);
-  const sameForAllTools = new Map<LazyCondition, Outcomes>();
+  const sameForAllTools = new Map<LazyCondition, PossibleResults>();
 
   return ({ listing: { name }, resource, gate }) => {
-    function foresee(when: LazyCondition): Outcomes {
+    function evaluateBeforeCall(when: LazyCondition): PossibleResults {
       const outcomes =
-        sameForAllTools.get(when) ?? when.foresee({ principal, resource, tool: { name } });
+        sameForAllTools.get(when) ??
+        when.evaluateBeforeCall({ principal, resource, tool: { name } });
       if (!when.mayReadResource) sameForAllTools.set(when, outcomes);
       return outcomes;
     }
     function alwaysDenies({ when, deny }: Restriction): boolean {
       if (!when) return deny !== undefined;
-      const { canBeTrue, canBeFalse } = foresee(when);
+      const { canBeTrue, canBeFalse } = evaluateBeforeCall(when);
       return !canBeFalse && (deny !== undefined || !canBeTrue);
     }
     const permissions = permissionsOn(policy, principal.roles, "tool", "execute", name);
     return (
-      permissions.some(({ when }) => !when || foresee(when).canBeTrue) &&
+      permissions.some(({ when }) => !when || evaluateBeforeCall(when).canBeTrue) &&
       !(gate && alwaysDenies(gate)) &&
       !restrictionsOn(policy, agent, name).some(alwaysDenies)
     );
@@ -92,11 +93,11 @@ export function needsGuard(
   const principal = principalOf(policy, context);
   const scope = { principal, resource: tool.resource, tool: { name } };
   const alwaysGrants = ({ when }: Permission): boolean => {
-    const outcomes = when?.foresee(scope);
+    const outcomes = when?.evaluateBeforeCall(scope);
     return !outcomes?.canBeFalse && !outcomes?.canFail;
   };
   const mayApply = ({ when }: Restriction): boolean => {
-    const outcomes = when?.foresee(scope);
+    const outcomes = when?.evaluateBeforeCall(scope);
     return !outcomes || outcomes.canBeTrue || outcomes.canFail;
   };
   const isNeeded = (): boolean =>

@@ -1,31 +1,13 @@
 import { ConditionError } from "../cel/index.ts";
 import type { Json, JsonObject } from "../protocol/json.ts";
 import type { Tool } from "./agent.ts";
-import { msOf } from "./compile-agent.ts";
-import type { PolicyContext } from "./context.ts";
-import { LazyCondition, SUM_VARIABLES } from "./lazy-condition.ts";
-import { principalOf } from "./principal.ts";
-import type { TotalSpec } from "./spec.ts";
-
-/** A running sum over the calls that were released within a window. */
-export interface Total {
-  name: string;
-  tools: readonly string[];
-  sum: LazyCondition;
-  per: TotalSpec["per"];
-  windowMs: number;
-}
+import type { PolicyContext } from "./compile.ts";
+import { principalOf } from "./compile.ts";
 
 /** What releasing one call adds to one total. */
 export interface Charge {
   total: string;
   amount: number;
-}
-
-export function compileTotal(name: string, { tools, sum, per, window }: TotalSpec): Total {
-  // `sum: 1` counts calls, and YAML reads it as a number.
-  const expression = new LazyCondition(String(sum), SUM_VARIABLES);
-  return { name, tools, sum: expression, per, windowMs: msOf(window) };
 }
 
 export function chargesOf(

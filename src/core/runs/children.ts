@@ -1,5 +1,5 @@
 import { auditEvent } from "../audit/event.ts";
-import type { PolicyContext } from "../policy/context.ts";
+import type { PolicyContext } from "../policy/compile.ts";
 import type { Denial } from "../protocol/decision.ts";
 import { type Run, runSubject } from "./run.ts";
 import { requireOpenRun, requireRoomForRun } from "./runs.ts";

@@ -1,6 +1,6 @@
 import { createRequestBudget } from "../cel/budget.ts";
 import type { Agent, Tool } from "../policy/agent.ts";
-import type { PolicyContext } from "../policy/context.ts";
+import type { PolicyContext } from "../policy/compile.ts";
 import { needsGuard, visibleTools } from "../policy/tools.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import type { Catalog } from "../protocol/runs.ts";

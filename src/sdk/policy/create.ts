@@ -1,13 +1,13 @@
 import type { AuditEvent } from "../../core/audit/event.ts";
 import { type Problem, readBundleWithoutWarnings } from "../../core/bundle/read.ts";
+import { compileTenantPolicy, readTenantPolicy } from "../../core/bundle/tenant-policy.ts";
 import { answerCan, answerScope } from "../../core/decisions/answer.ts";
 import { type DecisionCaller, requireAgent } from "../../core/decisions/caller.ts";
+import type { PolicyContext } from "../../core/policy/compile.ts";
 import { compileBundle, policyOf, rolesOf } from "../../core/policy/compile.ts";
-import type { PolicyContext } from "../../core/policy/context.ts";
 import type { AuthorizationPolicy, ExecutionContext } from "../../core/policy/port.ts";
-import type { RuleIndex } from "../../core/policy/rule-index.ts";
+import type { RuleIndex } from "../../core/policy/rules.ts";
 import type { Bundle } from "../../core/policy/spec.ts";
-import { compileTenantPolicy, readTenantPolicy } from "../../core/policy/tenant-policy.ts";
 import { visibleTools } from "../../core/policy/tools.ts";
 import { canBody, scopeBody } from "../../core/protocol/decision-requests.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";

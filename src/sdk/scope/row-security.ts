@@ -1,5 +1,5 @@
+import { POSTGRES, POSTGRES_CASTS } from "../../core/cel/query/dialects.ts";
 import { documentKey } from "../../core/cel/query/json-path.ts";
-import { POSTGRES, POSTGRES_CASTS } from "../../core/cel/query/postgres.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import type { PermissionScope } from "../../core/protocol/scope.ts";
 

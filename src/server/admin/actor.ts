@@ -1,9 +1,15 @@
+import type { AuditStats } from "../../core/audit/stats.ts";
+import { principalOf } from "../../core/policy/compile.ts";
+import { decide } from "../../core/policy/decide.ts";
 import type { ResourceRef } from "../../core/policy/port.ts";
-import type { Identity } from "../../core/protocol/identity.ts";
-import { loadPolicyContext } from "../auth/policy-context.ts";
+import type { Abilities, Identity, Me } from "../../core/protocol/identity.ts";
+import { type AuditPage, type AuditSearch, searchAudit } from "../audit/search.ts";
+import { type StatsRequest, summarizeAudit } from "../audit/stats.ts";
 import type { Subject } from "../db/documents.ts";
-import type { Env } from "../settings/env.ts";
-import { authorize } from "../tenant/authorize.ts";
+import { loadPolicyContext } from "../db/policy-cache.ts";
+import { DEFAULT_TENANT } from "../settings/issuers.ts";
+import { type Env, settingsOf } from "../settings/settings.ts";
+import { authorize } from "../tenant/client.ts";
 
 /** Who is calling an administration route. */
 export type Actor = { kind: "administrator" } | { kind: "user"; identity: Identity };
@@ -16,4 +22,48 @@ export async function authorizeRead(env: Env, actor: Actor, resource: ResourceRe
 
 export function resourceOf({ type, tenantId, id }: Subject): ResourceRef {
   return id ? { type, tenantId, id } : { type, tenantId };
+}
+
+/** Nothing is attempted here, so a no is not audited as a denial. */
+export async function describeActor(env: Env, actor: Actor): Promise<Me> {
+  if (actor.kind === "administrator") {
+    const firstTenant =
+      settingsOf(env).issuers.find(({ tenant }) => tenant)?.tenant ?? DEFAULT_TENANT;
+    return { kind: actor.kind, firstTenant, may: abilitiesBy(() => true) };
+  }
+
+  const { policy, context } = await loadPolicyContext(env, actor.identity);
+  const { principalId, tenantId } = context;
+  const now = Date.now();
+  const may = abilitiesBy((action, type) => {
+    const decision = decide(policy, context, { action, resource: { type, tenantId }, now });
+    return decision.allow && decision.obligations.length === 0;
+  });
+  const roles = [...principalOf(policy, context).roles];
+  return { kind: actor.kind, principalId, tenantId, roles, may };
+}
+
+function abilitiesBy(allows: (action: string, resourceType: string) => boolean): Abilities {
+  return {
+    readAudit: allows("read", "audit"),
+    readPolicy: allows("read", "policy"),
+    writePolicy: allows("write", "policy"),
+    evaluatePolicy: allows("evaluate", "policy"),
+    readMembers: allows("read", "member"),
+    writeMembers: allows("write", "member"),
+  };
+}
+
+export async function readAudit(env: Env, actor: Actor, search: AuditSearch): Promise<AuditPage> {
+  await authorizeRead(env, actor, { type: "audit", tenantId: search.tenantId });
+  return searchAudit(env.DB, search);
+}
+
+export async function readAuditStats(
+  env: Env,
+  actor: Actor,
+  request: StatsRequest,
+): Promise<AuditStats> {
+  await authorizeRead(env, actor, { type: "audit", tenantId: request.tenantId });
+  return summarizeAudit(env.DB, request);
 }

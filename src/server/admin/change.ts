@@ -1,15 +1,14 @@
 import { isError, type Problem } from "../../core/bundle/document/problem.ts";
-import type { PolicyContext } from "../../core/policy/context.ts";
+import type { PolicyContext } from "../../core/policy/compile.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
-import { loadPolicyContext } from "../auth/policy-context.ts";
 import { appendChange, type Change, type Precondition } from "../db/append-change.ts";
 import { BUNDLE, type Subject } from "../db/documents.ts";
 import { memberSubject } from "../db/memberships.ts";
-import type { Env } from "../settings/env.ts";
-import { authorize } from "../tenant/authorize.ts";
+import { loadPolicyContext } from "../db/policy-cache.ts";
+import type { Env } from "../settings/settings.ts";
+import { authorize } from "../tenant/client.ts";
 import { resourceOf } from "./actor.ts";
-import { type IfMatch, preconditionsOf, staleError } from "./if-match.ts";
 
 const TRIES = 5;
 
@@ -78,4 +77,24 @@ export function invalidError({ type }: Subject, problems: Problem[]): Countersig
   const count = errors === 1 ? "a problem" : `${errors} problems`;
   const message = `the ${type} has ${count}, and was not published`;
   return new CountersignError("invalid_policy", message, problems);
+}
+
+/** What the caller believes: that the document has not changed since a version, or just exists. */
+export type IfMatch = number | "*" | undefined;
+
+export function preconditionsOf(subject: Subject, ifMatch: IfMatch): Precondition[] {
+  if (ifMatch === undefined) return [];
+  if (ifMatch === "*") return [{ kind: "exists", subject }];
+  return [{ kind: "unchanged", subject, since: ifMatch }];
+}
+
+export function staleError({ type }: Subject, ifMatch: IfMatch): CountersignError {
+  const cause =
+    ifMatch === "*"
+      ? `there is no such ${type}`
+      : `the ${type} has changed since version ${ifMatch}, or there is no such version`;
+  return new CountersignError(
+    "conflict",
+    `If-Match does not hold: ${cause}. Nothing was changed; read it again for its ETag`,
+  );
 }

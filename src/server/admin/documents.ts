@@ -1,14 +1,18 @@
 import { CountersignError } from "../../core/protocol/errors.ts";
-import { readDocument, type Subject, type Versioned } from "../db/documents.ts";
-import { findVersion, listVersions, type VersionEntry } from "../db/history.ts";
-import type { Page, PageRequest } from "../db/page.ts";
-import type { Env } from "../settings/env.ts";
+import {
+  findVersion,
+  listVersions,
+  readDocument,
+  type Subject,
+  type VersionEntry,
+  type Versioned,
+} from "../db/documents.ts";
+import type { Page, PageRequest } from "../db/query.ts";
+import type { Env } from "../settings/settings.ts";
 import { type Actor, authorizeRead, resourceOf } from "./actor.ts";
-import { authorizeBundle, publishBundle } from "./bundle.ts";
-import { missingError } from "./change.ts";
-import type { IfMatch } from "./if-match.ts";
+import { type IfMatch, missingError } from "./change.ts";
 import { changeMember } from "./members.ts";
-import { publishTenantPolicy } from "./tenant-policy.ts";
+import { authorizeBundle, publishBundle, publishTenantPolicy } from "./policies.ts";
 
 export async function readCurrent(
   env: Env,

@@ -1,17 +1,16 @@
+import type { PolicyContext } from "../../core/policy/compile.ts";
 import { type Policy, policyOf } from "../../core/policy/compile.ts";
-import type { PolicyContext } from "../../core/policy/context.ts";
 import { visibleTools } from "../../core/policy/tools.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import { explain } from "../../tooling/explain/explain.ts";
 import type { Explanation } from "../../tooling/explain/explanation.ts";
-import { requireKnownCall, requireKnownTotals } from "../../tooling/explain/names.ts";
-import type { Situation } from "../../tooling/explain/situation.ts";
-import { withoutBundle } from "../../tooling/explain/withhold.ts";
-import { loadPolicyContext } from "../auth/policy-context.ts";
+import { withoutBundle } from "../../tooling/explain/explanation.ts";
+import type { TestCase } from "../../tooling/explain/test-case.ts";
+import { requireKnownCall, requireKnownTotals } from "../../tooling/explain/test-case.ts";
 import { memberSubject, readMembership } from "../db/memberships.ts";
-import { PolicyCache } from "../db/policy-cache.ts";
-import type { Env } from "../settings/env.ts";
-import { authorize } from "../tenant/authorize.ts";
+import { loadPolicyContext, PolicyCache } from "../db/policy-cache.ts";
+import type { Env } from "../settings/settings.ts";
+import { authorize } from "../tenant/client.ts";
 import type { Actor } from "./actor.ts";
 
 /** Explains a situation under a tenant's newest policy. Nothing runs, so only a refusal is audited. */
@@ -19,7 +18,7 @@ export async function explainInTenant(
   env: Env,
   actor: Actor,
   tenantId: string,
-  situation: Situation,
+  situation: TestCase,
 ): Promise<Explanation & { policyVersion: number }> {
   const reader =
     actor.kind === "user"

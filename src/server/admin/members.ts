@@ -1,8 +1,10 @@
 import canonicalize from "canonicalize";
+import { auditEvent } from "../../core/audit/event.ts";
+import { principalOf } from "../../core/policy/compile.ts";
 import { decide } from "../../core/policy/decide.ts";
-import { principalOf } from "../../core/policy/principal.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
-import { loadPolicyContext } from "../auth/policy-context.ts";
+import { systemClock } from "../clock.ts";
+import { callConversation } from "../conversation/client.ts";
 import type { Subject } from "../db/documents.ts";
 import {
   listMembers,
@@ -11,10 +13,11 @@ import {
   memberSubject,
   readMembership,
 } from "../db/memberships.ts";
-import type { Page, PageRequest } from "../db/page.ts";
-import type { Env } from "../settings/env.ts";
-import { authorize, refuse } from "../tenant/authorize.ts";
-import type { Actor } from "./actor.ts";
+import { loadPolicyContext, PolicyCache } from "../db/policy-cache.ts";
+import type { Page, PageRequest } from "../db/query.ts";
+import type { Env } from "../settings/settings.ts";
+import { authorize, callTenant, recordEvents, refuse } from "../tenant/client.ts";
+import { type Actor, resourceOf } from "./actor.ts";
 import {
   authorizeWrite,
   type ChangeOptions,
@@ -22,7 +25,6 @@ import {
   type Proposal,
   unchangedSince,
 } from "./change.ts";
-import { objectionTo } from "./member-rules.ts";
 
 export async function readMembers(
   env: Env,
@@ -106,4 +108,66 @@ function describe(membership: Membership | null): Pick<Proposal, "content" | "su
     content: { json: JSON.stringify(membership) },
     summary: `set the roles to ${JSON.stringify(membership.roles)}`,
   };
+}
+
+export interface MemberEdit {
+  editorId: string;
+  /** The editor's roles, with those that they inherit. */
+  editorRoles: readonly string[];
+  memberId: string;
+  before: Membership | undefined;
+  /** Null removes the membership. */
+  requested: Membership | null;
+}
+
+/** Why a user who has `write` on `member` still may not do this, if so: nobody gains more than they had. */
+export function objectionTo(edit: MemberEdit): string | undefined {
+  const { editorId, editorRoles, memberId, before, requested } = edit;
+  if (editorId === memberId) return "nobody may change their own membership";
+  if (requested?.attributes) return "only ADMIN_TOKEN may set a member's attributes";
+  // Removing the member and adding them again would shed an attribute that restricts them.
+  if (!requested && Object.keys(before?.attributes ?? {}).length > 0) {
+    return "only ADMIN_TOKEN may remove a member who has attributes; set their roles to [] instead";
+  }
+  const had = new Set(before?.roles);
+  const gets = new Set(requested?.roles);
+  const unheld = [...had, ...gets].find(
+    (role) => had.has(role) !== gets.has(role) && !editorRoles.includes(role),
+  );
+  if (unheld === undefined) return undefined;
+  return `only somebody who holds the role "${unheld}" may ${had.has(unheld) ? "remove" : "grant"} it`;
+}
+
+const BATCH = 100;
+
+/** Deletes a principal's conversations, a batch at a time. Their audit events stay. */
+export async function eraseConversations(
+  env: Env,
+  actor: Actor,
+  member: Subject,
+): Promise<{ erased: number; more: boolean }> {
+  const { tenantId, id: principalId } = member;
+  if (actor.kind === "user") {
+    const policyContext = await loadPolicyContext(env, actor.identity, { fresh: true });
+    await authorize(env, policyContext, "write", resourceOf(member));
+  }
+  const found = await callTenant(env, tenantId, (it) => it.conversationsOf(principalId, BATCH + 1));
+  const batch = found.slice(0, BATCH);
+
+  const { latest } = await PolicyCache.of(env.DB).head();
+  const subject = {
+    who: {
+      tenantId,
+      principalId: actor.kind === "user" ? actor.identity.principalId : "ADMIN_TOKEN",
+    },
+    action: "erase",
+    resource: { type: "member", id: principalId },
+    policyVersion: latest.version,
+  };
+  const note = { kind: "allowed_write", code: "destructive" } as const;
+  await recordEvents(env, [auditEvent(systemClock(), subject, note)]);
+  await Promise.all(
+    batch.map((id) => callConversation(env, id, (it) => it.erase(), { retry: true })),
+  );
+  return { erased: batch.length, more: found.length > BATCH };
 }

@@ -1,7 +1,6 @@
 import { inArray, lt } from "drizzle-orm";
 import { query, TIMEOUT_MS } from "../db/query.ts";
-import { auditEvents } from "../db/schema.ts";
-import { lowestSeqAt } from "./append.ts";
+import { auditEvents, lowestSeqAt } from "../db/schema.ts";
 
 /** D1 does one thing at a time, so decisions must get their turn between batches. */
 const BATCH = 2000;

@@ -1,9 +1,7 @@
 import { and, eq, gte, lt, type SQL, sql } from "drizzle-orm";
 import type { AuditEvent, AuditKind } from "../../core/audit/event.ts";
 import { query, TIMEOUT_MS } from "../db/query.ts";
-import { auditEvents, isNotable } from "../db/schema.ts";
-import { lowestSeqAt } from "./append.ts";
-import { directionOf, LOG_END, measureStretch, type Order } from "./range.ts";
+import { auditEvents, isNotable, lowestSeqAt } from "../db/schema.ts";
 
 /** D1 runs one query at a time, so a long search goes in steps, and decisions get in between. */
 const SCAN = { rowsPerStep: 50_000, steps: 20 };
@@ -60,18 +58,18 @@ export async function searchAudit(
       ? Math.min(scan.rowsPerStep, search.limit * 8 ** (step + 1))
       : search.limit + 1;
     const [above, below] = order === "oldest" ? [Math.max(next, floor), LOG_END] : [floor, next];
-    const stretch = await measureStretch(db, indexed, { above, below, order, rows });
-    if (!stretch) return { events, next, more: false };
+    const range = await measureRange(db, indexed, { above, below, order, rows });
+    if (!range) return { events, next, more: false };
 
-    const matches = sql`${stretch.entries} and ${rest ?? sql`true`}`;
+    const matches = sql`${range.entries} and ${rest ?? sql`true`}`;
     const wanted = search.limit - events.length;
     for (const row of await readEvents(db, matches, order, wanted + 1)) {
       if (events.length === search.limit || row.event === null) return { events, next, more: true };
       events.push(JSON.parse(row.event));
       next = row.seq;
     }
-    next = stretch.end;
-    if (stretch.rows < rows) return { events, next, more: false };
+    next = range.end;
+    if (range.rows < rows) return { events, next, more: false };
     if (events.length > 0 && rows >= scan.rowsPerStep) break;
   }
   return { events, next, more: true };
@@ -113,4 +111,56 @@ function readEvents(db: D1Database, matches: SQL, order: Order, limit: number): 
       from (select seq, octet_length(event) as bytes from ${matches} ${inOrder} limit ${limit}) as found
       ${inOrder}`),
   );
+}
+
+/** Above every `seq`. */
+export const LOG_END = Number.MAX_SAFE_INTEGER;
+
+export type Order = "oldest" | "newest";
+
+export interface RangeRequest {
+  /** Both bounds are on `seq`, and exclusive. */
+  above: number;
+  below: number;
+  order: Order;
+  rows: number;
+}
+
+export interface SeqRange {
+  /** What follows `from` in a query that reads just these entries. */
+  entries: SQL;
+  /** The `seq` of the first and of the last, in the order asked for. */
+  start: number;
+  end: number;
+  rows: number;
+}
+
+export function directionOf(order: Order): SQL {
+  return order === "oldest" ? sql`asc` : sql`desc`;
+}
+
+/**
+ * Finds the next `rows` entries of an index, or as many as there are, without reading an event.
+ * It is how a query over the log is given a known cost before it runs.
+ */
+export async function measureRange(
+  db: D1Database,
+  indexed: SQL,
+  { above, below, order, rows }: RangeRequest,
+): Promise<SeqRange | undefined> {
+  const found = await query(db, TIMEOUT_MS.transfer, (orm) =>
+    orm.get<{ low: number; high: number; rows: number }>(sql`
+      select min(seq) as low, max(seq) as high, count(*) as "rows" from (
+        select seq from ${indexed} and seq > ${above} and seq < ${below}
+        order by seq ${directionOf(order)} limit ${rows})`),
+  );
+  if (found.rows === 0) return undefined;
+  const { low, high } = found;
+  const [start, end] = order === "oldest" ? [low, high] : [high, low];
+  return {
+    entries: sql`${indexed} and seq between ${low} and ${high}`,
+    start,
+    end,
+    rows: found.rows,
+  };
 }

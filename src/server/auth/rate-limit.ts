@@ -1,6 +1,5 @@
 import { CountersignError } from "../../core/protocol/errors.ts";
-import type { Env } from "../settings/env.ts";
-import { settingsOf } from "../settings/settings.ts";
+import { type Env, settingsOf } from "../settings/settings.ts";
 
 const MINUTE_MS = 60_000;
 const MAX_SPENDERS = 50_000;

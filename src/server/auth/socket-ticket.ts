@@ -6,9 +6,8 @@
 import { jwtVerify, SignJWT } from "jose";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import { TIMING } from "../../core/protocol/limits.ts";
-import type { Env } from "../settings/env.ts";
-import { settingsOf } from "../settings/settings.ts";
-import { keyOf } from "./run-token.ts";
+import { type Env, settingsOf } from "../settings/settings.ts";
+import { keyOf } from "./tokens.ts";
 
 const ALGORITHM = "HS256";
 const TYPE = "countersign-ticket+jwt";

@@ -2,9 +2,9 @@ import type { Agent } from "../../core/policy/agent.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
 import type { Caller } from "../../core/runs/run.ts";
-import { loadPolicyContext } from "../auth/policy-context.ts";
-import type { Env } from "../settings/env.ts";
-import { authorize } from "../tenant/authorize.ts";
+import { loadPolicyContext } from "../db/policy-cache.ts";
+import type { Env } from "../settings/settings.ts";
+import { authorize } from "../tenant/client.ts";
 
 export interface Admission {
   agent: Agent;

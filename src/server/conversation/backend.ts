@@ -2,10 +2,9 @@ import type { Backend } from "../../core/policy/agent.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import { type OpenedRun, RUN_TOKEN_HEADER } from "../../core/protocol/runs.ts";
 import type { Caller, Run } from "../../core/runs/run.ts";
-import { signRunToken } from "../auth/run-token.ts";
+import { signRunToken } from "../auth/tokens.ts";
 import { sendRequest } from "../outbound.ts";
-import type { Env } from "../settings/env.ts";
-import { backendHeaders } from "../settings/settings.ts";
+import { backendHeaders, type Env } from "../settings/settings.ts";
 
 interface BackendCall {
   run: Run;

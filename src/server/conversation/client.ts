@@ -2,8 +2,8 @@
 
 import { CountersignError } from "../../core/protocol/errors.ts";
 import type { Turn } from "../../core/runs/run.ts";
-import { callObject, type Reply } from "../durable/rpc.ts";
-import type { Env } from "../settings/env.ts";
+import { callObject, type Reply } from "../durable/object.ts";
+import type { Env } from "../settings/settings.ts";
 import type { SocketRequest } from "./connect.ts";
 import type { Conversation } from "./conversation.ts";
 

@@ -1,6 +1,5 @@
-import { AuditOutbox } from "../audit/outbox.ts";
-import { Outbox } from "../durable/outbox.ts";
-import type { Env } from "../settings/env.ts";
+import { AuditOutbox, Outbox } from "../durable/outbox.ts";
+import type { Env } from "../settings/settings.ts";
 import { callTenant } from "../tenant/client.ts";
 import type { Filing } from "../tenant/tenant.ts";
 import { deliverNotice } from "./webhook.ts";

@@ -11,7 +11,7 @@ import { addToHistory } from "../../core/runs/record.ts";
 import type { Caller, Run, Turn } from "../../core/runs/run.ts";
 import { endRun } from "../../core/runs/runs.ts";
 import { type BackendEvent, takeBackendEvent } from "../../core/runs/streamed.ts";
-import { currentBundle } from "../auth/policy-context.ts";
+import { currentBundle } from "../db/policy-cache.ts";
 import { heapBytesOf, MEMORY } from "../durable/memory-budget.ts";
 import { log, logFailure } from "../log.ts";
 import { admit, requireBackend } from "./admit.ts";

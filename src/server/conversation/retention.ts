@@ -1,5 +1,5 @@
 import { stopAll } from "../../core/runs/runs.ts";
-import { migrate } from "../durable/migrate.ts";
+import { migrate } from "../durable/object.ts";
 import type { OutboxMessage } from "../durable/outbox.ts";
 import { settingsOf } from "../settings/settings.ts";
 import type { Host } from "./host.ts";

@@ -1,5 +1,4 @@
-import { OUTBOX_SCHEMA } from "../audit/outbox.ts";
-import { outboxSchema } from "../durable/outbox.ts";
+import { OUTBOX_SCHEMA, outboxSchema } from "../durable/outbox.ts";
 
 /** The object's migrations, in order. A released step is never edited. */
 export const SCHEMA: readonly string[] = [

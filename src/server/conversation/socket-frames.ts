@@ -15,7 +15,7 @@ import { identityOf, noteIdentity } from "../../core/runs/presence.ts";
 import type { Caller } from "../../core/runs/run.ts";
 import { acceptMessage, acceptNamedMessage, acceptStop } from "../../core/runs/runs.ts";
 import { spendRequest } from "../auth/rate-limit.ts";
-import { verifyUserToken } from "../auth/user-token.ts";
+import { verifyUserToken } from "../auth/tokens.ts";
 import { heapBytesOf, MEMORY } from "../durable/memory-budget.ts";
 import { logFailure } from "../log.ts";
 import { admit, requireBackend, tokenToKeep } from "./admit.ts";

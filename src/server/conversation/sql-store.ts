@@ -19,7 +19,7 @@ import type { MessageReceipt, Presence, Run, Turn } from "../../core/runs/run.ts
 import { relayedRun } from "../../core/runs/runs.ts";
 import type { ConversationStore } from "../../core/runs/store.ts";
 import type { Outbox } from "../durable/outbox.ts";
-import type { Listing } from "../tenant/directory.ts";
+import type { Listing } from "../tenant/tenant.ts";
 import { ChunkedTable } from "./chunked-table.ts";
 import { Log } from "./log.ts";
 import type { Outboxes } from "./outboxes.ts";

@@ -1,10 +1,9 @@
 import type { Notice } from "../../core/protocol/approvals.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
-import { currentBundle } from "../auth/policy-context.ts";
+import { currentBundle } from "../db/policy-cache.ts";
 import { logFailure } from "../log.ts";
 import { sendRequest } from "../outbound.ts";
-import type { Env } from "../settings/env.ts";
-import { rotatingSecrets } from "../settings/settings.ts";
+import { type Env, rotatingSecrets } from "../settings/settings.ts";
 
 export interface PendingNotice {
   notice: Notice;

@@ -1,12 +1,11 @@
 import { and, type SQL, sql } from "drizzle-orm";
 import { type AuditEvent, auditEvent } from "../../core/audit/event.ts";
 import { toChunks } from "../../core/protocol/text.ts";
-import { nextSeq } from "../audit/append.ts";
 import { systemClock } from "../clock.ts";
 import { type Form, latestVersion, type Subject, versionOf } from "./documents.ts";
 import { PolicyCache } from "./policy-cache.ts";
 import { query, TIMEOUT_MS } from "./query.ts";
-import { auditEvents, changes, pieces } from "./schema.ts";
+import { auditEvents, changes, nextSeq, pieces } from "./schema.ts";
 
 /** Stands as `principalId` in the audit event of a change that was made with that token. */
 const ADMINISTRATOR = "ADMIN_TOKEN";

@@ -1,6 +1,6 @@
-import { and, desc, eq, lte, type SQL, sql } from "drizzle-orm";
+import { and, desc, eq, lt, lte, ne, type SQL, sql } from "drizzle-orm";
 import { DEPLOYMENT_TENANT } from "../../core/audit/event.ts";
-import { query, TIMEOUT_MS } from "./query.ts";
+import { type Page, type PageRequest, pageOf, query, TIMEOUT_MS } from "./query.ts";
 import { changes, pieces } from "./schema.ts";
 
 /** Names a versioned document. */
@@ -74,4 +74,77 @@ export async function readDocument(
   );
   const [first] = rows;
   return first && { version: first.version, content: rows.map((row) => row.content).join("") };
+}
+
+export interface VersionEntry {
+  version: number;
+  /** Null for ADMIN_TOKEN. */
+  authorId: string | null;
+  at: string;
+  removed: boolean;
+}
+
+const ENTRY = {
+  version: changes.version,
+  authorId: changes.authorId,
+  at: changes.at,
+  removed: changes.removed,
+};
+
+/** A document's changes, the newest first. */
+export async function listVersions(
+  db: D1Database,
+  subject: Subject,
+  { after, limit }: PageRequest,
+): Promise<Page<VersionEntry>> {
+  const rows = await query(db, TIMEOUT_MS.lookup, (orm) =>
+    orm
+      .select(ENTRY)
+      .from(changes)
+      .where(and(isAbout(subject), after === undefined ? undefined : lt(changes.version, after)))
+      .orderBy(desc(changes.version))
+      .limit(limit + 1),
+  );
+  return pageOf(rows, limit);
+}
+
+/** The change with that version, provided that it was a change to this document. */
+export async function findVersion(
+  db: D1Database,
+  subject: Subject,
+  version: number,
+): Promise<VersionEntry | undefined> {
+  const [row] = await query(db, TIMEOUT_MS.lookup, (orm) =>
+    orm
+      .select(ENTRY)
+      .from(changes)
+      .where(and(isAbout(subject), eq(changes.version, version))),
+  );
+  return row;
+}
+
+export function policySubject(tenantId: string): Subject {
+  return { type: "policy", tenantId, id: "" };
+}
+
+/** The id of the change that wrote a tenant's policy, and its JSON unless that id is `knownId`. */
+export async function readPolicyUnlessKnown(
+  db: D1Database,
+  tenantId: string,
+  asOf: number,
+  knownId = "",
+): Promise<{ id: string; json: string } | undefined> {
+  const rows = await query(db, TIMEOUT_MS.lookup, (orm) =>
+    orm
+      .select({ id: changes.id, content: pieces.content })
+      .from(changes)
+      .leftJoin(
+        pieces,
+        and(ne(changes.id, knownId), eq(pieces.version, changes.version), eq(pieces.form, "json")),
+      )
+      .where(eq(changes.version, versionOf(policySubject(tenantId), asOf)))
+      .orderBy(pieces.position),
+  );
+  const [first] = rows;
+  return first && { id: first.id, json: rows.map(({ content }) => content ?? "").join("") };
 }

@@ -1,8 +1,7 @@
 import { sql } from "drizzle-orm";
 import type { JsonObject } from "../../core/protocol/json.ts";
 import { readDocument, type Subject, type Versioned } from "./documents.ts";
-import { type Page, type PageRequest, pageOf } from "./page.ts";
-import { query, TIMEOUT_MS } from "./query.ts";
+import { type Page, type PageRequest, pageOf, query, TIMEOUT_MS } from "./query.ts";
 import { changes, pieces } from "./schema.ts";
 
 export interface Membership {

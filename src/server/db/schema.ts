@@ -1,4 +1,4 @@
-import { sql } from "drizzle-orm";
+import { type SQL, sql } from "drizzle-orm";
 import {
   index,
   integer,
@@ -88,3 +88,16 @@ export const auditEvents = sqliteTable(
     index("audit_by_kind").on(table.tenantId, table.kind).where(isNotable),
   ],
 );
+
+/**
+ * No event of this time or later has a lower `seq`. That lets a search by time start in the right
+ * place with no index on time, however late some events arrive.
+ */
+export function lowestSeqAt(timeMs: number): number {
+  return timeMs * 1000;
+}
+
+/** The first free position in the log for events that happened no later than `timeMs`. */
+export function nextSeq(timeMs: number): SQL {
+  return sql`(select max(coalesce(max(${auditEvents.seq}), 0) + 1, cast(${lowestSeqAt(timeMs)} as integer)) from ${auditEvents})`;
+}

@@ -1,3 +1,9 @@
+import { sql } from "drizzle-orm";
+import type { AuditEvent } from "../../core/audit/event.ts";
+import { byteLength, type JsonObject } from "../../core/protocol/json.ts";
+import { prefixOf } from "../../core/protocol/text.ts";
+import { query, TIMEOUT_MS } from "../db/query.ts";
+import { auditEvents, nextSeq } from "../db/schema.ts";
 import { logFailure } from "../log.ts";
 
 export interface OutboxMessage {
@@ -5,7 +11,7 @@ export interface OutboxMessage {
   atMs: number;
 }
 
-export interface Route {
+export interface OutboxOptions {
   table: string;
   /** How long to wait for more, so that they share one delivery. */
   gatherMs: number;
@@ -19,7 +25,7 @@ export interface Route {
 const BATCH_BYTES = 750_000;
 const SHORTEST_RETRY_MS = 1000;
 
-type Row = OutboxMessage & { seq: number; bytes: number; [column: string]: SqlStorageValue };
+type OutboxRow = OutboxMessage & { seq: number; bytes: number; [column: string]: SqlStorageValue };
 
 /** Part of released migrations, so it never changes. */
 export function outboxSchema(table: string): string {
@@ -29,7 +35,7 @@ export function outboxSchema(table: string): string {
 /** Carries what an object stored in a transaction to somewhere else: in order, whatever fails. */
 export class Outbox {
   readonly #state: DurableObjectState;
-  readonly #route: Route;
+  readonly #options: OutboxOptions;
   #lastDrain: Promise<void> = Promise.resolve();
   #nextDrain: Promise<void> | undefined;
   #flushPending = false;
@@ -38,14 +44,14 @@ export class Outbox {
   #backlog: number | undefined;
   #isRetired = false;
 
-  constructor(state: DurableObjectState, route: Route) {
+  constructor(state: DurableObjectState, options: OutboxOptions) {
     this.#state = state;
-    this.#route = route;
+    this.#options = options;
   }
 
   /** Call it inside the transaction that stores what the message is about. */
   post({ json, atMs }: OutboxMessage): void {
-    const query = `INSERT INTO ${this.#route.table} (at_ms, json) VALUES (?, ?)`;
+    const query = `INSERT INTO ${this.#options.table} (at_ms, json) VALUES (?, ?)`;
     this.#state.storage.sql.exec(query, atMs, json);
     if (this.#backlog !== undefined) this.#backlog += 1;
   }
@@ -71,7 +77,7 @@ export class Outbox {
 
   /** How many messages are waiting. They leave in order, so it need not count them. */
   backlog(): number {
-    const { table } = this.#route;
+    const { table } = this.#options;
     const query = `SELECT coalesce((SELECT max(seq) FROM ${table}) - (SELECT min(seq) FROM ${table}) + 1, 0) AS n`;
     this.#backlog ??= this.#state.storage.sql.exec<{ n: number }>(query).one().n;
     return this.#backlog;
@@ -79,8 +85,8 @@ export class Outbox {
 
   /** What is waiting, oldest first. */
   waiting(): OutboxMessage[] {
-    const query = `SELECT at_ms AS atMs, json FROM ${this.#route.table} ORDER BY seq`;
-    return this.#state.storage.sql.exec<Row>(query).toArray();
+    const query = `SELECT at_ms AS atMs, json FROM ${this.#options.table} ORDER BY seq`;
+    return this.#state.storage.sql.exec<OutboxRow>(query).toArray();
   }
 
   /** Its table is about to be deleted, so a flush that is under way or still to come must not touch it. */
@@ -90,9 +96,9 @@ export class Outbox {
 
   /** When the alarm must call `drain`, in case a flush fails or the object dies before it. */
   dueAt(now: number): number | undefined {
-    const { table, longestRetryMs } = this.#route;
+    const { table, longestRetryMs } = this.#options;
     const [oldest] = this.#state.storage.sql
-      .exec<Pick<Row, "atMs">>(`SELECT at_ms AS atMs FROM ${table} ORDER BY seq LIMIT 1`)
+      .exec<Pick<OutboxRow, "atMs">>(`SELECT at_ms AS atMs FROM ${table} ORDER BY seq LIMIT 1`)
       .toArray();
     if (!oldest) return undefined;
     // Backing off by the oldest message's age needs no counter, so it outlives an eviction.
@@ -101,14 +107,14 @@ export class Outbox {
   }
 
   async #flush(): Promise<void> {
-    await scheduler.wait(this.#failing ? SHORTEST_RETRY_MS : this.#route.gatherMs);
+    await scheduler.wait(this.#failing ? SHORTEST_RETRY_MS : this.#options.gatherMs);
     await this.#lastDrain;
     this.#flushPending = false;
     await this.drain();
   }
 
   async #deliver(): Promise<void> {
-    const { table, deliver } = this.#route;
+    const { table, deliver } = this.#options;
     try {
       for (let batch = this.#nextBatch(); batch; batch = batch.isFull && this.#nextBatch()) {
         await deliver(batch.rows);
@@ -123,12 +129,12 @@ export class Outbox {
     }
   }
 
-  #nextBatch(): { rows: Row[]; lastSeq: number; isFull: boolean } | false {
+  #nextBatch(): { rows: OutboxRow[]; lastSeq: number; isFull: boolean } | false {
     if (this.#isRetired) return false;
-    const { table, batchSize } = this.#route;
-    const rows: Row[] = [];
+    const { table, batchSize } = this.#options;
+    const rows: OutboxRow[] = [];
     let bytes = 0;
-    for (const row of this.#state.storage.sql.exec<Row>(
+    for (const row of this.#state.storage.sql.exec<OutboxRow>(
       `SELECT seq, at_ms AS atMs, json, octet_length(json) AS bytes FROM ${table} ORDER BY seq`,
     )) {
       rows.push(row);
@@ -140,4 +146,54 @@ export class Outbox {
     const last = rows.at(-1);
     return last ? { rows, lastSeq: last.seq, isFull: false } : false;
   }
+}
+
+const AUDIT_TABLE = "outbox";
+export const OUTBOX_SCHEMA = outboxSchema(AUDIT_TABLE);
+
+const EVENT_BYTES = 1_000_000;
+
+/** Carries a Durable Object's audit events to D1, which keeps each once however often it comes. */
+export class AuditOutbox extends Outbox {
+  constructor(state: DurableObjectState, db: D1Database) {
+    super(state, {
+      table: AUDIT_TABLE,
+      gatherMs: 100,
+      batchSize: 500,
+      longestRetryMs: 30_000,
+      deliver: (events) => appendEvents(db, events),
+    });
+  }
+
+  /** Call it inside the transaction that stores what the event is about. */
+  add(event: AuditEvent): void {
+    this.post({ json: serialize(event), atMs: Date.parse(event.at) });
+  }
+}
+
+const INPUT_LEFT_OUT: JsonObject = { "*": "left out: too large to record" };
+
+/** An event that D1 would refuse for its size would hold up all those behind it for ever. */
+function serialize(event: AuditEvent): string {
+  const json = JSON.stringify(event);
+  if (json.length * 3 <= EVENT_BYTES || byteLength(json) <= EVENT_BYTES) return json;
+  const { reason, input } = event;
+  return JSON.stringify({
+    ...event,
+    reason: reason && prefixOf(reason, 10_000),
+    input: input && INPUT_LEFT_OUT,
+  });
+}
+
+/** Adds events in order, in one statement with one JSON parameter. Those already there are skipped. */
+export async function appendEvents(db: D1Database, events: OutboxMessage[]): Promise<void> {
+  const first = nextSeq(Math.max(...events.map(({ atMs }) => atMs)));
+  const batch = `[${events.map(({ json }) => json).join(",")}]`;
+  await query(db, TIMEOUT_MS.transfer, (orm) =>
+    orm
+      .insert(auditEvents)
+      // Without a WHERE, SQLite reads the ON of ON CONFLICT as part of a join.
+      .select(sql`select ${first} + key, value from json_each(${batch}) where true`)
+      .onConflictDoNothing({ target: [auditEvents.tenantId, auditEvents.id] }),
+  );
 }

@@ -1,18 +1,16 @@
 import { Hono } from "hono";
-import { principalOf } from "../../core/policy/principal.ts";
+import { principalOf } from "../../core/policy/compile.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
 import { idSchema, parseWith } from "../../core/protocol/parse.ts";
 import { answerBody } from "../../core/protocol/requests.ts";
 import { type Answerer, NO_SUCH_REQUEST } from "../../core/runs/answer.ts";
-import { loadPolicyContext } from "../auth/policy-context.ts";
 import { admit } from "../conversation/admit.ts";
 import { callConversation } from "../conversation/client.ts";
+import { loadPolicyContext } from "../db/policy-cache.ts";
 import { callTenant } from "../tenant/client.ts";
-import { userOf } from "./authenticate.ts";
-import { readBody } from "./body.ts";
-import type { AppEnv, Ctx } from "./context.ts";
 import { inboxQuery } from "./queries.ts";
+import { type AppEnv, type Ctx, readBody, userOf } from "./request.ts";
 
 const UNCACHED = { headers: { "Cache-Control": "no-store" } };
 

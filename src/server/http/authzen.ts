@@ -6,9 +6,7 @@ import type { JsonObject } from "../../core/protocol/json.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
 import { checkWith, listProblems, parseWith } from "../../core/protocol/parse.ts";
 import { evaluateAll, type Item } from "../tenant/evaluations.ts";
-import { userOf } from "./authenticate.ts";
-import { readObject } from "./body.ts";
-import type { AppEnv, Ctx } from "./context.ts";
+import { type AppEnv, type Ctx, readObject, userOf } from "./request.ts";
 
 const EVALUATION = "/access/v1/evaluation";
 const EVALUATIONS = "/access/v1/evaluations";

@@ -4,7 +4,7 @@ import type { JsonObject } from "../../core/protocol/json.ts";
 import type { Caller } from "../../core/runs/run.ts";
 import { conversationIdOf } from "../auth/conversation-id.ts";
 import { type Admission, admit, tokenToKeep } from "../conversation/admit.ts";
-import type { Ctx } from "./context.ts";
+import type { Ctx } from "./request.ts";
 
 export interface Arrival extends Admission {
   caller: Caller;

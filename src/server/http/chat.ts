@@ -14,11 +14,9 @@ import type { Caller } from "../../core/runs/run.ts";
 import { signTicket, verifyTicket } from "../auth/socket-ticket.ts";
 import { admit, requireBackend } from "../conversation/admit.ts";
 import { callConversation, connect } from "../conversation/client.ts";
-import { bearerOf, userOf } from "./authenticate.ts";
-import { readObject } from "./body.ts";
 import { type Arrival, arrive } from "./caller.ts";
-import type { AppEnv, Ctx } from "./context.ts";
 import { socketQuery, transcriptQuery } from "./queries.ts";
+import { type AppEnv, bearerOf, type Ctx, readObject, userOf } from "./request.ts";
 
 const CHAT_PATHS = ["/chat", "/v1/agents/:agent/chat"];
 

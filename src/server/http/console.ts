@@ -1,8 +1,8 @@
 import { Hono } from "hono";
 import { CountersignError } from "../../core/protocol/errors.ts";
-import type { Env } from "../settings/env.ts";
 import { issuersSchema } from "../settings/issuers.ts";
-import type { AppEnv } from "./context.ts";
+import type { Env } from "../settings/settings.ts";
+import type { AppEnv } from "./request.ts";
 
 const PAGE = "/console/";
 const NO_BINDING =

@@ -15,15 +15,12 @@ import {
   filterToolsBody,
   scopeBody,
 } from "../../core/protocol/decision-requests.ts";
-import { loadPolicyContext } from "../auth/policy-context.ts";
-import { isRunToken } from "../auth/run-token.ts";
+import { isRunToken } from "../auth/tokens.ts";
 import { systemClock } from "../clock.ts";
 import { callConversation } from "../conversation/client.ts";
-import { refuse } from "../tenant/authorize.ts";
-import { type Repeatable, recordAndAnswer } from "../tenant/client.ts";
-import { bearerOf, runOf, userOf } from "./authenticate.ts";
-import { readBody } from "./body.ts";
-import type { AppEnv, Ctx } from "./context.ts";
+import { loadPolicyContext } from "../db/policy-cache.ts";
+import { type Repeatable, recordAndAnswer, refuse } from "../tenant/client.ts";
+import { type AppEnv, bearerOf, type Ctx, readBody, runOf, userOf } from "./request.ts";
 
 export const decisionRoutes = new Hono<AppEnv>();
 

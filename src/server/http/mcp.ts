@@ -1,18 +1,23 @@
 import { Hono } from "hono";
 import type { Agent } from "../../core/policy/agent.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
-import { currentBundle } from "../auth/policy-context.ts";
-import { PolicyCache } from "../db/policy-cache.ts";
+import { currentBundle, PolicyCache } from "../db/policy-cache.ts";
 import type { McpGuard } from "../mcp/guard.ts";
 import { routerGuard } from "../mcp/router-guard.ts";
 import { runGuard } from "../mcp/run-guard.ts";
 import { serveMcp } from "../mcp/serve.ts";
 import { isKeyUrl } from "../settings/issuers.ts";
 import { settingsOf } from "../settings/settings.ts";
-import { bearerOf, requireRunOf, runOf, userOf } from "./authenticate.ts";
-import { readJson } from "./body.ts";
-import type { AppEnv, Ctx } from "./context.ts";
-import { answerError } from "./errors.ts";
+import {
+  type AppEnv,
+  answerError,
+  bearerOf,
+  type Ctx,
+  readJson,
+  requireRunOf,
+  runOf,
+  userOf,
+} from "./request.ts";
 
 const PATH = "/v1/agents/:agent/mcp";
 const METADATA_PREFIX = "/.well-known/oauth-protected-resource";

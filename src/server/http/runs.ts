@@ -11,16 +11,22 @@ import {
 } from "../../core/protocol/requests.ts";
 import { BACKEND_KEY_HEADER } from "../../core/protocol/runs.ts";
 import { callDigestOf } from "../../core/protocol/tool-input.ts";
-import type { RunClaims } from "../auth/run-token.ts";
-import { secretMatches } from "../auth/secrets.ts";
+import { type RunClaims, secretMatches } from "../auth/tokens.ts";
 import { callConversation } from "../conversation/client.ts";
 import type { Conversation } from "../conversation/conversation.ts";
-import type { Reply } from "../durable/rpc.ts";
+import type { Reply } from "../durable/object.ts";
 import { rotatingSecrets } from "../settings/settings.ts";
-import { bearerOf, requireRunOf, runOf, userOf } from "./authenticate.ts";
-import { readBody, readObject } from "./body.ts";
 import { arrive } from "./caller.ts";
-import type { AppEnv, Ctx } from "./context.ts";
+import {
+  type AppEnv,
+  bearerOf,
+  type Ctx,
+  readBody,
+  readObject,
+  requireRunOf,
+  runOf,
+  userOf,
+} from "./request.ts";
 
 export const runRoutes = new Hono<AppEnv>();
 

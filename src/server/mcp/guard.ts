@@ -1,7 +1,9 @@
-import type { PolicyContext } from "../../core/policy/context.ts";
+import type { Agent } from "../../core/policy/agent.ts";
+import type { PolicyContext } from "../../core/policy/compile.ts";
 import type { Denial, Obligation } from "../../core/protocol/decision.ts";
 import type { Json, JsonObject } from "../../core/protocol/json.ts";
 import type { ClientStream } from "./client-stream.ts";
+import type { Directory, McpMisconfiguration } from "./directory.ts";
 import type { Who } from "./upstream.ts";
 
 export const HONOURS = ["redact"];
@@ -44,4 +46,15 @@ export interface McpGuard {
   discover(names: string[]): Promise<string[]>;
   submit(call: McpCall, waiter: Waiter): Promise<McpReply>;
   cancel(requestKey: string): Promise<void>;
+}
+
+/** What the handlers of one HTTP request work with. */
+export interface Exchange {
+  agent: Agent;
+  guard: McpGuard;
+  client: ClientStream;
+  /** Asks the agent's servers for their tools, and stays connected to them while `work` lasts. */
+  withDirectory<T>(work: (directory: Directory) => Promise<T>): Promise<T>;
+  report(misconfigurations: readonly McpMisconfiguration[]): Promise<void>;
+  keyOf(requestId: string | number): Promise<string>;
 }

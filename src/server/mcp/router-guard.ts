@@ -14,9 +14,9 @@ import {
 import type { Agent } from "../../core/policy/agent.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
 import { toolsToShow } from "../../core/runs/discover.ts";
-import { loadPolicyContext } from "../auth/policy-context.ts";
 import { systemClock } from "../clock.ts";
-import type { Env } from "../settings/env.ts";
+import { loadPolicyContext } from "../db/policy-cache.ts";
+import type { Env } from "../settings/settings.ts";
 import { policySourceOf, recordEvents } from "../tenant/client.ts";
 import { HONOURS, type McpCall, type McpGuard, type McpReply } from "./guard.ts";
 

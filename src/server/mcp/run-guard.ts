@@ -2,12 +2,12 @@ import { RUN_ENDED } from "../../core/approvals/denials.ts";
 import type { Agent } from "../../core/policy/agent.ts";
 import type { Denial } from "../../core/protocol/decision.ts";
 import type { CallReply } from "../../core/protocol/runs.ts";
-import { loadPolicyContext } from "../auth/policy-context.ts";
-import type { RunClaims } from "../auth/run-token.ts";
+import type { RunClaims } from "../auth/tokens.ts";
 import { callConversation } from "../conversation/client.ts";
 import type { Conversation } from "../conversation/conversation.ts";
-import type { Reply } from "../durable/rpc.ts";
-import type { Env } from "../settings/env.ts";
+import { loadPolicyContext } from "../db/policy-cache.ts";
+import type { Reply } from "../durable/object.ts";
+import type { Env } from "../settings/settings.ts";
 import { HONOURS, type McpGuard, type Waiter } from "./guard.ts";
 
 const PROGRESS_EVERY_MS = 5000;

@@ -1,26 +1,27 @@
 import {
   createMcpHandler,
   isInitializeRequest,
+  type ListToolsResult,
   ProtocolError,
   ProtocolErrorCode,
   Server,
+  type Tool,
 } from "@modelcontextprotocol/server";
 import * as z from "zod";
 import { misconfigurationEvent } from "../../core/audit/event.ts";
 import type { Agent } from "../../core/policy/agent.ts";
-import { toErrorBody } from "../../core/protocol/errors.ts";
+import { mayBeRedacted } from "../../core/policy/tools.ts";
+import { CountersignError, toErrorBody } from "../../core/protocol/errors.ts";
 import type { Json, JsonObject } from "../../core/protocol/json.ts";
 import { digestOf } from "../../core/protocol/tool-input.ts";
 import { systemClock } from "../clock.ts";
 import { logFailure } from "../log.ts";
-import type { Env } from "../settings/env.ts";
+import type { Env } from "../settings/settings.ts";
 import { recordEvents } from "../tenant/client.ts";
 import { callTool } from "./call-tool.ts";
 import { ClientStream } from "./client-stream.ts";
-import { survey } from "./directory.ts";
-import type { Exchange } from "./exchange.ts";
-import type { McpGuard } from "./guard.ts";
-import { listTools } from "./list-tools.ts";
+import { isDeclared, misconfigurationsIn, reasonsOf, routeTo, survey } from "./directory.ts";
+import type { Exchange, McpGuard } from "./guard.ts";
 import { IMPLEMENTATION, Upstream } from "./upstream.ts";
 
 const SESSION_HEADER = "Mcp-Session-Id";
@@ -120,4 +121,38 @@ function serverFor(exchange: Exchange, waitUntil: McpRequest["waitUntil"]): Serv
     return server.projectCallToolResult(result, undefined);
   });
   return server;
+}
+
+const UNAVAILABLE_KEY = "countersign/unavailable";
+
+/** The tools that a server has, the bundle declares and the policy allows, on one page. */
+export async function listTools(exchange: Exchange): Promise<ListToolsResult> {
+  const { agent, guard } = exchange;
+  const { policy } = await guard.policyContext();
+  return exchange.withDirectory(async (directory) => {
+    const { offers, outages } = directory;
+    await exchange.report(misconfigurationsIn(directory));
+    if (outages.length === agent.mcp.length) {
+      throw new CountersignError("backend_unavailable", reasonsOf(outages));
+    }
+
+    const names = await guard.discover([...offers.keys()].filter((it) => isDeclared(agent, it)));
+    const tools = names.flatMap((name): Tool | [] => {
+      const route = routeTo(directory, name);
+      const listing = agent.tools.get(name)?.listing;
+      if (!listing || !("offer" in route)) return [];
+      const { title, description, inputSchema, outputSchema } = route.offer.tool;
+      return {
+        ...{ name, title, inputSchema },
+        description: listing.description ?? description,
+        // Clients refuse a result that lacks a field which the schema requires.
+        outputSchema: mayBeRedacted(policy, agent, name) ? undefined : outputSchema,
+        annotations: {
+          readOnlyHint: listing.effect === "read",
+          destructiveHint: listing.effect === "destructive",
+        },
+      };
+    });
+    return outages.length > 0 ? { tools, _meta: { [UNAVAILABLE_KEY]: outages } } : { tools };
+  });
 }

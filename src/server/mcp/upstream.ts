@@ -16,8 +16,7 @@ import type { JsonObject } from "../../core/protocol/json.ts";
 import { LIMITS, TIMING } from "../../core/protocol/limits.ts";
 import { PRINCIPAL_HEADER, TENANT_HEADER } from "../../core/protocol/runs.ts";
 import { sendRequest } from "../outbound.ts";
-import type { Env } from "../settings/env.ts";
-import { backendHeaders } from "../settings/settings.ts";
+import { backendHeaders, type Env } from "../settings/settings.ts";
 
 export const IMPLEMENTATION = { name: "countersign", version: "1" };
 

@@ -2,9 +2,53 @@ import * as z from "zod";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import { checkWith, listProblems } from "../../core/protocol/parse.ts";
 import { parseDuration } from "../../core/protocol/time.ts";
-import type { Env } from "./env.ts";
 import { type Issuer, issuersSchema } from "./issuers.ts";
-import { type AllowedOrigins, allowedOriginsSchema } from "./origins.ts";
+
+/** The Worker's bindings, as Cloudflare hands them over: nothing here has been checked yet. */
+export interface Env {
+  DB: D1Database;
+  CONVERSATIONS: DurableObjectNamespace;
+  TENANTS: DurableObjectNamespace;
+  /** Static assets, with the console under /console/. Nothing else needs it. */
+  ASSETS?: Fetcher;
+  AUTH_ISSUERS?: unknown;
+  ADMIN_TOKEN?: string;
+  RUN_TOKEN_SECRET?: string;
+  /** Still accepted, so that the secret can be changed while runs are open. */
+  RUN_TOKEN_SECRET_PREVIOUS?: string;
+  ALLOWED_ORIGINS?: string;
+  RATE_LIMIT?: string | number;
+  TRANSCRIPT_RETENTION?: string;
+  AUDIT_RETENTION?: string;
+  LOG_REQUESTS?: string;
+  [backendSecret: `BACKEND_${string}`]: string | undefined;
+}
+
+export type AllowedOrigins = "any" | string[];
+
+/** Reads `ALLOWED_ORIGINS`, spelling each origin as a browser sends it. */
+export const allowedOriginsSchema: z.ZodType<AllowedOrigins> = z
+  .string()
+  .default("")
+  .transform((text, context) => {
+    if (["", "*"].includes(text.trim())) return "any";
+    const entries = text.split(",").filter((entry) => entry.trim() !== "");
+    return entries.flatMap((entry, index) => {
+      const origin = originOf(entry);
+      if (origin) return [origin];
+      const message = "must be an origin such as https://app.example.com, with no path or wildcard";
+      context.addIssue({ code: "custom", path: [index], message });
+      return [];
+    });
+  });
+
+function originOf(entry: string): string | undefined {
+  const url = URL.parse(entry.trim());
+  if (!url?.host || /\*|%2A/.test(url.host)) return undefined;
+  // Not `url.origin`, which is "null" for an app's own scheme, such as capacitor://localhost.
+  const origin = `${url.protocol}//${url.host}`;
+  return url.href === origin || url.href === `${origin}/` ? origin : undefined;
+}
 
 export interface Settings {
   issuers: Issuer[];

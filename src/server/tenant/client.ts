@@ -1,12 +1,18 @@
 /** How the Worker and the conversations reach a tenant's object. */
 import type { PolicySource } from "../../core/approvals/evaluator.ts";
-import type { AuditEvent } from "../../core/audit/event.ts";
+import { type AuditEvent, type AuditSubject, auditEvent } from "../../core/audit/event.ts";
 import type { Audited } from "../../core/decisions/caller.ts";
+import type { PolicyContext } from "../../core/policy/compile.ts";
+import { decide } from "../../core/policy/decide.ts";
+import type { ResourceRef } from "../../core/policy/port.ts";
+import type { Denial } from "../../core/protocol/decision.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
 import { digestOf } from "../../core/protocol/tool-input.ts";
-import { cachedPolicyContext, loadPolicyContext } from "../auth/policy-context.ts";
-import { callObject, type Reply } from "../durable/rpc.ts";
+import { systemClock } from "../clock.ts";
+import { cachedPolicyContext, loadPolicyContext } from "../db/policy-cache.ts";
+import { callObject, type Reply } from "../durable/object.ts";
 import { logFailure } from "../log.ts";
-import type { Env } from "../settings/env.ts";
+import type { Env } from "../settings/settings.ts";
 import type { Tenant } from "./tenant.ts";
 
 /** A request's body. Its sender may repeat it under the same `requestId`. */
@@ -84,4 +90,42 @@ function sleep(ms: number, interrupt?: Promise<void>): Promise<void> {
       resolve();
     });
   });
+}
+
+/**
+ * Returns only if the policy allows the action outright. A denial is audited, then thrown. A write
+ * that it allows is audited as `policy_changed`, in the transaction that makes it.
+ */
+export async function authorize(
+  env: Env,
+  { policy, context }: PolicyContext,
+  action: string,
+  resource: ResourceRef,
+): Promise<void> {
+  const decision = decide(policy, context, { action, resource, now: Date.now() });
+  const [obligation] = decision.obligations;
+  if (decision.allow && !obligation) return;
+
+  const denial: DeniedAction["denial"] = decision.allow
+    ? {
+        code: "restricted",
+        reason: `"${action}" on "${resource.type}" carries the obligation "${obligation?.kind}", which cannot be met here`,
+      }
+    : { code: decision.code, reason: decision.reason, ruleId: decision.ruleId };
+  await refuse(env, { who: context, action, resource, policyVersion: policy.version, denial });
+}
+
+export interface DeniedAction extends AuditSubject {
+  denial: Denial & { ruleId?: string };
+}
+
+/** Audits a denial and throws it. */
+export async function refuse(
+  env: Env,
+  { denial, ...subject }: DeniedAction,
+  request?: Repeatable,
+): Promise<never> {
+  const event = auditEvent(systemClock(), subject, { kind: "denied", ...denial });
+  await recordEvents(env, [event], request);
+  throw new CountersignError("forbidden", denial.reason);
 }

@@ -4,17 +4,16 @@ import type { AuditEvent } from "../../core/audit/event.ts";
 import { createRequestBudget } from "../../core/cel/budget.ts";
 import { answerEvaluation } from "../../core/decisions/answer.ts";
 import type { Audited } from "../../core/decisions/caller.ts";
+import type { PolicyContext } from "../../core/policy/compile.ts";
 import { rolesOf } from "../../core/policy/compile.ts";
-import type { PolicyContext } from "../../core/policy/context.ts";
 import type { Evaluation, EvaluationResult } from "../../core/protocol/decision-requests.ts";
 import { CountersignError, ERROR_STATUS } from "../../core/protocol/errors.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
-import { loadPolicyContext } from "../auth/policy-context.ts";
 import { systemClock } from "../clock.ts";
 import { readMemberships } from "../db/memberships.ts";
-import type { Env } from "../settings/env.ts";
-import { authorize } from "./authorize.ts";
-import { recordEvents } from "./client.ts";
+import { loadPolicyContext } from "../db/policy-cache.ts";
+import type { Env } from "../settings/settings.ts";
+import { authorize, recordEvents } from "./client.ts";
 
 const TRIES = 3;
 

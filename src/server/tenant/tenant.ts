@@ -1,22 +1,27 @@
 import { DurableObject } from "cloudflare:workers";
 import type { CallDecision } from "../../core/approvals/decision.ts";
 import { AUDIT_BACKLOG } from "../../core/approvals/denials.ts";
-import type { CallContext } from "../../core/approvals/evaluator.ts";
-import { type ChargeReceipt, evaluateAndCharge } from "../../core/approvals/evaluator.ts";
+import {
+  type CallContext,
+  type ChargeReceipt,
+  evaluateAndCharge,
+} from "../../core/approvals/evaluator.ts";
 import type { AuditEvent } from "../../core/audit/event.ts";
 import type { ApprovalStatus, InboxPage, OpenApproval } from "../../core/protocol/approvals.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
 import type { InboxEntry } from "../../core/runs/inbox.ts";
-import { AuditOutbox, OUTBOX_SCHEMA } from "../audit/outbox.ts";
-import { loadPolicyContext } from "../auth/policy-context.ts";
-import { Alarm } from "../durable/alarm.ts";
-import { migrate } from "../durable/migrate.ts";
-import { type Reply, replyWith } from "../durable/rpc.ts";
-import type { Env } from "../settings/env.ts";
-import { DIRECTORY_SCHEMA, Directory, type Listing } from "./directory.ts";
+import { loadPolicyContext } from "../db/policy-cache.ts";
+import { Alarm, migrate, type Reply, replyWith } from "../durable/object.ts";
+import { AuditOutbox, OUTBOX_SCHEMA } from "../durable/outbox.ts";
+import type { Env } from "../settings/settings.ts";
 import { type Address, INBOX_SCHEMA, Inbox, type Reader } from "./inbox.ts";
 import { TOTALS_SCHEMA, Totals } from "./totals.ts";
+
+export const DIRECTORY_SCHEMA = `
+  CREATE TABLE conversations (
+    principal_id TEXT NOT NULL, id TEXT NOT NULL, PRIMARY KEY (principal_id, id)
+  ) WITHOUT ROWID;`;
 
 const MIGRATIONS = [OUTBOX_SCHEMA + INBOX_SCHEMA + TOTALS_SCHEMA + DIRECTORY_SCHEMA];
 
@@ -127,5 +132,36 @@ export class Tenant extends DurableObject<Env> {
     for (const at of [this.#inbox.pruneAt(), this.#totals.pruneAt()]) {
       this.#alarm.wakeBy(at && at + PRUNE_DELAY_MS);
     }
+  }
+}
+
+export interface Listing {
+  tenantId: string;
+  principalId: string;
+  conversationId: string;
+  exists: boolean;
+}
+
+/** Which conversations each principal has. Their names are hashes, so erasure could not find them otherwise. */
+export class Directory {
+  readonly #sql: SqlStorage;
+
+  constructor(sql: SqlStorage) {
+    this.#sql = sql;
+  }
+
+  file({ principalId, conversationId, exists }: Listing): void {
+    const query = exists
+      ? "INSERT OR IGNORE INTO conversations VALUES (?, ?)"
+      : "DELETE FROM conversations WHERE principal_id = ? AND id = ?";
+    this.#sql.exec(query, principalId, conversationId);
+  }
+
+  conversationsOf(principalId: string, limit: number): string[] {
+    const query = "SELECT id FROM conversations WHERE principal_id = ? LIMIT ?";
+    return this.#sql
+      .exec<{ id: string }>(query, principalId, limit)
+      .toArray()
+      .map(({ id }) => id);
   }
 }

@@ -1,6 +1,7 @@
 import type { CallContext, ChargeReceipt, TotalsStore } from "../../core/approvals/evaluator.ts";
-import { calculateDecimal, roundSum } from "../../core/cel/decimal.ts";
-import type { Charge, Total } from "../../core/policy/totals.ts";
+import { calculateDecimal, roundSum } from "../../core/cel/arithmetic.ts";
+import type { Total } from "../../core/policy/compile.ts";
+import type { Charge } from "../../core/policy/totals.ts";
 import type { JsonObject } from "../../core/protocol/json.ts";
 
 export const TOTALS_SCHEMA = `

@@ -7,14 +7,14 @@ import {
   about,
   altered,
   type Change,
-  type Finding,
+  type ChangeDetail,
   finding,
   grown,
   paired,
   switched,
+  UNPROVEN,
 } from "./change.ts";
-import { UNPROVEN } from "./shift.ts";
-import { diffTool, type Setting } from "./tools.ts";
+import { type DiffContext, diffTool } from "./tools.ts";
 
 /** Compared elsewhere: as rules, tool by tool, and as part of `emit`. */
 type Elsewhere = "authorizationPolicyId" | "tools" | "stream";
@@ -27,7 +27,7 @@ export function diffAgent(
   name: string,
   was: Agent | undefined,
   now: Agent | undefined,
-  setting: Setting,
+  setting: DiffContext,
 ): Change[] {
   const subject = `agent ${name}`;
   if (!now) return about(subject, finding("narrows", "is removed"));
@@ -40,9 +40,9 @@ export function diffAgent(
   return [...about(subject, own), ...tools];
 }
 
-function diffSettings(was: Agent, now: Agent, { expressions }: Setting): Finding[] {
+function diffSettings(was: Agent, now: Agent, { expressions }: DiffContext): ChangeDetail[] {
   const [old, fresh] = [was.settings, now.settings];
-  const answerPath = (key: (typeof ANSWER_PATH_KEYS)[number]): Finding[] => {
+  const answerPath = (key: (typeof ANSWER_PATH_KEYS)[number]): ChangeDetail[] => {
     const [a, b] = [was.answerPath?.[key]?.source, now.answerPath?.[key]?.source];
     return expressions.areSame(a, b)
       ? []
@@ -53,7 +53,7 @@ function diffSettings(was: Agent, now: Agent, { expressions }: Setting): Finding
     new Map(mcp.map((it) => [it.name, it]));
 
   // Every key has an entry, so that a new one cannot be left uncompared.
-  const byKey: Record<Exclude<keyof AgentSpec, Elsewhere>, Finding[]> = {
+  const byKey: Record<Exclude<keyof AgentSpec, Elsewhere>, ChangeDetail[]> = {
     type: altered(
       "may_widen",
       "has another type, so other callers reach its tools",
@@ -110,13 +110,13 @@ function diffSettings(was: Agent, now: Agent, { expressions }: Setting): Finding
 }
 
 /** Unset and `0s` differ only for a socket that drops. */
-function diffGrace(was: RunSettings, now: RunSettings): Finding[] {
+function diffGrace(was: RunSettings, now: RunSettings): ChangeDetail[] {
   return was.disconnectGraceMs === now.disconnectGraceMs
     ? diffDuration("grace for a dropped socket", was.dropGraceMs ?? 0, now.dropGraceMs ?? 0)
     : diffDuration("disconnectGrace", was.disconnectGraceMs, now.disconnectGraceMs);
 }
 
-function diffDuration(key: string, wasMs: number, nowMs: number): Finding[] {
+function diffDuration(key: string, wasMs: number, nowMs: number): ChangeDetail[] {
   const isLonger = nowMs > wasMs;
   const message = `has a ${isLonger ? "longer" : "shorter"} ${key}`;
   return altered(
@@ -127,7 +127,7 @@ function diffDuration(key: string, wasMs: number, nowMs: number): Finding[] {
   );
 }
 
-function diffBackend(was: Backend | undefined, now: Backend | undefined): Finding[] {
+function diffBackend(was: Backend | undefined, now: Backend | undefined): ChangeDetail[] {
   if (!now) return was ? finding("narrows", "no longer has a backend") : [];
   return [
     ...diffAddress("its backend", was, now),
@@ -149,9 +149,13 @@ function diffBackend(was: Backend | undefined, now: Backend | undefined): Findin
   ];
 }
 
-type Address = Pick<Backend, "url" | "headers">;
+type EndpointAddress = Pick<Backend, "url" | "headers">;
 
-function diffAddress(what: string, was: Address | undefined, now: Address | undefined): Finding[] {
+function diffAddress(
+  what: string,
+  was: EndpointAddress | undefined,
+  now: EndpointAddress | undefined,
+): ChangeDetail[] {
   const moved = altered(
     "widens",
     `sends users' data to a new address for ${what}`,

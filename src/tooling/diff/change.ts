@@ -13,13 +13,13 @@ export interface Change {
 }
 
 /** A change whose subject its caller knows. */
-export type Finding = Omit<Change, "subject">;
+export type ChangeDetail = Omit<Change, "subject">;
 
-export function about(subject: string, findings: readonly Finding[]): Change[] {
+export function about(subject: string, findings: readonly ChangeDetail[]): Change[] {
   return findings.map((finding) => ({ subject, ...finding }));
 }
 
-export function finding(direction: Direction, message: string): Finding[] {
+export function finding(direction: Direction, message: string): ChangeDetail[] {
   return [{ direction, message }];
 }
 
@@ -29,14 +29,14 @@ export function altered(
   message: string,
   was: unknown,
   now: unknown,
-): Finding[] {
+): ChangeDetail[] {
   return was === now
     ? []
     : [{ direction, message, was: `${was ?? "none"}`, now: `${now ?? "none"}` }];
 }
 
 /** A switch that widens when it is turned on. */
-export function switched(was: boolean, now: boolean, on: string, off: string): Finding[] {
+export function switched(was: boolean, now: boolean, on: string, off: string): ChangeDetail[] {
   if (was === now) return [];
   return now ? finding("widens", on) : finding("narrows", off);
 }
@@ -53,8 +53,8 @@ export function grown(
   now: readonly string[],
   gained: string,
   lost: string,
-): Finding[] {
-  const said = (direction: Direction, words: string, names: string[]): Finding[] =>
+): ChangeDetail[] {
+  const said = (direction: Direction, words: string, names: string[]): ChangeDetail[] =>
     names.length > 0 ? finding(direction, `${words} ${names.join(", ")}`) : [];
   return [
     ...said("widens", gained, without(now, was)),
@@ -73,4 +73,19 @@ export function paired<T>(
 
 export function mapOf<T>(record: Readonly<Record<string, T>> = {}): Map<string, T> {
   return new Map(Object.entries(record));
+}
+
+/** From what a change could do, each undefined where that is not known. Undefined if it does nothing. */
+export function directionOf(
+  opens: boolean | undefined,
+  closes: boolean | undefined,
+): Direction | undefined {
+  if (opens === false) return closes === false ? undefined : "narrows";
+  return opens && closes === false ? "widens" : "may_widen";
+}
+
+export const UNPROVEN = "changes in a direction that is not proven";
+
+export function oneLine(condition: string): string {
+  return condition.trim().replace(/\s*\n\s*/g, " ");
 }

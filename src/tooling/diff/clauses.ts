@@ -6,8 +6,8 @@ import {
   type RestrictionSpec,
 } from "../../core/policy/spec.ts";
 import type { Approvers } from "../../core/protocol/decision.ts";
-import { overlap } from "./expressions.ts";
-import type { Force } from "./worlds.ts";
+import { overlap } from "../conditions/expressions.ts";
+import type { WeightedCondition } from "./worlds.ts";
 
 export type Effect =
   | { is: "grant" | "deny" | "requester" }
@@ -15,7 +15,7 @@ export type Effect =
   | { is: "redact"; field: string };
 
 /** One effect, on one action, for one id or for all. */
-export interface Clause extends Force {
+export interface RuleClause extends WeightedCondition {
   /** A grant's role, or the agent that a restriction binds. Undefined binds every agent. */
   holder: string | undefined;
   resourceType: string;
@@ -31,10 +31,10 @@ const GRANTS = { ifTrue: 1, ifError: 0 };
 const OBLIGES = { ifTrue: 1, ifError: 2 };
 const DENIES = { ifTrue: 2, ifError: 2 };
 
-export function grantsOf({ roles = {} }: Bundle): Clause[] {
+export function grantsOf({ roles = {} }: Bundle): RuleClause[] {
   return Object.entries(roles).flatMap(([holder, { permissions = [] }]) =>
     permissions.flatMap(targetsOf).map(
-      (target): Clause => ({
+      (target): RuleClause => ({
         ...target,
         ...GRANTS,
         holder,
@@ -45,13 +45,17 @@ export function grantsOf({ roles = {} }: Bundle): Clause[] {
   );
 }
 
-export function restraintsOf({ restrictions = [], agents = {}, policies = {} }: Bundle): Clause[] {
+export function restrictionClausesOf({
+  restrictions = [],
+  agents = {},
+  policies = {},
+}: Bundle): RuleClause[] {
   const ofAgents = Object.entries(agents).flatMap(
     ([agent, { authorizationPolicyId: id, tools = [] }]) => [
       ...((id && policies[id]?.restrictions) || []).flatMap((spec) =>
         clausesOf(spec, `restriction ${spec.id} of agent ${agent}`, agent),
       ),
-      ...tools.flatMap(({ name, authorize }): Clause | [] => {
+      ...tools.flatMap(({ name, authorize }): RuleClause | [] => {
         if (!authorize) return [];
         const when = authorize === true ? undefined : authorize;
         const target = { holder: agent, resourceType: "tool", action: "execute", id: name, when };
@@ -82,7 +86,7 @@ export function includes(effect: Effect, other: Effect): boolean {
   return effect.is === "deny" || effect.is === other.is;
 }
 
-function clausesOf(spec: RestrictionSpec, subject: string, holder?: string): Clause[] {
+function clausesOf(spec: RestrictionSpec, subject: string, holder?: string): RuleClause[] {
   const force = spec.deny === undefined ? OBLIGES : DENIES;
   return effectsOf(spec).flatMap((effect) =>
     targetsOf(spec).map((target) => ({ ...target, ...force, holder, effect, subject })),
@@ -101,7 +105,7 @@ function effectsOf({ deny, obligations = [] }: RestrictionSpec): Effect[] {
 
 function targetsOf(
   spec: PermissionSpec,
-): Pick<Clause, "resourceType" | "action" | "id" | "when">[] {
+): Pick<RuleClause, "resourceType" | "action" | "id" | "when">[] {
   const { resourceType, ids = [undefined], when } = spec;
   const listed = [spec.action].flat();
   const actions = listed.includes("*") ? (BUILT_IN_ACTIONS.get(resourceType) ?? ["*"]) : listed;

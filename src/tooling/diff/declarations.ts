@@ -1,17 +1,24 @@
 /** Totals, resource types and the webhook. What one of these opens depends on whoever reads it. */
 
-import type { ResourceType } from "../../core/policy/resource-type.ts";
+import type { CompiledBundle, ResourceType, Total } from "../../core/policy/compile.ts";
 import type { Webhook } from "../../core/policy/spec.ts";
-import type { Total } from "../../core/policy/totals.ts";
 import { formatDuration } from "../../core/protocol/time.ts";
-import { altered, type Finding, finding, paired } from "./change.ts";
-import type { Setting } from "./tools.ts";
+import {
+  about,
+  altered,
+  type Change,
+  type ChangeDetail,
+  finding,
+  paired,
+  without,
+} from "./change.ts";
+import type { DiffContext } from "./tools.ts";
 
 export function diffTotal(
   was: Total | undefined,
   now: Total | undefined,
-  setting: Setting,
-): Finding[] {
+  setting: DiffContext,
+): ChangeDetail[] {
   if (!now) return finding("may_widen", "is removed, so it limits nothing");
   if (!was)
     return finding(setting.isRead("totals") ? "may_widen" : "other", "is new, and counts from 0");
@@ -36,7 +43,7 @@ export function diffTotal(
 export function diffResourceType(
   was: ResourceType | undefined,
   now: ResourceType | undefined,
-): Finding[] {
+): ChangeDetail[] {
   if (!was || !now) return finding("other", was ? "is removed" : "is new");
   const fields = paired(was.fields, now.fields).flatMap(([name, old, fresh]) =>
     old
@@ -50,7 +57,7 @@ export function diffResourceType(
   return [...fields, ...columns];
 }
 
-export function diffWebhook(was: Webhook | undefined, now: Webhook | undefined): Finding[] {
+export function diffWebhook(was: Webhook | undefined, now: Webhook | undefined): ChangeDetail[] {
   if (!now) return was ? finding("narrows", "is removed") : [];
   const moved = altered("widens", "tells a new address of questions", was?.url, now.url);
   if (!was) return moved;
@@ -59,4 +66,57 @@ export function diffWebhook(was: Webhook | undefined, now: Webhook | undefined):
     ...altered("may_widen", "is signed with another secret", was.secret.secret, now.secret.secret),
     ...altered("may_widen", "sends approvers to another console", was.consoleUrl, now.consoleUrl),
   ];
+}
+
+const TESTED = "which a condition tests, so a restriction may stop applying";
+
+/** The roles, and all that they inherit. */
+export function closureOf({ roles }: CompiledBundle, held: readonly string[]): string[] {
+  const reached = new Set(held.filter((role) => roles.has(role)));
+  for (const role of reached) for (const parent of roles.get(role) ?? []) reached.add(parent);
+  return [...reached];
+}
+
+export function diffRoles(
+  was: CompiledBundle,
+  now: CompiledBundle,
+  isTested: (role: string) => boolean,
+): Change[] {
+  /** Only changed links are followed: an heir's gain is told once, at the role that it inherits. */
+  function links(old: readonly string[], fresh: readonly string[], verb: string): ChangeDetail[] {
+    const [added, removed] = [without(fresh, old), without(old, fresh)];
+    if (added.length + removed.length === 0) return [];
+    const gained = without(closureOf(now, added), closureOf(was, old));
+    const lost = without(closureOf(was, removed), closureOf(now, fresh));
+    return [
+      ...gained.flatMap((role) =>
+        finding("widens", `now ${verb} ${role}, with all that it may do and approve`),
+      ),
+      ...lost.flatMap((role) =>
+        isTested(role)
+          ? finding("may_widen", `no longer ${verb} ${role}, ${TESTED}`)
+          : finding("narrows", `no longer ${verb} ${role}`),
+      ),
+    ];
+  }
+
+  return [
+    ...about(
+      "everybody (defaultRoles)",
+      links(was.defaultRoles, now.defaultRoles, "holds the role"),
+    ),
+    ...paired(was.roles, now.roles).flatMap(([role, old, fresh]) =>
+      about(`role ${role}`, [
+        ...(old && fresh ? [] : existence(fresh !== undefined, isTested(role))),
+        ...links(old ?? [], fresh ?? [], "inherits"),
+      ]),
+    ),
+  ];
+}
+
+/** A token's or a membership's role is ignored while the bundle lacks it. */
+function existence(isNew: boolean, isTested: boolean): ChangeDetail[] {
+  const happened = isNew ? "is new" : "is removed";
+  if (isTested) return finding("may_widen", `${happened}, and a condition tests who holds it`);
+  return finding(isNew ? "other" : "narrows", happened);
 }

@@ -1,22 +1,24 @@
+import type { Total } from "../../core/policy/compile.ts";
 import { type CompiledBundle, compileBundle } from "../../core/policy/compile.ts";
 import type { Bundle, RestrictionSpec } from "../../core/policy/spec.ts";
-import type { Total } from "../../core/policy/totals.ts";
+import { Expressions } from "../conditions/expressions.ts";
 import { diffAgent } from "./agents.ts";
 import { about, altered, type Change, DIRECTIONS, mapOf, paired } from "./change.ts";
-import { type Clause, grantsOf, restraintsOf } from "./clauses.ts";
-import { diffResourceType, diffTotal, diffWebhook } from "./declarations.ts";
-import { Expressions } from "./expressions.ts";
-import { closureOf, diffRoles } from "./roles.ts";
+import { grantsOf, type RuleClause, restrictionClausesOf } from "./clauses.ts";
+import { closureOf, diffResourceType, diffRoles, diffTotal, diffWebhook } from "./declarations.ts";
 import { diffRules, type RuleSet } from "./rules.ts";
 
 /** Pure. What differs between two checked bundles, widenings first. */
 export function diffBundles(oldBundle: Bundle, newBundle: Bundle): Change[] {
   const [was, now] = [compileBundle(oldBundle), compileBundle(newBundle)];
   const grants = [grantRules(oldBundle, was), grantRules(newBundle, now)] as const;
-  const restraints = [restraintRules(oldBundle, now), restraintRules(newBundle, was)] as const;
+  const restrictions = [
+    restrictionRules(oldBundle, now),
+    restrictionRules(newBundle, was),
+  ] as const;
   const conditions = [
     ...[oldBundle, newBundle]
-      .flatMap((it) => [...grantsOf(it), ...restraintsOf(it)])
+      .flatMap((it) => [...grantsOf(it), ...restrictionClausesOf(it)])
       .flatMap(({ when }) => when ?? []),
     ...[...was.totals, ...now.totals].map(({ sum }) => sum.source),
   ];
@@ -33,7 +35,10 @@ export function diffBundles(oldBundle: Bundle, newBundle: Bundle): Change[] {
       ...diffRoles(was, now, expressions.roleTest(conditions)),
       ...diffRules(...grants, expressions),
     ],
-    restrictions: [...diffRules(...restraints, expressions), ...diffReasons(oldBundle, newBundle)],
+    restrictions: [
+      ...diffRules(...restrictions, expressions),
+      ...diffReasons(oldBundle, newBundle),
+    ],
     totals: paired(totalsOf(was), totalsOf(now)).flatMap(([name, old, fresh]) =>
       about(`total ${name}`, diffTotal(old, fresh, setting)),
     ),
@@ -62,9 +67,9 @@ function grantRules(bundle: Bundle, compiled: CompiledBundle): RuleSet {
 }
 
 /** A tool or agent that comes or goes is told as such, and takes its restrictions with it. */
-function restraintRules(bundle: Bundle, { agents }: CompiledBundle): RuleSet {
+function restrictionRules(bundle: Bundle, { agents }: CompiledBundle): RuleSet {
   const tools = new Set([...agents.values()].flatMap((agent) => [...agent.tools.keys()]));
-  const isInBoth = ({ holder, resourceType, id, subject }: Clause): boolean => {
+  const isInBoth = ({ holder, resourceType, id, subject }: RuleClause): boolean => {
     if (holder !== undefined && !agents.has(holder)) return false;
     if (resourceType !== "tool" || id === undefined) return true;
     return (
@@ -72,7 +77,7 @@ function restraintRules(bundle: Bundle, { agents }: CompiledBundle): RuleSet {
     );
   };
   return {
-    clauses: restraintsOf(bundle).filter(isInBoth),
+    clauses: restrictionClausesOf(bundle).filter(isInBoth),
     holdersFor: (agent) => [...new Set([agent, undefined])],
   };
 }

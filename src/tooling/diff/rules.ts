@@ -1,26 +1,26 @@
 /** What permissions, restrictions and gates now do that they did not, and the reverse. */
+
+import type { Expressions } from "../conditions/expressions.ts";
 import { whom } from "../explain/words.ts";
-import { type Change, type Direction, paired } from "./change.ts";
-import { type Clause, type Effect, includes } from "./clauses.ts";
-import type { Expressions } from "./expressions.ts";
-import { directionOf, oneLine } from "./shift.ts";
+import { type Change, type Direction, directionOf, oneLine, paired } from "./change.ts";
+import { type Effect, includes, type RuleClause } from "./clauses.ts";
 import { canExceed } from "./worlds.ts";
 
 export interface RuleSet {
-  clauses: readonly Clause[];
+  clauses: readonly RuleClause[];
   /** A holder, with those whose clauses count for it too. */
   holdersFor(holder: string | undefined): (string | undefined)[];
 }
 
 interface Shift extends Omit<Change, "message"> {
-  clause: Clause;
+  clause: RuleClause;
   /** What the same rule has begun to do in its place. */
   instead: string[];
 }
 
 export function diffRules(was: RuleSet, now: RuleSet, expressions: Expressions): Change[] {
   const [before, after] = [indexOf(was), indexOf(now)];
-  const cellsOf = ({ clauses }: RuleSet): Map<string, Clause[]> =>
+  const cellsOf = ({ clauses }: RuleSet): Map<string, RuleClause[]> =>
     Map.groupBy(clauses, (it) => placeOf(it) + JSON.stringify(it.effect));
 
   const shifts = paired(cellsOf(was), cellsOf(now)).flatMap(
@@ -56,13 +56,13 @@ export function diffRules(was: RuleSet, now: RuleSet, expressions: Expressions):
   return [...alike.values()].flatMap((group) => group.slice(0, 1).map((it) => inWords(it, group)));
 }
 
-function placeOf(clause: Pick<Clause, "holder" | "resourceType" | "action" | "id">): string {
+function placeOf(clause: Pick<RuleClause, "holder" | "resourceType" | "action" | "id">): string {
   return JSON.stringify([clause.holder, clause.resourceType, clause.action, clause.id]);
 }
 
 function indexOf({ clauses, holdersFor }: RuleSet): {
-  covering(clause: Clause): Clause[];
-  beside(clause: Clause): string[];
+  covering(clause: RuleClause): RuleClause[];
+  beside(clause: RuleClause): string[];
 } {
   const byPlace = Map.groupBy(clauses, placeOf);
   return {
@@ -84,7 +84,7 @@ function indexOf({ clauses, holdersFor }: RuleSet): {
   };
 }
 
-function unlike(clauses: readonly Clause[], others: readonly Clause[]): Clause[] {
+function unlike(clauses: readonly RuleClause[], others: readonly RuleClause[]): RuleClause[] {
   const known = new Set(others.map(({ when }) => when));
   return clauses.filter(({ when }) => !known.has(when));
 }
@@ -92,7 +92,7 @@ function unlike(clauses: readonly Clause[], others: readonly Clause[]): Clause[]
 const ALWAYS = "always";
 
 /** Undefined for no clause at all. */
-function conditionsOf(clauses: readonly Clause[]): string | undefined {
+function conditionsOf(clauses: readonly RuleClause[]): string | undefined {
   const conditions = clauses.map(({ when }) =>
     when === undefined ? ALWAYS : `when ${oneLine(when)}`,
   );

@@ -1,8 +1,16 @@
 /** Whether a tool's `inputSchema` takes more or less. It proves only what one keyword at a time shows. */
 import canonicalize from "canonicalize";
 import { isJsonObject, type Json, type JsonObject } from "../../core/protocol/json.ts";
-import { type Direction, type Finding, finding, mapOf, paired, without } from "./change.ts";
-import { directionOf, UNPROVEN } from "./shift.ts";
+import {
+  type ChangeDetail,
+  type Direction,
+  directionOf,
+  finding,
+  mapOf,
+  paired,
+  UNPROVEN,
+  without,
+} from "./change.ts";
 
 const ANNOTATIONS = new Set([
   "title",
@@ -23,40 +31,43 @@ const INDEPENDENT = /^(type|enum|const|pattern|format|multipleOf|uniqueItems|(al
 const ENTANGLED = /"(\$ref|\$recursiveRef|\$dynamicRef|patternProperties|unevaluated\w+)":/;
 const REFERS_BY_POSITION = /"\$ref":"[^"]*\/\d/;
 
-export function diffSchemas(was: JsonObject | undefined, now: JsonObject | undefined): Finding[] {
+export function diffSchemas(
+  was: JsonObject | undefined,
+  now: JsonObject | undefined,
+): ChangeDetail[] {
   if (canonicalize(was) === canonicalize(now)) return [];
   if (!now) return finding("widens", "no longer has an inputSchema, so it takes any input");
   if (!was) return finding("narrows", "now has an inputSchema");
 
   const both = JSON.stringify([was, now]);
-  const tidy = (schema: Json, keepsNotes: boolean): Json =>
-    tidied(schema, { keepsNotes, keepsOrder: REFERS_BY_POSITION.test(both) });
+  const normalize = (schema: Json, keepsNotes: boolean): Json =>
+    normalized(schema, { keepsNotes, keepsOrder: REFERS_BY_POSITION.test(both) });
   const areSame = (keepsNotes: boolean): boolean =>
-    canonicalize(tidy(was, keepsNotes)) === canonicalize(tidy(now, keepsNotes));
+    canonicalize(normalize(was, keepsNotes)) === canonicalize(normalize(now, keepsNotes));
   if (areSame(true)) return [];
   if (areSame(false)) return finding("other", "describes its input differently");
   if (ENTANGLED.test(both)) return finding("may_widen", `has an inputSchema that ${UNPROVEN}`);
-  return compare(tidy(was, false), tidy(now, false), "input");
+  return compare(normalize(was, false), normalize(now, false), "input");
 }
 
-function tidied(schema: Json, options: { keepsNotes: boolean; keepsOrder: boolean }): Json {
-  const inner = (part: Json): Json => tidied(part, options);
+function normalized(schema: Json, options: { keepsNotes: boolean; keepsOrder: boolean }): Json {
+  const inner = (part: Json): Json => normalized(part, options);
   if (Array.isArray(schema)) return schema.map(inner);
   if (!isJsonObject(schema)) return schema;
-  const tidyValue = (keyword: string, value: Json): Json => {
+  const normalizeValue = (keyword: string, value: Json): Json => {
     if (BY_NAME.test(keyword) && isJsonObject(value)) {
       return Object.fromEntries(Object.entries(value).map(([name, it]) => [name, inner(it)]));
     }
-    const tidy = SUBSCHEMAS.test(keyword) ? inner(value) : value;
-    if (!UNORDERED.test(keyword) || options.keepsOrder) return tidy;
-    return textsOf(tidy)
+    const normalize = SUBSCHEMAS.test(keyword) ? inner(value) : value;
+    if (!UNORDERED.test(keyword) || options.keepsOrder) return normalize;
+    return textsOf(normalize)
       .sort()
       .map((text) => JSON.parse(text));
   };
   return Object.fromEntries(
     Object.entries(schema)
       .filter(([keyword]) => options.keepsNotes || !ANNOTATIONS.has(keyword))
-      .map(([keyword, value]) => [keyword, tidyValue(keyword, value)]),
+      .map(([keyword, value]) => [keyword, normalizeValue(keyword, value)]),
   );
 }
 
@@ -64,7 +75,7 @@ function textsOf(value: Json): string[] {
   return (Array.isArray(value) ? value : [value]).map((it) => canonicalize(it) ?? "");
 }
 
-function compare(was: Json, now: Json, path: string): Finding[] {
+function compare(was: Json, now: Json, path: string): ChangeDetail[] {
   const [old, fresh] = [was === true ? {} : was, now === true ? {} : now];
   if (canonicalize(old) === canonicalize(fresh)) return [];
   if (old === false) return finding("widens", `now takes ${path}`);
@@ -73,7 +84,7 @@ function compare(was: Json, now: Json, path: string): Finding[] {
     return finding("may_widen", `has a schema for ${path} that ${UNPROVEN}`);
   }
 
-  return paired(mapOf(old), mapOf(fresh)).flatMap(([keyword, a, b]): Finding[] => {
+  return paired(mapOf(old), mapOf(fresh)).flatMap(([keyword, a, b]): ChangeDetail[] => {
     if (canonicalize(a) === canonicalize(b)) return [];
     if (keyword === "items") return compare(a ?? true, b ?? true, `${path}[]`);
     if (keyword === "additionalProperties") return compare(a ?? true, b ?? true, `${path}.*`);

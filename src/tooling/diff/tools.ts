@@ -1,12 +1,20 @@
 import type { Tool } from "../../core/policy/agent.ts";
 import type { ToolSpec } from "../../core/policy/spec.ts";
-import { altered, type Finding, finding, switched, without } from "./change.ts";
-import type { Expressions } from "./expressions.ts";
+import type { Expressions } from "../conditions/expressions.ts";
+import {
+  altered,
+  type ChangeDetail,
+  directionOf,
+  finding,
+  oneLine,
+  switched,
+  UNPROVEN,
+  without,
+} from "./change.ts";
 import { diffSchemas } from "./schemas.ts";
-import { directionOf, oneLine, UNPROVEN } from "./shift.ts";
-import { canExceed, type Force } from "./worlds.ts";
+import { canExceed, type WeightedCondition } from "./worlds.ts";
 
-export interface Setting {
+export interface DiffContext {
   expressions: Expressions;
   /** Whether some condition of either bundle may read this variable. */
   isRead(variable: string): boolean;
@@ -15,14 +23,14 @@ export interface Setting {
 export function diffTool(
   was: Tool | undefined,
   now: Tool | undefined,
-  setting: Setting,
-): Finding[] {
+  setting: DiffContext,
+): ChangeDetail[] {
   if (!now) return finding("narrows", "is removed");
   if (!was)
     return finding("widens", `is new: its effect is ${now.listing.effect}, and ${gateOf(now)}`);
   const [old, fresh] = [was.listing, now.listing];
   // Every key has an entry, so that a new one cannot be left uncompared. Gates are among the rules.
-  const byKey: Record<Exclude<keyof ToolSpec, "name" | "authorize">, Finding[]> = {
+  const byKey: Record<Exclude<keyof ToolSpec, "name" | "authorize">, ChangeDetail[]> = {
     effect: altered(
       "may_widen",
       "has another effect, by which rules may pick it",
@@ -72,8 +80,9 @@ function diffRemember(
   was: string | undefined,
   now: string | undefined,
   expressions: Expressions,
-): Finding[] {
-  const frees = (when?: string): Force[] => (when ? [{ when, ifTrue: 1, ifError: 0 }] : []);
+): ChangeDetail[] {
+  const frees = (when?: string): WeightedCondition[] =>
+    when ? [{ when, ifTrue: 1, ifError: 0 }] : [];
   const direction = directionOf(
     canExceed(frees(now), frees(was), expressions),
     canExceed(frees(was), frees(now), expressions),
@@ -86,7 +95,7 @@ function diffRemember(
   return altered(direction, message, was && oneLine(was), now && oneLine(now));
 }
 
-function diffUntrusted(was: boolean, now: boolean, { isRead }: Setting): Finding[] {
+function diffUntrusted(was: boolean, now: boolean, { isRead }: DiffContext): ChangeDetail[] {
   if (was === now) return [];
   if (was) return finding("widens", "no longer sets history.untrusted");
   return isRead("history")

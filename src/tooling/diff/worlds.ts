@@ -4,26 +4,26 @@
  * every class that those constants tell apart, so what no such world shows, no real request does.
  */
 import { compileCondition, type Expr, type Scope } from "../../core/cel/index.ts";
-import type { Scalar } from "../../core/cel/values.ts";
-import { type Expressions, keyOf, remembered } from "./expressions.ts";
+import type { CelScalar } from "../../core/cel/values.ts";
+import { type Expressions, keyOf, remembered } from "../conditions/expressions.ts";
 
 /** Past this many evaluations the answer is "not proven". */
 const MAX_EVALUATIONS = 50_000;
 
 /** A rule's condition, and how much the rule does when it holds and when it fails. False does nothing. */
-export interface Force {
+export interface WeightedCondition {
   when: string | undefined;
   ifTrue: number;
   ifError: number;
 }
 
-type Unknowns = Map<string, Set<Scalar>>;
+type Unknowns = Map<string, Set<CelScalar>>;
 type Sample = Scope[string];
 
 /** Whether one of `rules` could ever do more than all of `others`. Undefined if too costly to tell. */
 export function canExceed(
-  rules: readonly Force[],
-  others: readonly Force[],
+  rules: readonly WeightedCondition[],
+  others: readonly WeightedCondition[],
   expressions: Expressions,
 ): boolean | undefined {
   const budget = { left: MAX_EVALUATIONS };
@@ -40,10 +40,10 @@ export function canExceed(
 }
 
 function lessTwins(
-  rules: readonly Force[],
-  others: readonly Force[],
+  rules: readonly WeightedCondition[],
+  others: readonly WeightedCondition[],
   identify: (source: string) => string,
-): readonly Force[] {
+): readonly WeightedCondition[] {
   if (rules.length === 0 || others.length === 0) return rules;
   const byCondition = Map.groupBy(others, ({ when = "true" }) => identify(when));
   return rules.filter(
@@ -53,12 +53,14 @@ function lessTwins(
 }
 
 function search(
-  rule: Force,
-  others: readonly Force[],
+  rule: WeightedCondition,
+  others: readonly WeightedCondition[],
   expressions: Expressions,
   budget: { left: number },
 ): boolean | undefined {
-  const outline = (force: Force): { force: Force; unknowns: Unknowns; expr: Expr } => {
+  const outline = (
+    force: WeightedCondition,
+  ): { force: WeightedCondition; unknowns: Unknowns; expr: Expr } => {
     const unknowns: Unknowns = new Map();
     return { force, unknowns, expr: abstract(expressions.parse(force.when ?? "true"), unknowns) };
   };
@@ -93,7 +95,13 @@ function search(
   return exceedsIn({}, 0);
 }
 
-function strengthOf({ force, expr }: { force: Force; expr: Expr }): (scope: Scope) => number {
+function strengthOf({
+  force,
+  expr,
+}: {
+  force: WeightedCondition;
+  expr: Expr;
+}): (scope: Scope) => number {
   const condition = compileCondition(expr);
   return (scope) => {
     const result = condition.test(scope);
@@ -103,9 +111,9 @@ function strengthOf({ force, expr }: { force: Force; expr: Expr }): (scope: Scop
 }
 
 function abstract(expr: Expr, unknowns: Unknowns): Expr {
-  const unknown = (part: Expr, constants: Scalar[]): Expr => {
+  const unknown = (part: Expr, constants: CelScalar[]): Expr => {
     const name = keyOf(part);
-    const known = remembered(unknowns, name, () => new Set<Scalar>());
+    const known = remembered(unknowns, name, () => new Set<CelScalar>());
     for (const constant of constants) known.add(constant);
     return { kind: "variable", name, span: part.span };
   };
@@ -135,7 +143,7 @@ function abstract(expr: Expr, unknowns: Unknowns): Expr {
 }
 
 /** A constant that `samplesAround` can surround. */
-function constantOf(expr: Expr, mustBeNumber: boolean): Scalar | undefined {
+function constantOf(expr: Expr, mustBeNumber: boolean): CelScalar | undefined {
   if (expr.kind !== "literal") return undefined;
   const { value } = expr;
   if (typeof value !== "number" && typeof value !== "bigint")
@@ -144,7 +152,7 @@ function constantOf(expr: Expr, mustBeNumber: boolean): Scalar | undefined {
 }
 
 /** Undefined is a failure to evaluate, and the list is a value of some other type. */
-function samplesAround(constants: readonly Scalar[]): Sample[] {
+function samplesAround(constants: readonly CelScalar[]): Sample[] {
   const distinct = [...new Set(constants)];
   const numbers = distinct.filter((it) => typeof it === "number").sort((a, b) => a - b);
   const between = numbers.map((it, index) => (it + (numbers[index + 1] ?? Infinity)) / 2);

@@ -1,19 +1,32 @@
+import { childrenOf, isLoop } from "../../core/cel/ast.ts";
 import { createRequestBudget, requireWithinRequestBudget } from "../../core/cel/budget.ts";
-import { ConditionError, type Scope, timestampOf } from "../../core/cel/index.ts";
-import { permissionsOn } from "../../core/policy/applicable-rules.ts";
-import type { CompiledBundle, Policy } from "../../core/policy/compile.ts";
-import { presentAttributes } from "../../core/policy/decide.ts";
+import {
+  ConditionError,
+  compileCondition,
+  type Expr,
+  parseCondition,
+  type Scope,
+  timestampOf,
+} from "../../core/cel/index.ts";
+import { formatTimestamp } from "../../core/cel/time.ts";
+import { Timestamp } from "../../core/cel/values.ts";
+import { type CompiledBundle, type Policy, principalOf } from "../../core/policy/compile.ts";
+import { permissionsOn, presentAttributes } from "../../core/policy/decide.ts";
 import { findInputProblem } from "../../core/policy/input.ts";
-import { principalOf } from "../../core/policy/principal.ts";
-import type { RuleIndex } from "../../core/policy/rule-index.ts";
-import type { Permission, Restriction } from "../../core/policy/rules.ts";
+import { variablesFor } from "../../core/policy/lazy-condition.ts";
+import type { Permission, Restriction, RuleIndex, RuleTarget } from "../../core/policy/rules.ts";
 import { chargesOf } from "../../core/policy/totals.ts";
+import type { Json } from "../../core/protocol/json.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
-import type { Explanation, HeldRole, RestrictionFinding } from "./explanation.ts";
-import { examinerOf } from "./finding.ts";
+import type {
+  ConditionResult,
+  Explanation,
+  HeldRole,
+  RestrictionFinding,
+  ValueRead,
+} from "./explanation.ts";
 import { outcomeIn } from "./outcome.ts";
-import { type Scene, sceneOf } from "./scene.ts";
-import type { Situation } from "./situation.ts";
+import { type PreparedCase, prepareCase, type TestCase } from "./test-case.ts";
 
 type Sourced = { source: RestrictionFinding["source"]; rule: Restriction };
 
@@ -21,27 +34,27 @@ type Sourced = { source: RestrictionFinding["source"]; rule: Restriction };
  * Pure. The outcome is the gateway's own, and is not derived from the account beside it. The
  * account goes on where a decision stops early, so that an author sees every obstacle at once.
  */
-export function explain(policy: Policy, situation: Situation, nowMs: number): Explanation {
-  const scene = sceneOf(policy, situation, nowMs);
-  const { context, request } = scene;
+export function explain(policy: Policy, testCase: TestCase, nowMs: number): Explanation {
+  const prepared = prepareCase(policy, testCase, nowMs);
+  const { context, request } = prepared;
   const { action, resource } = request;
-  const given = [...new Set(situation.principal.roles)];
-  const examiner = examinerOf(scopeOf(scene));
+  const given = [...new Set(testCase.principal.roles)];
+  const examiner = examinerOf(scopeOf(prepared));
   // An account evaluates the parts of each condition too, so it gets more steps than a decision.
   const budget = createRequestBudget(4 * LIMITS.requestSteps);
   const examine: typeof examiner = (rule) =>
     requireWithinRequestBudget(() => examiner(rule), budget);
   const held = new Set(principalOf(policy, context).roles);
-  const candidates = permissionsIn(scene);
+  const candidates = permissionsIn(prepared);
 
   return {
-    outcome: outcomeIn(scene),
+    outcome: outcomeIn(prepared),
     request: {
       principalId: context.principalId,
       tenantId: context.tenantId,
       action,
       resource: { type: resource.type, id: resource.id },
-      agent: scene.call?.agent.name ?? request.agent,
+      agent: prepared.call?.agent.name ?? request.agent,
       now: new Date(request.now).toISOString(),
     },
     roles: rolesHeld(policy.bundle, context.roleIds, given),
@@ -52,14 +65,14 @@ export function explain(policy: Policy, situation: Situation, nowMs: number): Ex
     otherRoles: [...new Set(candidates.map(({ role }) => role))]
       .filter((it) => !held.has(it))
       .sort(),
-    restrictions: restrictionsOn(scene).map(({ source, rule }) => ({
+    restrictions: restrictionsOn(prepared).map(({ source, rule }) => ({
       id: rule.id,
       source,
       deny: rule.deny,
       obligations: rule.obligations.map(({ obligation }) => obligation),
       ...examine(rule),
     })),
-    ...checksOfCall(scene),
+    ...checksOfCall(prepared),
   };
 }
 
@@ -75,7 +88,7 @@ function rolesHeld(bundle: CompiledBundle, direct: readonly string[], given: str
   return [...held.values()];
 }
 
-export function scopeOf({ policy, context, request, call }: Scene): Scope {
+export function scopeOf({ policy, context, request, call }: PreparedCase): Scope {
   const { resource, input, facts, history, totals, toolCallId, now } = request;
   return {
     principal: principalOf(policy, context),
@@ -86,13 +99,13 @@ export function scopeOf({ policy, context, request, call }: Scene): Scope {
 }
 
 /** The permissions that name the request: of the given roles, or else of all. */
-export function permissionsIn({ policy, request }: Scene, roles?: string[]): Permission[] {
+export function permissionsIn({ policy, request }: PreparedCase, roles?: string[]): Permission[] {
   const { type, id } = request.resource;
   return permissionsOn(policy, roles ?? policy.bundle.roles.keys(), type, request.action, id);
 }
 
-export function restrictionsOn(scene: Scene): Sourced[] {
-  const { policy, request, call } = scene;
+export function restrictionsOn(prepared: PreparedCase): Sourced[] {
+  const { policy, request, call } = prepared;
   const { type, id } = request.resource;
   const agents = [call?.agent.name, type === "conversation" ? id : undefined, request.agent];
   const agentPolicies = new Set(
@@ -108,13 +121,71 @@ export function restrictionsOn(scene: Scene): Sourced[] {
   ];
 }
 
-function checksOfCall(scene: Scene): Pick<Explanation, "inputSchema" | "totalsError"> {
-  if (!scene.call || scene.call.tool.listing.runsAt) return {};
-  const { tool, input } = scene.call;
+function checksOfCall(prepared: PreparedCase): Pick<Explanation, "inputSchema" | "totalsError"> {
+  if (!prepared.call || prepared.call.tool.listing.runsAt) return {};
+  const { tool, input } = prepared.call;
   const problem = findInputProblem(tool, input);
-  const charges = chargesOf(scene, tool, { input, facts: scene.request.facts ?? {} });
+  const charges = chargesOf(prepared, tool, { input, facts: prepared.request.facts ?? {} });
   return {
     inputSchema: tool.listing.inputSchema && { fits: problem === undefined, problem },
     totalsError: charges instanceof ConditionError ? charges.message : undefined,
   };
+}
+
+/** Every rule may read the same large input, and the account repeats what each one saw. */
+const MAX_VALUE_LENGTH = 500;
+
+/** Tests rules against one scope, with the very closures that decide. */
+export function examinerOf(scope: Scope): (rule: RuleTarget) => ConditionResult {
+  const readings = new Map<string, ValueRead>();
+
+  function read(path: Expr, source: string): ValueRead {
+    const name = source.slice(path.span.offset, path.span.offset + path.span.length);
+    const reading = readings.get(name) ?? readingOf(name, compileCondition(path).evaluate(scope));
+    readings.set(name, reading);
+    return reading;
+  }
+
+  return ({ when, resourceType }) => {
+    if (!when) return { result: "matches", saw: [] };
+    const { source } = when;
+    const parsed = parseCondition(source, variablesFor(resourceType));
+    const paths = parsed.ok ? pathsIn(parsed.expr, []) : [];
+    const saw = [...new Set(paths.map((path) => read(path, source)))];
+    const result = when.test(scope);
+    return result instanceof ConditionError
+      ? { result: "error", when: source, saw, error: result.message }
+      : { result: result ? "matches" : "no_match", when: source, saw };
+  };
+}
+
+/** The longest paths into the scope. One that goes through a loop's variable has no one value. */
+function pathsIn(expr: Expr, bound: readonly string[]): Expr[] {
+  if (isPath(expr, bound)) return [expr];
+  return childrenOf(expr).flatMap((child) =>
+    pathsIn(child, isLoop(expr) && child !== expr.range ? [...bound, expr.variable] : bound),
+  );
+}
+
+function isPath(expr: Expr, bound: readonly string[]): boolean {
+  switch (expr.kind) {
+    case "variable":
+      return !bound.includes(expr.name);
+    case "select":
+    case "has":
+      return isPath(expr.target, bound);
+    case "index":
+      return isPath(expr.target, bound) && expr.index.kind === "literal";
+    default:
+      return false;
+  }
+}
+
+function readingOf(name: string, value: unknown): ValueRead {
+  if (value instanceof ConditionError) return { name, error: value.message };
+  if (value instanceof Timestamp) return { name, value: formatTimestamp(value) };
+  const json = JSON.stringify(value);
+  return json.length > MAX_VALUE_LENGTH
+    ? { name, excerpt: json.slice(0, MAX_VALUE_LENGTH).toWellFormed(), length: json.length }
+    : { name, value: value as Json };
 }

@@ -1,10 +1,10 @@
 /** What `explain` answers: on the command line under `--json`, and over HTTP. */
 import type { Obligation } from "../../core/protocol/decision.ts";
 import type { Json } from "../../core/protocol/json.ts";
-import type { Outcome } from "./outcome.ts";
+import type { PolicyOutcome } from "./outcome.ts";
 
 /** One thing that a condition reads, such as `input.amount`. */
-export type Reading = { name: string } & (
+export type ValueRead = { name: string } & (
   | { value: Json }
   /** The start of a long value's JSON, and the length of the whole. */
   | { excerpt: string; length: number }
@@ -12,10 +12,10 @@ export type Reading = { name: string } & (
 );
 
 /** What one rule's condition came to. A rule with none matches. */
-export interface Finding {
+export interface ConditionResult {
   result: "matches" | "no_match" | "error";
   when?: string;
-  saw: Reading[];
+  saw: ValueRead[];
   error?: string;
 }
 
@@ -24,11 +24,11 @@ export type HeldRole = { role: string } & (
   | { held: "inherited"; from: string }
 );
 
-export interface PermissionFinding extends Finding {
+export interface PermissionFinding extends ConditionResult {
   role: string;
 }
 
-export interface RestrictionFinding extends Finding {
+export interface RestrictionFinding extends ConditionResult {
   id: string;
   /** `agent` is the entry of `policies` that the agent names, and `gate` the tool's `authorize`. */
   source: "bundle" | "agent" | "tenant" | "gate";
@@ -37,7 +37,7 @@ export interface RestrictionFinding extends Finding {
 }
 
 export interface Explanation {
-  outcome: Outcome;
+  outcome: PolicyOutcome;
   request: {
     principalId: string;
     tenantId: string;
@@ -60,4 +60,35 @@ export interface Explanation {
   totalsError?: string;
   /** The reader may not read the bundle, so its rules are left out. */
   withheld?: true;
+}
+
+const UNFIT = "the input does not fit the tool's schema";
+
+/**
+ * An explanation for a reader who may read the tenant's policy but not the bundle. Of the bundle it
+ * keeps the roles' names and what any decision gives away: the outcome, with its rules' ids and its
+ * reason. Each field is copied by name, so that one added later cannot leak through.
+ */
+export function withoutBundle(whole: Explanation, readerSeesTool: boolean): Explanation {
+  const { request, roles, ignoredRoles } = whole;
+  return {
+    outcome: readerSeesTool ? whole.outcome : withoutSchema(whole.outcome),
+    ...{ request, roles, ignoredRoles, permissions: [], otherRoles: [] },
+    restrictions: whole.restrictions
+      .filter(({ source }) => source === "tenant")
+      // As a whole, it would name every total of the bundle.
+      .map((rule) => ({
+        ...rule,
+        saw: rule.saw.filter(({ name }) => !/^\W*totals\W*$/.test(name)),
+      })),
+    inputSchema: readerSeesTool ? whole.inputSchema : undefined,
+    withheld: true,
+  };
+}
+
+/** Only somebody who may see a tool is told about its schema. */
+function withoutSchema(outcome: PolicyOutcome): PolicyOutcome {
+  return outcome.is === "denied" && outcome.code === "invalid_input"
+    ? { ...outcome, reason: UNFIT }
+    : outcome;
 }

@@ -1,4 +1,4 @@
-/** What becomes of a situation. The code that the gateway runs decides it; this only words it. */
+/** What becomes of a testCase. The code that the gateway runs decides it; this only words it. */
 
 import { type RequiredApprovals, requiredApprovals } from "../../core/approvals/decision.ts";
 import { nobodyToAsk } from "../../core/approvals/denials.ts";
@@ -8,10 +8,10 @@ import type { Policy } from "../../core/policy/compile.ts";
 import { decide } from "../../core/policy/decide.ts";
 import { visibleTools } from "../../core/policy/tools.ts";
 import type { Denial, Obligation } from "../../core/protocol/decision.ts";
-import { type Scene, sceneOf } from "./scene.ts";
-import type { Situation } from "./situation.ts";
+import type { TestCase } from "./test-case.ts";
+import { type PreparedCase, prepareCase } from "./test-case.ts";
 
-export type Outcome = (
+export type PolicyOutcome = (
   | { is: "free"; ruleId?: string; redacts: string[] }
   | { is: "asks"; needs: RequiredApprovals; askedBy: readonly string[] }
   | ({ is: "denied"; ruleId?: string } & Denial)
@@ -22,29 +22,33 @@ export type Outcome = (
   observed?: true;
 };
 
-/** Pure. `nowMs` is the time for a situation that names none. */
-export function outcomeOf(policy: Policy, situation: Situation, nowMs: number): Outcome {
-  return outcomeIn(sceneOf(policy, situation, nowMs));
+/** Pure. `nowMs` is the time for a testCase that names none. */
+export function outcomeOf(policy: Policy, testCase: TestCase, nowMs: number): PolicyOutcome {
+  return outcomeIn(prepareCase(policy, testCase, nowMs));
 }
 
-export function outcomeIn(scene: Scene): Outcome {
-  if (scene.request.resource.type !== "tool") return outcomeOfRequest(scene);
-  if (!scene.call) return { is: "hidden" };
-  const outcome = outcomeOfCall(scene, scene.call);
-  return scene.call.agent.mode === "observe" ? { ...outcome, observed: true } : outcome;
+export function outcomeIn(prepared: PreparedCase): PolicyOutcome {
+  if (prepared.request.resource.type !== "tool") return outcomeOfRequest(prepared);
+  if (!prepared.call) return { is: "hidden" };
+  const outcome = outcomeOfCall(prepared, prepared.call);
+  return prepared.call.agent.mode === "observe" ? { ...outcome, observed: true } : outcome;
 }
 
-function outcomeOfRequest({ policy, context, request }: Scene): Outcome {
-  const ruling = decide(policy, context, request);
-  const { ruleId, obligations } = ruling;
-  if (!ruling.allow) return { is: "denied", code: ruling.code, reason: ruling.reason, ruleId };
-  return ruling.askedBy.length > 0
-    ? { is: "asks", needs: requiredApprovals(obligations), askedBy: ruling.askedBy }
+function outcomeOfRequest({ policy, context, request }: PreparedCase): PolicyOutcome {
+  const decision = decide(policy, context, request);
+  const { ruleId, obligations } = decision;
+  if (!decision.allow)
+    return { is: "denied", code: decision.code, reason: decision.reason, ruleId };
+  return decision.askedBy.length > 0
+    ? { is: "asks", needs: requiredApprovals(obligations), askedBy: decision.askedBy }
     : { is: "free", ruleId, redacts: redactedBy(obligations) };
 }
 
-function outcomeOfCall(scene: Scene, call: NonNullable<Scene["call"]>): Outcome {
-  const { policy, context, request } = scene;
+function outcomeOfCall(
+  prepared: PreparedCase,
+  call: NonNullable<PreparedCase["call"]>,
+): PolicyOutcome {
+  const { policy, context, request } = prepared;
   const { agent, tool } = call;
   const { name, runsAt } = tool.listing;
   if (visibleTools(policy, context, agent, [name]).length === 0) return { is: "hidden" };
@@ -52,7 +56,7 @@ function outcomeOfCall(scene: Scene, call: NonNullable<Scene["call"]>): Outcome 
   if (runsAt) return { is: "free", redacts: [] };
 
   const options = { now: request.now, totals: () => request.totals?.() };
-  const evaluated = evaluateCall(scene, callOf(scene, call), options);
+  const evaluated = evaluateCall(prepared, callOf(prepared, call), options);
   const decision = (evaluated.is === "permitted" && evaluated.observed) || evaluated;
   switch (decision.is) {
     case "refused":
@@ -69,7 +73,10 @@ function outcomeOfCall(scene: Scene, call: NonNullable<Scene["call"]>): Outcome 
 }
 
 /** A first submission, by a guard that can redact: nobody has answered and nothing is remembered. */
-function callOf({ request }: Scene, call: NonNullable<Scene["call"]>): CallToEvaluate {
+function callOf(
+  { request }: PreparedCase,
+  call: NonNullable<PreparedCase["call"]>,
+): CallToEvaluate {
   const { facts = {}, history, toolCallId = "" } = request;
   return {
     ...{ agent: call.agent.name, tool: call.tool.listing.name, input: call.input },

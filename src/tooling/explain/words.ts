@@ -2,18 +2,18 @@
 import type { RequiredApprovals } from "../../core/approvals/decision.ts";
 import type { Obligation } from "../../core/protocol/decision.ts";
 import type {
+  ConditionResult,
   Explanation,
-  Finding,
   HeldRole,
   PermissionFinding,
-  Reading,
   RestrictionFinding,
+  ValueRead,
 } from "./explanation.ts";
-import type { Outcome } from "./outcome.ts";
+import type { PolicyOutcome } from "./outcome.ts";
 
 export type Tone = "allows" | "asks" | "denies" | "neutral";
 
-export interface Entry {
+export interface ExplanationEntry {
   name: string;
   says: string;
   tone: Tone;
@@ -21,16 +21,16 @@ export interface Entry {
   saw?: { name: string; value: string }[];
 }
 
-export interface Section {
+export interface ExplanationSection {
   title: string;
-  entries: Entry[];
+  entries: ExplanationEntry[];
   notes: string[];
 }
 
-export interface Account {
-  question: string;
-  outcome: Entry;
-  sections: Section[];
+export interface ExplanationText {
+  title: string;
+  outcome: ExplanationEntry;
+  sections: ExplanationSection[];
 }
 
 const SOURCES = {
@@ -40,13 +40,13 @@ const SOURCES = {
   gate: "tool's gate",
 };
 
-export function inWords(explanation: Explanation): Account {
+export function inWords(explanation: Explanation): ExplanationText {
   const { principalId, tenantId, action, resource, agent, now } = explanation.request;
   const what = resource.id === undefined ? resource.type : `${resource.type} "${resource.id}"`;
   const through = agent === undefined ? "" : ` through agent "${agent}"`;
   const sections = [rolesSection, permissionsSection, inputSection, restrictionsSection];
   return {
-    question: `May "${principalId}" of tenant "${tenantId}" ${action} ${what}${through} at ${now}?`,
+    title: `May "${principalId}" of tenant "${tenantId}" ${action} ${what}${through} at ${now}?`,
     outcome: outcomeInWords(explanation.outcome),
     sections: sections
       .map((section) => section(explanation))
@@ -54,13 +54,13 @@ export function inWords(explanation: Explanation): Account {
   };
 }
 
-export function outcomeInWords(outcome: Outcome): Entry {
+export function outcomeInWords(outcome: PolicyOutcome): ExplanationEntry {
   const entry = enforcedInWords(outcome);
   const aside = " The agent is in observe mode, so the call runs all the same.";
   return outcome.observed && outcome.is !== "free" ? { ...entry, says: entry.says + aside } : entry;
 }
 
-function enforcedInWords(outcome: Outcome): Entry {
+function enforcedInWords(outcome: PolicyOutcome): ExplanationEntry {
   switch (outcome.is) {
     case "free": {
       const by = outcome.ruleId ? `, allowed by ${outcome.ruleId}` : "";
@@ -90,7 +90,7 @@ export function whom({ requester, approvers }: RequiredApprovals): string {
   return [...(requester ? ["the requester"] : []), ...others].join(" and ");
 }
 
-function rolesSection({ roles, ignoredRoles }: Explanation): Section {
+function rolesSection({ roles, ignoredRoles }: Explanation): ExplanationSection {
   const how = (it: HeldRole): string =>
     it.held === "inherited"
       ? `inherited through ${it.from}`
@@ -100,9 +100,9 @@ function rolesSection({ roles, ignoredRoles }: Explanation): Section {
   return {
     title: "Roles",
     entries: [
-      ...roles.map((it): Entry => ({ name: it.role, says: how(it), tone: "neutral" })),
+      ...roles.map((it): ExplanationEntry => ({ name: it.role, says: how(it), tone: "neutral" })),
       ...ignoredRoles.map(
-        (name): Entry => ({
+        (name): ExplanationEntry => ({
           name,
           says: "ignored, since the bundle has no such role",
           tone: "denies",
@@ -113,7 +113,11 @@ function rolesSection({ roles, ignoredRoles }: Explanation): Section {
   };
 }
 
-function permissionsSection({ permissions, otherRoles, withheld }: Explanation): Section {
+function permissionsSection({
+  permissions,
+  otherRoles,
+  withheld,
+}: Explanation): ExplanationSection {
   const notes: string[] = [];
   if (withheld) notes.push("These are in the bundle, which only the administrator may read.");
   else if (permissions.length === 0) notes.push("No role of this principal has one for this.");
@@ -123,7 +127,7 @@ function permissionsSection({ permissions, otherRoles, withheld }: Explanation):
   return { title: "Permissions", entries: permissions.map(permissionEntry), notes };
 }
 
-function permissionEntry(finding: PermissionFinding): Entry {
+function permissionEntry(finding: PermissionFinding): ExplanationEntry {
   const entry = { name: `role:${finding.role}`, ...conditionOf(finding) };
   if (finding.result === "matches") return { ...entry, says: "grants", tone: "allows" };
   if (finding.result === "no_match") return { ...entry, says: "does not match", tone: "neutral" };
@@ -131,8 +135,8 @@ function permissionEntry(finding: PermissionFinding): Entry {
   return { ...entry, says, tone: "denies" };
 }
 
-function inputSection({ inputSchema, totalsError }: Explanation): Section {
-  const entries: Entry[] = [];
+function inputSection({ inputSchema, totalsError }: Explanation): ExplanationSection {
+  const entries: ExplanationEntry[] = [];
   if (inputSchema) {
     const { fits, problem } = inputSchema;
     const says = fits ? "the input fits" : `denies: ${problem}`;
@@ -142,7 +146,7 @@ function inputSection({ inputSchema, totalsError }: Explanation): Section {
   return { title: "Input", entries, notes: [] };
 }
 
-function restrictionsSection({ restrictions, withheld }: Explanation): Section {
+function restrictionsSection({ restrictions, withheld }: Explanation): ExplanationSection {
   const notes: string[] = [];
   if (restrictions.length === 0)
     notes.push(`None${withheld ? " of the tenant's" : ""} names this.`);
@@ -150,7 +154,7 @@ function restrictionsSection({ restrictions, withheld }: Explanation): Section {
   return { title: "Restrictions", entries: restrictions.map(restrictionEntry), notes };
 }
 
-function restrictionEntry(finding: RestrictionFinding): Entry {
+function restrictionEntry(finding: RestrictionFinding): ExplanationEntry {
   const { id, source, result, error, deny, obligations } = finding;
   const entry = { name: `${id} (${SOURCES[source]})`, ...conditionOf(finding) };
   if (result === "no_match") return { ...entry, says: "does not match", tone: "neutral" };
@@ -167,11 +171,11 @@ function obligationInWords(obligation: Obligation): string {
   return `asks ${whom({ requester: !approvers, approvers: approvers ? [approvers] : [] })}`;
 }
 
-function conditionOf({ when, saw }: Finding): Pick<Entry, "when" | "saw"> {
+function conditionOf({ when, saw }: ConditionResult): Pick<ExplanationEntry, "when" | "saw"> {
   return { when: when?.trim(), saw: saw.map((it) => ({ name: it.name, value: valueInWords(it) })) };
 }
 
-function valueInWords(reading: Reading): string {
+function valueInWords(reading: ValueRead): string {
   if ("value" in reading) return JSON.stringify(reading.value);
   if ("error" in reading) return `(${reading.error})`;
   return `${reading.excerpt}… (cut; ${reading.length} characters in all)`;

@@ -1,30 +1,33 @@
 import type { Report } from "../../core/bundle/document/problem.ts";
+import { hasAuthorize, obliges } from "../../core/bundle/validate/gates.ts";
 import {
   type Outline,
   type RulePart,
+  type Site,
+  sitesOf,
   type ToolPart,
+  type ToolTarget,
+  targetsOf,
   wrote,
 } from "../../core/bundle/validate/outline.ts";
-import { type Site, sitesOf, type Target, targetsOf } from "../../core/bundle/validate/sites.ts";
-import { VariableTypes } from "../../core/bundle/validate/types/variables.ts";
+import { VariableTypes } from "../../core/bundle/validate/types/index.ts";
 import { type Possible, possibleResults } from "./possible.ts";
-import { hasAuthorize, obliges } from "./reach.ts";
 
 const ALWAYS: Possible = { canBeTrue: true, canBeFalse: false };
 const EITHER: Possible = { canBeTrue: true, canBeFalse: true };
 
 /** The tools that some kind of rule may apply to. */
-class Coverage {
+class ToolSet {
   readonly #tools = new Set<ToolPart>();
   /** From rules that were not followed to each tool. `undefined` stands for every name. */
   readonly #names = new Set<string | undefined>();
 
-  add({ spec }: RulePart, reached: readonly Target[] | undefined): void {
+  add({ spec }: RulePart, reached: readonly ToolTarget[] | undefined): void {
     if (reached) for (const { tool } of reached) this.#tools.add(tool);
     else for (const name of spec.ids ?? [undefined]) this.#names.add(name);
   }
 
-  has({ tool, name }: Target): boolean {
+  has({ tool, name }: ToolTarget): boolean {
     return this.#tools.has(tool) || this.#names.has(name) || this.#names.has(undefined);
   }
 }
@@ -32,7 +35,7 @@ class Coverage {
 /** Finds the rules and gates that decide nothing, and the tools that are left shut or wide open. */
 export function checkEffects(outline: Outline, report: Report): void {
   const types = new VariableTypes(outline, report);
-  const [granted, gated] = [new Coverage(), new Coverage()];
+  const [granted, gated] = [new ToolSet(), new ToolSet()];
   const deniedBy = new Map<ToolPart, RulePart>();
 
   for (const site of sitesOf(outline)) {
@@ -110,7 +113,7 @@ function checkRule(
   { path, condition, targets }: Site,
   rule: RulePart,
   forAnyTool: Possible,
-  reached: readonly Target[] | undefined,
+  reached: readonly ToolTarget[] | undefined,
   report: Report,
 ): void {
   if (report.mentions(rule.path)) return;

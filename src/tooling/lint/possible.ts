@@ -1,8 +1,8 @@
-import { resultFor, type Target } from "../../core/bundle/validate/sites.ts";
-import { pathOf, readOf } from "../../core/bundle/validate/types/reads.ts";
+import { resultFor, type ToolTarget } from "../../core/bundle/validate/outline.ts";
+import type { Variables } from "../../core/bundle/validate/types/index.ts";
 import { ANY, type Type } from "../../core/bundle/validate/types/type.ts";
-import type { Variables } from "../../core/bundle/validate/types/variables.ts";
 import type { Comparison, Expr } from "../../core/cel/ast.ts";
+import { pathOf, readOf } from "../../core/cel/ast.ts";
 import { withinBudget } from "../../core/cel/budget.ts";
 import { compare, numericOf } from "../../core/cel/compare.ts";
 import { compileCondition, type Value, variablesOf } from "../../core/cel/index.ts";
@@ -39,7 +39,7 @@ type Formula = () => number;
 export function possibleResults(
   condition: { source: string; expr: Expr },
   variables: Variables,
-  target?: Target,
+  target?: ToolTarget,
 ): Possible {
   const unknowns = new Map<string, Unknown>();
 

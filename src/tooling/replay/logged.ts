@@ -1,9 +1,15 @@
 /** Tool calls, as far as the audit log tells of them. */
 
 import type { AuditEvent } from "../../core/audit/event.ts";
+import { principalOf } from "../../core/policy/compile.ts";
+import type { LazyCondition } from "../../core/policy/lazy-condition.ts";
 import type { DenialCode } from "../../core/protocol/decision.ts";
 import type { JsonObject } from "../../core/protocol/json.ts";
-import type { Outcome } from "../explain/outcome.ts";
+import { callDigestOf } from "../../core/protocol/tool-input.ts";
+import { type Expressions, overlap } from "../conditions/expressions.ts";
+import { permissionsIn, restrictionsOn } from "../explain/explain.ts";
+import type { PolicyOutcome } from "../explain/outcome.ts";
+import type { PreparedCase } from "../explain/test-case.ts";
 
 /** The denials that a policy gives. The others come from a person, a clock or an outage. */
 const BY_POLICY = new Set<string | undefined>([
@@ -21,8 +27,8 @@ export interface LoggedCall {
   inputDigest: string | undefined;
   /** By dotted path. */
   fields: JsonObject;
-  /** Undefined if the call ended for another reason before its verdict was logged. */
-  verdict: Exclude<Outcome["is"], "hidden"> | undefined;
+  /** Undefined if the call ended for another reason before its decision was logged. */
+  decision: Exclude<PolicyOutcome["is"], "hidden"> | undefined;
   code: string | undefined;
   /** A role that the principal held, directly or not. */
   grantedBy: string | undefined;
@@ -34,7 +40,7 @@ export function callsIn(events: readonly AuditEvent[]): LoggedCall[] {
     ({ kind, action, resource }) =>
       kind !== "misconfigured" && action === "execute" && resource.type === "tool",
   );
-  const stories = Map.groupBy(
+  const eventsByCall = Map.groupBy(
     ofCalls.toSorted((a, b) => Date.parse(a.at) - Date.parse(b.at)),
     (it) =>
       JSON.stringify([
@@ -45,32 +51,118 @@ export function callsIn(events: readonly AuditEvent[]): LoggedCall[] {
         it.inputDigest,
       ]),
   );
-  return [...stories.values()].flatMap((story): LoggedCall | [] => {
-    const [first] = story;
-    // An edit's input is a person's. The model's own call has a story under its own digest.
-    if (first?.resource.id === undefined || story.some(({ code }) => code === "edited")) return [];
+  return [...eventsByCall.values()].flatMap((callEvents): LoggedCall | [] => {
+    const [first] = callEvents;
+    // An edit's input is a person's. The model's own call has a callEvents under its own digest.
+    if (first?.resource.id === undefined || callEvents.some(({ code }) => code === "edited"))
+      return [];
     const { at, principalId, agent, toolCallId, runId, inputDigest } = first;
-    const grant = story.find(({ ruleId }) => ruleId?.startsWith("role:"));
+    const grant = callEvents.find(({ ruleId }) => ruleId?.startsWith("role:"));
     return {
       ...{ at, principalId, agent, tool: first.resource.id, toolCallId, runId, inputDigest },
       fields: first.input ?? {},
       grantedBy: grant?.ruleId?.slice("role:".length),
-      ...verdictIn(story),
+      ...decisionIn(callEvents),
     };
   });
 }
 
-function verdictIn(story: readonly AuditEvent[]): Pick<LoggedCall, "verdict" | "code"> {
+function decisionIn(callEvents: readonly AuditEvent[]): Pick<LoggedCall, "decision" | "code"> {
   const wasAsked = ({ authorizationId, kind, code }: AuditEvent): boolean =>
     authorizationId !== undefined ||
     kind === "approved" ||
     code === "requires-approval" ||
     code === "connection_closed";
-  if (story.some(wasAsked)) return { verdict: "asks", code: undefined };
-  const denial = story.find(({ kind, code }) => kind === "denied" && BY_POLICY.has(code));
-  if (denial) return { verdict: "denied", code: denial.code };
+  if (callEvents.some(wasAsked)) return { decision: "asks", code: undefined };
+  const denial = callEvents.find(({ kind, code }) => kind === "denied" && BY_POLICY.has(code));
+  if (denial) return { decision: "denied", code: denial.code };
   return {
-    verdict: story.some(({ kind }) => kind !== "denied") ? "free" : undefined,
+    decision: callEvents.some(({ kind }) => kind !== "denied") ? "free" : undefined,
     code: undefined,
   };
+}
+
+/** Why a call cannot be evaluated. `mismatch`: the old bundle does not give the decision in the log. */
+export const GAPS = ["input", "facts", "totals", "history", "claims", "roles", "mismatch"] as const;
+export type Gap = (typeof GAPS)[number];
+
+export interface LoggedInput {
+  input: JsonObject;
+  /** The digest proves that this is all of the input, and that there were no facts. */
+  isWhole: boolean;
+  paths: string[][];
+}
+
+export async function loggedInputOf({
+  tool,
+  fields,
+  inputDigest,
+}: LoggedCall): Promise<LoggedInput> {
+  const known = Object.entries(fields)
+    .map(([path, value]) => ({ keys: path.split("."), value }))
+    // A path passes through lists, so a list here may stand at any of its keys.
+    .filter(({ keys, value }) => keys.length === 1 || !Array.isArray(value));
+  const input = assemble(known);
+  const isWhole = (await callDigestOf(tool, input)) === inputDigest;
+  return { input, isWhole, paths: known.map(({ keys }) => ["input", ...keys]) };
+}
+
+function assemble(parts: { keys: string[]; value: JsonObject[string] }[]): JsonObject {
+  return Object.fromEntries(
+    [...Map.groupBy(parts, ({ keys }) => keys[0])].map(([key, group]) => {
+      const whole = group.find(({ keys }) => keys.length === 1);
+      return [
+        key,
+        whole ? whole.value : assemble(group.map((it) => ({ ...it, keys: it.keys.slice(1) }))),
+      ];
+    }),
+  );
+}
+
+/** The first thing that a rule on this call reads and that the log lacks. */
+export function findGap(
+  prepared: PreparedCase,
+  logged: LoggedInput,
+  expressions: Expressions,
+): Gap | undefined {
+  const { policy, context, call } = prepared;
+  if (!call) return undefined;
+  const { name } = call.tool.listing;
+  const principal = principalOf(policy, context);
+  const grants = permissionsIn(prepared, principal.roles);
+  if (grants.length === 0) return undefined;
+
+  const gapsIn = ({ source }: LazyCondition): Gap[] =>
+    expressions.reads(source).paths.flatMap((path) => gapAt(path, logged) ?? []);
+  const isSettled = (when: LazyCondition): boolean => {
+    const outcomes = when.evaluateBeforeCall({
+      principal,
+      resource: call.tool.resource,
+      tool: { name },
+    });
+    return Object.values(outcomes).filter(Boolean).length === 1;
+  };
+  const rules = [
+    ...(grants.some(({ when }) => !when) ? [] : grants),
+    ...restrictionsOn(prepared).map(({ rule }) => rule),
+  ];
+  const ofRules = rules.flatMap(({ when }) => {
+    const gaps = when ? gapsIn(when) : [];
+    // Foresight takes the principal as known, which its claims are not.
+    return when && gaps.length > 0 && !gaps.includes("claims") && isSettled(when) ? [] : gaps;
+  });
+  const ofSums = policy.bundle.totals.flatMap(({ tools, sum }) =>
+    tools.includes(name) ? gapsIn(sum) : [],
+  );
+  return [...ofRules, ...ofSums][0];
+}
+
+function gapAt(path: string[], { isWhole, paths }: LoggedInput): Gap | undefined {
+  const [root] = path;
+  if (overlap(path, ["principal", "claims"])) return "claims";
+  if (root === "totals" || root === "history") return root;
+  if (isWhole || (root !== "input" && root !== "facts")) return undefined;
+  return paths.some((known) => known.length <= path.length && overlap(known, path))
+    ? undefined
+    : root;
 }

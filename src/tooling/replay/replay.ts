@@ -1,33 +1,31 @@
-/** Decides logged calls again. It never guesses: what the log leaves open is counted, not judged. */
+/** Decides logged calls again. It never guesses: what the log leaves open is counted, not evaluated. */
 
-import type { Policy } from "../../core/policy/compile.ts";
-import { principalOf } from "../../core/policy/principal.ts";
-import { Expressions, remembered } from "../diff/expressions.ts";
+import { type Policy, principalOf } from "../../core/policy/compile.ts";
+import { Expressions, remembered } from "../conditions/expressions.ts";
+import { closureOf } from "../diff/declarations.ts";
 import { diffSchemas } from "../diff/schemas.ts";
-import { type Outcome, outcomeIn } from "../explain/outcome.ts";
-import { type Scene, sceneOf } from "../explain/scene.ts";
-import type { Situation } from "../explain/situation.ts";
-import { type Evidence, evidenceOf, findGap, type Gap } from "./evidence.ts";
-import type { LoggedCall } from "./logged.ts";
-import { possibleRoleSets } from "./token-roles.ts";
+import { permissionsIn, restrictionsOn } from "../explain/explain.ts";
+import { outcomeIn, type PolicyOutcome } from "../explain/outcome.ts";
+import { type PreparedCase, prepareCase, type TestCase } from "../explain/test-case.ts";
+import { findGap, type Gap, type LoggedCall, type LoggedInput, loggedInputOf } from "./logged.ts";
 
-type Member = Pick<Situation["principal"], "roles" | "attributes">;
+type ReplayMember = Pick<TestCase["principal"], "roles" | "attributes">;
 
 /** One tenant under both bundles. */
-export interface Stage {
+export interface ReplayContext {
   tenantId: string;
   was: Policy;
   now: Policy;
-  members: ReadonlyMap<string, Member | undefined>;
+  members: ReadonlyMap<string, ReplayMember | undefined>;
   tokensCarryRoles: boolean;
 }
 
-interface Turn {
-  was: Outcome;
-  now: Outcome;
+interface OutcomePair {
+  was: PolicyOutcome;
+  now: PolicyOutcome;
 }
 
-export type ChangedCall = Turn &
+export type ChangedCall = OutcomePair &
   Pick<LoggedCall, "at" | "principalId" | "agent" | "tool" | "toolCallId" | "runId"> & {
     input: LoggedCall["fields"];
   };
@@ -42,93 +40,102 @@ export interface Replay {
 
 const FREEDOM = { hidden: 0, denied: 0, asks: 1, free: 2 };
 
-export async function replay(calls: readonly LoggedCall[], stage: Stage): Promise<Replay> {
-  const judge = judgeOn(stage);
+export async function replay(
+  calls: readonly LoggedCall[],
+  context: ReplayContext,
+): Promise<Replay> {
+  const evaluate = replayerFor(context);
   const result: Replay = { calls: calls.length, unchanged: 0, changed: [], unjudged: {} };
   for (const call of calls) {
-    const judged = judge(call, await evidenceOf(call));
-    if (typeof judged === "string") {
-      result.unjudged[judged] = (result.unjudged[judged] ?? 0) + 1;
-    } else if (isChange(judged)) {
+    const evaluated = evaluate(call, await loggedInputOf(call));
+    if (typeof evaluated === "string") {
+      result.unjudged[evaluated] = (result.unjudged[evaluated] ?? 0) + 1;
+    } else if (isChange(evaluated)) {
       const { at, principalId, agent, tool, toolCallId, runId, fields: input } = call;
-      result.changed.push({ at, principalId, agent, tool, toolCallId, runId, input, ...judged });
+      result.changed.push({ at, principalId, agent, tool, toolCallId, runId, input, ...evaluated });
     } else {
       result.unchanged++;
     }
   }
-  const freedom = ({ is, observed }: Outcome): number =>
+  const freedom = ({ is, observed }: PolicyOutcome): number =>
     observed ? FREEDOM.free + 1 : FREEDOM[is];
-  const gain = ({ was, now }: Turn): number => Math.sign(freedom(now) - freedom(was));
+  const gain = ({ was, now }: OutcomePair): number => Math.sign(freedom(now) - freedom(was));
   result.changed.sort((a, b) => gain(b) - gain(a));
   return result;
 }
 
-function judgeOn(stage: Stage): (call: LoggedCall, evidence: Evidence) => Turn | Gap {
+function replayerFor(
+  context: ReplayContext,
+): (call: LoggedCall, logged: LoggedInput) => OutcomePair | Gap {
   const expressions = new Expressions();
   const roleSets = new Map<string, string[][] | undefined>();
   const tightened = new Map<string, boolean>();
-  const lenient = { ...stage, was: withoutSchemas(stage.was), now: withoutSchemas(stage.now) };
+  const lenient = {
+    ...context,
+    was: withoutSchemas(context.was),
+    now: withoutSchemas(context.now),
+  };
 
-  return (call, evidence) => {
+  return (call, logged) => {
     const { agent, tool, grantedBy } = call;
     if (agent === undefined) return "mismatch";
     // Part of an input cannot be validated. One that fitted still does, unless the schema is stricter.
-    if (!evidence.isWhole && call.code === "invalid_input") return "input";
-    const scenesWith = (roles: string[]): [Scene, Scene] =>
-      scenesOf(evidence.isWhole ? stage : lenient, call, evidence, roles);
-    const wasValidated = call.verdict !== undefined && call.code !== "not_discovered";
+    if (!logged.isWhole && call.code === "invalid_input") return "input";
+    const casesWith = (roles: string[]): [PreparedCase, PreparedCase] =>
+      prepareBoth(logged.isWhole ? context : lenient, call, logged, roles);
+    const wasValidated = call.decision !== undefined && call.code !== "not_discovered";
     const mayNotFit = remembered(tightened, JSON.stringify([agent, tool, wasValidated]), () => {
-      const [old, fresh] = [stage.was, stage.now].map(
+      const [old, fresh] = [context.was, context.now].map(
         ({ bundle }) => bundle.agents.get(agent)?.tools.get(tool)?.listing.inputSchema,
       );
       const findings = diffSchemas(wasValidated ? old : undefined, fresh);
       return findings.some(({ direction }) => direction === "narrows" || direction === "may_widen");
     });
 
-    const candidates = stage.tokensCarryRoles
+    const candidates = context.tokensCarryRoles
       ? remembered(roleSets, JSON.stringify([agent, tool, grantedBy]), () =>
-          possibleRoleSets(scenesWith([]), grantedBy, expressions),
+          possibleRoleSets(casesWith([]), grantedBy, expressions),
         )
       : [[]];
     if (!candidates) return "roles";
 
-    const turns: Turn[] = [];
+    const pairs: OutcomePair[] = [];
     for (const roles of candidates) {
-      const [before, after] = scenesWith(roles);
+      const [before, after] = casesWith(roles);
       if (grantedBy && !principalOf(before.policy, before.context).roles.includes(grantedBy))
         continue;
-      const gap = findGap(before, evidence, expressions);
+      const gap = findGap(before, logged, expressions);
       if (gap) return gap;
       const was = outcomeIn(before);
-      if (call.verdict && FREEDOM[call.verdict] !== FREEDOM[was.is]) continue;
+      if (call.decision && FREEDOM[call.decision] !== FREEDOM[was.is]) continue;
 
-      const newGap = findGap(after, evidence, expressions);
+      const newGap = findGap(after, logged, expressions);
       if (newGap) return newGap;
       const now = outcomeIn(after);
-      if (!evidence.isWhole && mayNotFit && FREEDOM[now.is] > 0) return "input";
-      turns.push({ was, now });
+      if (!logged.isWhole && mayNotFit && FREEDOM[now.is] > 0) return "input";
+      pairs.push({ was, now });
     }
-    const [first] = turns;
+    const [first] = pairs;
     if (!first) return "mismatch";
-    const ends = new Set(turns.map((it) => (isChange(it) ? effectOf(it.now) : "unchanged")));
+    const ends = new Set(pairs.map((it) => (isChange(it) ? effectOf(it.now) : "unchanged")));
     return ends.size === 1 ? first : "roles";
   };
 }
 
-function scenesOf(
-  stage: Stage,
+function prepareBoth(
+  context: ReplayContext,
   call: LoggedCall,
-  evidence: Evidence,
+  logged: LoggedInput,
   tokenRoles: string[],
-): [Scene, Scene] {
+): [PreparedCase, PreparedCase] {
   const { principalId: id, agent, tool, toolCallId } = call;
-  const { roles = [], attributes } = stage.members.get(id) ?? {};
-  const situation = {
-    principal: { id, tenantId: stage.tenantId, roles: [...roles, ...tokenRoles], attributes },
-    call: { agent, tool, toolCallId, input: evidence.input },
+  const { roles = [], attributes } = context.members.get(id) ?? {};
+  const testCase = {
+    principal: { id, tenantId: context.tenantId, roles: [...roles, ...tokenRoles], attributes },
+    call: { agent, tool, toolCallId, input: logged.input },
   };
   const atMs = Date.parse(call.at);
-  return [sceneOf(stage.was, situation, atMs), sceneOf(stage.now, situation, atMs)];
+  return [prepareCase(context.was, testCase, atMs), prepareCase(context.now, testCase, atMs)];
 }
 
 function withoutSchemas(policy: Policy): Policy {
@@ -144,12 +151,12 @@ function withoutSchemas(policy: Policy): Policy {
   return { ...policy, bundle: { ...policy.bundle, agents } };
 }
 
-function isChange({ was, now }: Turn): boolean {
+function isChange({ was, now }: OutcomePair): boolean {
   return effectOf(was) !== effectOf(now);
 }
 
 /** What the caller would notice. Which rule says so is not part of it. */
-function effectOf(outcome: Outcome): string {
+function effectOf(outcome: PolicyOutcome): string {
   const { observed = false } = outcome;
   if (outcome.is === "free")
     return JSON.stringify([outcome.redacts, observed && outcome.redacts.length > 0]);
@@ -158,4 +165,51 @@ function effectOf(outcome: Outcome): string {
     JSON.stringify([roles, count]),
   );
   return `asks ${outcome.needs.requester} ${[...new Set(quorums)].sort()} ${observed}`;
+}
+
+/** Each further kind of role doubles the work. */
+const MAX_KINDS = 8;
+
+/** `preparedCases` are one call under each bundle. Undefined if there are too many sets to try. */
+export function possibleRoleSets(
+  preparedCases: readonly PreparedCase[],
+  grantedBy: string | undefined,
+  expressions: Expressions,
+): string[][] | undefined {
+  const relevances = preparedCases.map((prepared) => relevanceOf(prepared, grantedBy, expressions));
+  const roles = new Set(preparedCases.flatMap(({ policy }) => [...policy.bundle.roles.keys()]));
+  // Roles that bear on the call alike are interchangeable, so one stands for them all.
+  const kinds = new Map<string, string>();
+  for (const role of roles) {
+    const relevance = relevances.map((of) => of(role));
+    if (relevance.flat().length > 0) kinds.set(JSON.stringify(relevance), role);
+  }
+  if (kinds.size > MAX_KINDS) return undefined;
+  return [...kinds.values()].reduce<string[][]>(
+    (sets, role) => sets.flatMap((set) => [set, [...set, role]]),
+    [[]],
+  );
+}
+
+function relevanceOf(
+  prepared: PreparedCase,
+  grantedBy: string | undefined,
+  expressions: Expressions,
+): (role: string) => string[] {
+  const { bundle } = prepared.policy;
+  const grants = permissionsIn(prepared);
+  const conditions = [...grants, ...restrictionsOn(prepared).map(({ rule }) => rule)].flatMap(
+    ({ when }) => when ?? [],
+  );
+  const isTested = expressions.roleTest(
+    [...conditions, ...bundle.totals.map(({ sum }) => sum)].map((it) => it.source),
+  );
+  const byRole = Map.groupBy(grants, ({ role }) => role);
+  return (role) => {
+    const facts = closureOf(bundle, [role]).flatMap((held) => [
+      ...(isTested(held) || held === grantedBy ? [`holds ${held}`] : []),
+      ...(byRole.get(held) ?? []).map(({ when }) => `may if ${when?.source ?? true}`),
+    ]);
+    return [...new Set(facts)].sort();
+  };
 }

@@ -4,24 +4,22 @@ import { type Path, type Problem, Report } from "../../core/bundle/document/prob
 import type { Policy } from "../../core/policy/compile.ts";
 import { scopeOf } from "../../core/policy/scope.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
-import { requireKnownCall, requireKnownTotals } from "../explain/names.ts";
-import { sceneOf } from "../explain/scene.ts";
-import type { LocatedTable } from "./read.ts";
-import { rowCall } from "./rows.ts";
-import type { CallCase, RowsCase } from "./table.ts";
+import { prepareCase, requireKnownCall, requireKnownTotals } from "../explain/test-case.ts";
+import { rowCall } from "./compare.ts";
+import type { CallCase, LocatedTest, RowsCase } from "./read.ts";
 
 const NOBODY = { id: "nobody" };
 
-export function checkTable(policy: Policy, { table, locate }: LocatedTable): Problem[] {
+export function checkPolicyTest(policy: Policy, { test, locate }: LocatedTest): Problem[] {
   const report = new Report(locate);
   const { roles, agents } = policy.bundle;
-  const principals = new Set(Object.keys(table.principals));
-  for (const [name, principal] of Object.entries(table.principals)) {
+  const principals = new Set(Object.keys(test.principals));
+  for (const [name, principal] of Object.entries(test.principals)) {
     requireAll(report, "role", principal.roles, roles, ["principals", name, "roles"]);
   }
-  requireAll(report, "agent", table.observing, agents, ["observing"]);
+  requireAll(report, "agent", test.observing, agents, ["observing"]);
 
-  for (const [index, it] of table.cases.entries()) {
+  for (const [index, it] of test.cases.entries()) {
     const path = ["cases", index];
     for (const name of Object.keys(it.expect).filter((key) => !principals.has(key))) {
       const message = `no principal "${name}"${report.suggest(name, principals)}`;
@@ -37,7 +35,7 @@ function checkCall(policy: Policy, it: CallCase, path: Path, report: Report): vo
   attempt(report, [...path, "totals"], () => requireKnownTotals(policy.bundle, it.totals));
   attempt(report, [...path, "call"], () => {
     requireKnownCall(policy.bundle, it.call);
-    sceneOf(policy, { ...it, principal: NOBODY }, 0);
+    prepareCase(policy, { ...it, principal: NOBODY }, 0);
   });
 }
 
@@ -54,7 +52,9 @@ function checkRows(policy: Policy, it: RowsCase, path: Path, report: Report): vo
     const at = [...path, "rows", index];
     if (ids.has(row.id)) report.error("duplicate_row", [...at, "id"], `two rows are "${row.id}"`);
     ids.add(row.id);
-    attempt(report, at, () => sceneOf(policy, { principal: NOBODY, call: rowCall(it, row) }, 0));
+    attempt(report, at, () =>
+      prepareCase(policy, { principal: NOBODY, call: rowCall(it, row) }, 0),
+    );
     for (const name of Object.keys(row.attributes)) {
       if (!fields || fields.has(name)) continue;
       const message = `${type} has no attribute "${name}"${report.suggest(name, fields.keys())}`;

@@ -1,10 +1,10 @@
 import type { Path } from "../../core/bundle/document/problem.ts";
-import { principalOf } from "../../core/policy/principal.ts";
-import type { Permission, Target } from "../../core/policy/rules.ts";
+import { principalOf } from "../../core/policy/compile.ts";
+import type { Permission, RuleTarget } from "../../core/policy/rules.ts";
 import type { Bundle, PermissionSpec, RestrictionSpec } from "../../core/policy/spec.ts";
 import { permissionsIn, restrictionsOn, scopeOf } from "../explain/explain.ts";
-import type { Outcome } from "../explain/outcome.ts";
-import type { Scene } from "../explain/scene.ts";
+import type { PolicyOutcome } from "../explain/outcome.ts";
+import type { PreparedCase } from "../explain/test-case.ts";
 
 export interface WrittenRule {
   name: string;
@@ -20,21 +20,21 @@ export class Coverage {
     this.#bundle = bundle;
   }
 
-  record(scene: Scene, outcome: Outcome): void {
+  record(prepared: PreparedCase, outcome: PolicyOutcome): void {
     const code = outcome.is === "denied" ? outcome.code : undefined;
     if (code === "cross_tenant" || code === "invalid_input") return;
-    const scope = scopeOf(scene);
-    const holds = ({ when }: Target): boolean => (when?.test(scope) ?? true) === true;
-    const { roles } = principalOf(scene.policy, scene.context);
-    const grants = permissionsIn(scene, roles).filter(holds);
+    const scope = scopeOf(prepared);
+    const holds = ({ when }: RuleTarget): boolean => (when?.test(scope) ?? true) === true;
+    const { roles } = principalOf(prepared.policy, prepared.context);
+    const grants = permissionsIn(prepared, roles).filter(holds);
     if (grants.length === 0) return;
     for (const rule of grants) this.#reached.add(permissionKey(rule.role, rule));
 
     const isRefused = outcome.is === "denied" || outcome.is === "hidden";
-    for (const { source, rule } of restrictionsOn(scene)) {
+    for (const { source, rule } of restrictionsOn(prepared)) {
       // A denial overrules an obligation, which such a case therefore does not test.
       if (!holds(rule) || (isRefused && rule.deny === undefined)) continue;
-      for (const policy of source === "agent" ? this.#policiesIn(scene) : [undefined]) {
+      for (const policy of source === "agent" ? this.#policiesIn(prepared) : [undefined]) {
         this.#reached.add(restrictionKey(rule.id, policy));
       }
     }
@@ -46,7 +46,7 @@ export class Coverage {
     );
   }
 
-  #policiesIn({ call, request: { agent, resource } }: Scene): string[] {
+  #policiesIn({ call, request: { agent, resource } }: PreparedCase): string[] {
     const names = [call?.agent.name, agent, resource.type === "conversation" && resource.id];
     return names.flatMap((it) => (it && this.#bundle.agents?.[it]?.authorizationPolicyId) || []);
   }

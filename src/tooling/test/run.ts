@@ -2,39 +2,37 @@ import type { Position } from "../../core/bundle/document/problem.ts";
 import type { Policy } from "../../core/policy/compile.ts";
 import { scopeOf } from "../../core/policy/scope.ts";
 import { outcomeIn } from "../explain/outcome.ts";
-import { sceneOf } from "../explain/scene.ts";
-import type { Situation } from "../explain/situation.ts";
-import { compareOutcome } from "./calls.ts";
+import type { TestCase } from "../explain/test-case.ts";
+import { prepareCase } from "../explain/test-case.ts";
+import type { Difference } from "./compare.ts";
+import { compareOutcome, compareRows, rowCall } from "./compare.ts";
 import type { Coverage } from "./coverage.ts";
-import type { Difference } from "./difference.ts";
-import type { LocatedTable } from "./read.ts";
-import { compareRows, rowCall } from "./rows.ts";
-import type { CallCase, RowsCase } from "./table.ts";
+import type { CallCase, LocatedTest, RowsCase } from "./read.ts";
 
 export interface Failure extends Difference, Position {
   case: string;
   principal: string;
 }
 
-interface Trial {
+interface CaseContext {
   policy: Policy;
   coverage: Coverage;
   observing: readonly string[];
   nowMs: number;
   name: string;
-  principal: Situation["principal"];
+  principal: TestCase["principal"];
 }
 
-/** Pure. Tries every case of a checked table for every principal. */
-export function runTable(
+/** Pure. Tries every case of a checked test for every principal. */
+export function runPolicyTest(
   policy: Policy,
-  { table, locate }: LocatedTable,
+  { test, locate }: LocatedTest,
   coverage: Coverage,
   clockMs: number,
 ): { passed: number; failures: Failure[] } {
-  const { observing, cases } = table;
-  const nowMs = table.now === undefined ? clockMs : Date.parse(table.now);
-  const principals = Object.entries(table.principals);
+  const { observing, cases } = test;
+  const nowMs = test.now === undefined ? clockMs : Date.parse(test.now);
+  const principals = Object.entries(test.principals);
   const failures = cases.flatMap((it, index) =>
     principals.flatMap(([name, given]): Failure | [] => {
       const principal = { ...given, id: given.id ?? name };
@@ -48,27 +46,27 @@ export function runTable(
   return { passed: cases.length * principals.length - failures.length, failures };
 }
 
-function tryCall(it: CallCase, trial: Trial): Difference | undefined {
-  const scene = sceneOf(trial.policy, { ...it, principal: trial.principal }, trial.nowMs);
-  const outcome = outcomeIn(scene);
-  trial.coverage.record(scene, outcome);
-  const mayObserve = trial.observing.some((agent) => agent === scene.call?.agent.name);
+function tryCall(it: CallCase, trial: CaseContext): Difference | undefined {
+  const prepared = prepareCase(trial.policy, { ...it, principal: trial.principal }, trial.nowMs);
+  const outcome = outcomeIn(prepared);
+  trial.coverage.record(prepared, outcome);
+  const mayObserve = trial.observing.some((agent) => agent === prepared.call?.agent.name);
   return compareOutcome(expectedOf(it.expect, trial), outcome, mayObserve);
 }
 
-function tryRows(it: RowsCase, trial: Trial): Difference | undefined {
+function tryRows(it: RowsCase, trial: CaseContext): Difference | undefined {
   const { policy, principal, coverage, nowMs } = trial;
-  const scenes = it.rows.map((row) =>
-    sceneOf(policy, { principal, call: rowCall(it, row), now: it.now }, nowMs),
+  const preparedCases = it.rows.map((row) =>
+    prepareCase(policy, { principal, call: rowCall(it, row), now: it.now }, nowMs),
   );
-  for (const scene of scenes) coverage.record(scene, outcomeIn(scene));
-  const [first] = scenes;
+  for (const prepared of preparedCases) coverage.record(prepared, outcomeIn(prepared));
+  const [first] = preparedCases;
   if (!first) throw new Error("a case about rows was read without any");
   const scope = scopeOf(policy, first.context, { ...it.scope, now: first.request.now });
   return compareRows(expectedOf(it.expect, trial), scope, it.rows);
 }
 
-function expectedOf<T>(expect: Record<string, T>, { name }: Trial): T | undefined {
+function expectedOf<T>(expect: Record<string, T>, { name }: CaseContext): T | undefined {
   return Object.hasOwn(expect, name) ? expect[name] : undefined;
 }
 

@@ -2,7 +2,7 @@ import { globSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { ROOT } from "../../../scripts/lib/wrangler.ts";
-import { readBundle } from "../../../src/core/bundle/read.ts";
+import { readBundle } from "../../../src/tooling/lint/index.ts";
 import { countersign, folderWith } from "../../support/cli.ts";
 
 const BUNDLE = `version: 1

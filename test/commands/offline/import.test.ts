@@ -5,8 +5,8 @@ import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { ROOT } from "../../../scripts/lib/wrangler.ts";
 import { firstBundle } from "../../../src/cli/import/first-bundle.ts";
-import { readBundle } from "../../../src/core/bundle/read.ts";
 import { findInputProblem } from "../../../src/core/policy/input.ts";
+import { readBundle } from "../../../src/tooling/lint/index.ts";
 import { countersign, folderWith } from "../../support/cli.ts";
 
 const TOOLS = `

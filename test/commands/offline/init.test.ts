@@ -3,7 +3,7 @@ import { join, resolve } from "node:path";
 import { expect, test } from "vitest";
 import { ROOT } from "../../../scripts/lib/wrangler.ts";
 import { completeManifest } from "../../../src/cli/init/manifest.ts";
-import { readBundle } from "../../../src/core/bundle/read.ts";
+import { readBundle } from "../../../src/tooling/lint/index.ts";
 import { countersign, folderWith } from "../../support/cli.ts";
 
 const read = (folder: string, path: string) => readFileSync(join(folder, path), "utf8");

@@ -1,12 +1,12 @@
 import { existsSync, globSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { ROOT } from "../../../scripts/lib/wrangler.ts";
-import { readBundle } from "../../../src/core/bundle/read.ts";
 import { compileBundle, policyOf } from "../../../src/core/policy/compile.ts";
-import { checkTable } from "../../../src/tooling/test/check.ts";
+import { readBundle } from "../../../src/tooling/lint/index.ts";
+import { checkPolicyTest } from "../../../src/tooling/test/check.ts";
 import { Coverage } from "../../../src/tooling/test/coverage.ts";
-import { readTable } from "../../../src/tooling/test/read.ts";
-import { runTable } from "../../../src/tooling/test/run.ts";
+import { readPolicyTest } from "../../../src/tooling/test/read.ts";
+import { runPolicyTest } from "../../../src/tooling/test/run.ts";
 import { countersign, folderWith } from "../../support/cli.ts";
 
 const SHOP = readFileSync("countersign.yaml", "utf8");
@@ -21,11 +21,11 @@ const rows = (expected: string, attributes = "collection: handbook, owner: hr") 
 function run(text: string, bundleText = SHOP) {
   const { bundle } = readBundle(bundleText);
   const policy = policyOf(compileBundle(bundle), 0);
-  const read = readTable(text);
-  const problems = read.ok ? checkTable(policy, read) : read.problems;
+  const read = readPolicyTest(text);
+  const problems = read.ok ? checkPolicyTest(policy, read) : read.problems;
   if (problems.length > 0) return { problems };
   const coverage = new Coverage(bundle);
-  const result = runTable(policy, read, coverage, 0);
+  const result = runPolicyTest(policy, read, coverage, 0);
   return { ...result, unreached: coverage.unreached.map(({ name }) => name) };
 }
 

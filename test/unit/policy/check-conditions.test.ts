@@ -1,7 +1,8 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { readBundle, readBundleWithoutWarnings } from "../../../src/core/bundle/read.ts";
+import { readBundleWithoutWarnings } from "../../../src/core/bundle/read.ts";
 import { compileCondition, parseCondition } from "../../../src/core/cel/index.ts";
+import { readBundle } from "../../../src/tooling/lint/index.ts";
 
 const inputSchema = {
   type: "object",

@@ -2,7 +2,7 @@ import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { explain } from "../../../src/tooling/explain/explain.ts";
 import { outcomeOf } from "../../../src/tooling/explain/outcome.ts";
-import { situationSchema } from "../../../src/tooling/explain/situation.ts";
+import { testCaseSchema } from "../../../src/tooling/explain/test-case.ts";
 import { inWords } from "../../../src/tooling/explain/words.ts";
 import { narrowed, policyFrom, tenantPolicyFrom } from "./fixtures.ts";
 
@@ -12,7 +12,7 @@ const ALL = { r: { permissions: [{ action: "*", resourceType: "tool" }] } };
 function explainGate(authorize, situation = {}, agent = {}, rest = {}) {
   const agents = { a: { tools: [{ name: "t", effect: "read", authorize }], ...agent } };
   const policy = policyFrom({ agents, roles: ALL, defaultRoles: ["r"], ...rest });
-  return explain(policy, situationSchema.parse({ call: { tool: "t" }, ...situation }), 0);
+  return explain(policy, testCaseSchema.parse({ call: { tool: "t" }, ...situation }), 0);
 }
 
 const withInput = (input) => ({ call: { tool: "t", input } });
@@ -192,7 +192,7 @@ test("the rule-by-rule account always leads to the outcome that the gateway's co
   const property = fc.property(fc.oneof(worldsOf("tool"), worldsOf("doc")), (world) => {
     const policy = policyIn(world);
     for (const written of world.situations) {
-      const situation = situationSchema.parse(written);
+      const situation = testCaseSchema.parse(written);
       const account = explain(policy, situation, 0);
       const { outcome } = account;
       expect(outcome).toEqual(outcomeOf(policy, situation, 0));

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
-import { readBundle } from "../../../src/core/bundle/read.ts";
+import { compileTenantPolicy, readTenantPolicy } from "../../../src/core/bundle/tenant-policy.ts";
 import { compileBundle, policyOf } from "../../../src/core/policy/compile.ts";
-import { compileTenantPolicy, readTenantPolicy } from "../../../src/core/policy/tenant-policy.ts";
+import { readBundle } from "../../../src/tooling/lint/index.ts";
 
 export const DEMO = readFileSync(new URL("../../../countersign.yaml", import.meta.url), "utf8");
 

@@ -1,8 +1,9 @@
 import { describe, expect, test } from "vitest";
-import { refitTenantPolicy, reviewTenantPolicy } from "../../../src/core/bundle/refit.ts";
+import { refitTenantPolicy } from "../../../src/core/bundle/refit.ts";
+import { readTenantPolicy } from "../../../src/core/bundle/tenant-policy.ts";
 import { decide } from "../../../src/core/policy/decide.ts";
-import { readTenantPolicy } from "../../../src/core/policy/tenant-policy.ts";
 import { toolResource, visibleTools } from "../../../src/core/policy/tools.ts";
+import { reviewTenantPolicy } from "../../../src/tooling/lint/index.ts";
 import {
   agentOf,
   bundleFrom,
@@ -46,7 +47,8 @@ test("a tenant policy reads the same with a byte order mark and CRLF, and its pr
   expect(read(`\uFEFF${text.replaceAll("\n", "\r\n")}`)).toEqual({
     ok: true,
     policy: { restrictions: [denies], reads: [] },
-    findWarnings: expect.any(Function),
+    outline: expect.any(Object),
+    locate: expect.any(Function),
   });
   expect(read(`${text}    ids: [refnud]\n`).problems).toMatchObject([
     { line: 6, column: 11, message: 'no tool "refnud"; did you mean "refund"?' },

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
+import { readTenantPolicy } from "../../../src/core/bundle/tenant-policy.ts";
 import { scopeOf } from "../../../src/core/policy/scope.ts";
-import { readTenantPolicy } from "../../../src/core/policy/tenant-policy.ts";
 import { bundleFrom, policyFrom, problemsIn, userWith } from "../policy/fixtures.ts";
 import { DOCUMENT } from "./arbitraries.ts";
 import { NOW } from "./support.ts";

@@ -1,6 +1,6 @@
+import { compileTenantPolicy, readTenantPolicy } from "../../../src/core/bundle/tenant-policy.ts";
 import { compileBundle, policyOf } from "../../../src/core/policy/compile.ts";
 import { bundleSchema } from "../../../src/core/policy/spec.ts";
-import { compileTenantPolicy, readTenantPolicy } from "../../../src/core/policy/tenant-policy.ts";
 import { problemsIn } from "../policy/fixtures.ts";
 import { DOCUMENT, type World } from "./arbitraries.ts";
 

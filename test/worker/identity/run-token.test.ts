@@ -1,8 +1,12 @@
 import { env } from "cloudflare:workers";
 import { decodeJwt, UnsecuredJWT } from "jose";
 import { afterEach, expect, test, vi } from "vitest";
-import { isRunToken, signRunToken, verifyRunToken } from "../../../src/server/auth/run-token.ts";
-import { verifyUserToken } from "../../../src/server/auth/user-token.ts";
+import {
+  isRunToken,
+  signRunToken,
+  verifyRunToken,
+  verifyUserToken,
+} from "../../../src/server/auth/tokens.ts";
 
 const claims = {
   runId: "run-1",

@@ -1,7 +1,7 @@
 import { env } from "cloudflare:workers";
 import { exportJWK, generateKeyPair, SignJWT, UnsecuredJWT } from "jose";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { verifyUserToken } from "../../../src/server/auth/user-token.ts";
+import { verifyUserToken } from "../../../src/server/auth/tokens.ts";
 import { gatewayInWorker } from "../../support/in-worker.ts";
 
 const NOW = 1_800_000_000;

@@ -1,6 +1,6 @@
 import { type ReactNode, type SubmitEvent, useState } from "react";
 import useSWRMutation from "swr/mutation";
-import type { BundleNames } from "../../../core/policy/names.ts";
+import type { BundleNames } from "../../../core/bundle/names.ts";
 import type { Explanation } from "../../../tooling/explain/explanation.ts";
 import { useSession } from "../../session.ts";
 import { ErrorNotice } from "../../ui/notice.tsx";

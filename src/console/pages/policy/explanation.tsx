@@ -1,6 +1,6 @@
 import { Fragment, type ReactNode, useEffect, useRef } from "react";
 import type { Explanation } from "../../../tooling/explain/explanation.ts";
-import { type Entry, inWords, type Tone } from "../../../tooling/explain/words.ts";
+import { type ExplanationEntry, inWords, type Tone } from "../../../tooling/explain/words.ts";
 import { ExactText } from "../../ui/exact-text.tsx";
 
 const CLASSES: Record<Tone, string> = { allows: "good", asks: "held", denies: "bad", neutral: "" };
@@ -11,7 +11,7 @@ interface Props {
 }
 
 export function ExplanationView({ explanation, isOutdated }: Props): ReactNode {
-  const { question, outcome, sections } = inWords(explanation);
+  const { title: question, outcome, sections } = inWords(explanation);
   const verdict = useRef<HTMLDivElement>(null);
   // On a narrow screen it appears below the form, out of sight.
   useEffect(() => {
@@ -45,7 +45,7 @@ export function ExplanationView({ explanation, isOutdated }: Props): ReactNode {
   );
 }
 
-function Finding({ name, says, tone, when, saw = [] }: Entry): ReactNode {
+function Finding({ name, says, tone, when, saw = [] }: ExplanationEntry): ReactNode {
   return (
     <div className={`finding ${CLASSES[tone]}`}>
       <p>

@@ -1,5 +1,5 @@
 import type { SWRResponse } from "swr";
-import type { BundleNames } from "../../../core/policy/names.ts";
+import type { BundleNames } from "../../../core/bundle/names.ts";
 import type { CountersignError } from "../../../core/protocol/errors.ts";
 import { useSession } from "../../session.ts";
 import { useApi } from "../../use-api.ts";

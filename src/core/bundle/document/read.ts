@@ -1,7 +1,6 @@
 import { LineCounter } from "yaml";
 import { byteLength, type Json } from "../../protocol/json.ts";
 import { formatBytes, LIMITS } from "../../protocol/limits.ts";
-import { withoutJsonComments } from "./json-comments.ts";
 import {
   byPosition,
   formatPath,
@@ -11,8 +10,7 @@ import {
   type Problem,
   type Spot,
 } from "./problem.ts";
-import { offsetInScalar } from "./scalar.ts";
-import { type Fault, parseYaml } from "./syntax.ts";
+import { type Fault, parseYaml, withoutJsonComments } from "./syntax.ts";
 import { type Tree, TreeBuilder } from "./tree.ts";
 
 export type DocumentResult =
@@ -93,4 +91,29 @@ function offsetOf(root: Tree, path: Path, spot: Spot, text: string): number {
   if (spot === "key") return here.keyOffset;
   if (spot === "value" || typeof value !== "string") return offset;
   return offsetInScalar(text, offset, value, spot);
+}
+
+/** One character of a value as each style spells it, or what the style adds and the value lacks. */
+const PIECES: Readonly<Record<string, RegExp>> = {
+  '"': /(?<blank>\s+|\\[\stnr])|\\(?:x..|u....|U.{8}|.)|./sy,
+  "'": /(?<blank>\s+)|''|./sy,
+};
+const PLAIN_PIECE = /(?<blank>\s+)|./sy;
+
+/**
+ * Where an offset into a string's value was written, given where the string starts. Folding and
+ * indentation change only the white space, so the other characters are counted.
+ */
+export function offsetInScalar(text: string, start: number, value: string, spot: number): number {
+  if (value.slice(spot).trim() === "") return start;
+  const style = text.charAt(start);
+  const piece = PIECES[style] ?? PLAIN_PIECE;
+  if (style === "|" || style === ">") piece.lastIndex = text.indexOf("\n", start);
+  else piece.lastIndex = piece === PLAIN_PIECE ? start : start + 1;
+
+  let toPass = value.slice(0, spot).replace(/\s+/g, "").length;
+  for (let match = piece.exec(text); match; match = piece.exec(text)) {
+    if (match.groups?.blank === undefined && toPass-- === 0) return match.index;
+  }
+  return start;
 }

@@ -3,10 +3,10 @@ import { isJsonObject, type Json } from "../../protocol/json.ts";
 import { formatPath, type Path, type Report } from "./problem.ts";
 
 /** A document in which whatever broke its schema is undefined, so that the rest can be checked. */
-export type Draft<T> = T extends readonly (infer Item)[]
-  ? (Draft<Item> | undefined)[]
+export type PartlyValid<T> = T extends readonly (infer Item)[]
+  ? (PartlyValid<Item> | undefined)[]
   : T extends object
-    ? { [Key in keyof T]?: Draft<T[Key]> }
+    ? { [Key in keyof T]?: PartlyValid<T[Key]> }
     : T;
 
 const TYPE_NAMES: Readonly<Record<string, string>> = {
@@ -25,7 +25,7 @@ export function checkShape<T>(
   value: Json,
   report: Report,
   base: Path = [],
-): Draft<T> | undefined {
+): PartlyValid<T> | undefined {
   const keysAt = new Map<string, string[]>();
   const { error } = schema.safeParse(value, {
     reportInput: true,

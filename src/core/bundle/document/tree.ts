@@ -16,13 +16,13 @@ import { type Fault, TOO_DEEP } from "./syntax.ts";
 export interface Tree {
   value: Json;
   offset: number;
-  entries?: Map<string | number, Entry>;
+  entries?: Map<string | number, TreeEntry>;
   /** Roughly the length of its JSON text. */
   size: number;
   depth: number;
 }
 
-interface Entry {
+interface TreeEntry {
   keyOffset: number;
   tree: Tree;
 }
@@ -90,7 +90,7 @@ export class TreeBuilder {
   }
 
   #mapping(node: YAMLMap.Parsed, path: Path, offset: number): Tree {
-    const entries = new Map<string | number, Entry>();
+    const entries = new Map<string | number, TreeEntry>();
     const merged: Tree[] = [];
     for (const { key, value } of node.items) {
       const name = isScalar(key) ? String(key.value) : "";
@@ -132,7 +132,7 @@ function leaf(value: Json, offset: number): Tree {
   return { value, offset, size: String(value).length + 3, depth: 0 };
 }
 
-function branch(value: Json, entries: Map<string | number, Entry>, offset: number): Tree {
+function branch(value: Json, entries: Map<string | number, TreeEntry>, offset: number): Tree {
   let size = 3;
   let depth = 0;
   for (const [key, { tree }] of entries) {

@@ -1,6 +1,8 @@
+import { DEFAULT_TIMEOUTS } from "../../policy/spec.ts";
 import { RUN_TOKEN_HEADER } from "../../protocol/runs.ts";
+import { parseDuration } from "../../protocol/time.ts";
 import type { Report } from "../document/problem.ts";
-import type { Outline, Part } from "./outline.ts";
+import { type Outline, type Part, wrote } from "./outline.ts";
 
 const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
 const HEADER_VALUE = /^[\t -~]*$/;
@@ -60,4 +62,16 @@ function findUrlProblem(text: string): string | undefined {
   return username || password
     ? "url must not hold credentials; send them in a header, as {secret: BACKEND_NAME}"
     : undefined;
+}
+
+export function checkTimeouts({ agents }: Outline, report: Report): void {
+  for (const { spec, path } of agents) {
+    const { runTimeout, authorizeTimeout } = { ...DEFAULT_TIMEOUTS, ...spec };
+    const runMs = parseDuration(runTimeout ?? "");
+    const authorizeMs = parseDuration(authorizeTimeout ?? "");
+    if (runMs === undefined || authorizeMs === undefined || runMs >= authorizeMs) continue;
+    const key = wrote(spec, "runTimeout") ? "runTimeout" : "authorizeTimeout";
+    const message = `runTimeout (${runTimeout}) is shorter than authorizeTimeout (${authorizeTimeout}), so a run would end while a person may still answer; change either`;
+    report.error("run_timeout_too_short", [...path, key], message);
+  }
 }

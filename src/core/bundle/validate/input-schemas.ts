@@ -32,7 +32,7 @@ const keywords = z
   .looseObject({
     ...each(["$ref", "$id", "$anchor", "format"], z.string()),
     ...each(["minimum", "maximum"], z.number()),
-    // Draft 4 and OpenAPI 3.0 write these as flags on `minimum` and `maximum`.
+    // PartlyValid 4 and OpenAPI 3.0 write these as flags on `minimum` and `maximum`.
     ...each(
       ["exclusiveMinimum", "exclusiveMaximum"],
       z.union([z.number(), z.boolean()], "must be a number"),

@@ -1,23 +1,35 @@
-import { type ParsedCondition, parseCondition } from "../../cel/index.ts";
+import { walk } from "../../cel/ast.ts";
+import {
+  type Condition,
+  type ConditionError,
+  compileCondition,
+  type Expr,
+  type ParsedCondition,
+  parseCondition,
+  type Scope,
+  variablesOf,
+} from "../../cel/index.ts";
+import { toolAttributes } from "../../policy/compile-agent.ts";
+import { REMEMBER_VARIABLES, SUM_VARIABLES, variablesFor } from "../../policy/lazy-condition.ts";
 import type { AgentSpec, Bundle, RestrictionSpec, ToolSpec } from "../../policy/spec.ts";
 import type { Path } from "../document/problem.ts";
-import type { Draft } from "../document/shape.ts";
+import type { PartlyValid } from "../document/shape.ts";
 
-export type BundleDraft = Draft<Bundle>;
+export type BundleDraft = PartlyValid<Bundle>;
 
 export interface Part<T> {
   spec: T;
   path: Path;
 }
 
-export type ToolPart = Part<Draft<ToolSpec>>;
+export type ToolPart = Part<PartlyValid<ToolSpec>>;
 
-export interface AgentPart extends Part<Draft<AgentSpec>> {
+export interface AgentPart extends Part<PartlyValid<AgentSpec>> {
   name: string;
   tools: ToolPart[];
 }
 
-export interface RulePart extends Part<Draft<RestrictionSpec>> {
+export interface RulePart extends Part<PartlyValid<RestrictionSpec>> {
   kind: "permission" | "restriction";
   /** The entry of `policies` that holds it. */
   policy?: string;
@@ -77,4 +89,124 @@ export function partsOf<T>(list: readonly (T | undefined)[] | undefined, path: P
 /** Whether the author wrote a key, even if its value was unsound and has been reported. */
 export function wrote<T extends object>(spec: T, key: keyof T): boolean {
   return Object.hasOwn(spec, key);
+}
+
+/** A tool of one agent, with what conditions see of it before there is a call. */
+export interface ToolTarget {
+  name: string;
+  agent: AgentPart;
+  tool: ToolPart;
+  scope: Scope;
+}
+
+/** A rule, or another place that holds a condition over calls or resources. */
+export interface Site {
+  kind: RulePart["kind"] | "gate" | "remember" | "sum";
+  path: Path;
+  resourceType: string;
+  rule?: RulePart;
+  /** Absent if there is none, or it does not parse. */
+  condition?: { source: string; expr: Expr; readsTool: boolean };
+  /** The tools that it covers. Absent if it is not about tools, or they are too many to visit. */
+  targets?: readonly ToolTarget[];
+}
+
+/** Rules times tools is quadratic, so the rules that cover more than a few share an allowance. */
+const FEW_TOOLS = 4;
+const SHARED_VISITS = { bundle: 20_000, tenant: 1000 };
+/** A longer condition counts as more than one visit. */
+const CHARACTERS_PER_VISIT = 100;
+
+export function targetsOf({ agents }: Outline): ToolTarget[] {
+  return agents.flatMap((agent) =>
+    agent.tools.flatMap((tool) => {
+      const { name, effect, category } = tool.spec;
+      if (name === undefined || effect === undefined) return [];
+      const resource = toolAttributes(agent.name, { name, effect, category });
+      return [{ name, agent, tool, scope: { resource, tool: { name } } }];
+    }),
+  );
+}
+
+export function* sitesOf(outline: Outline): Generator<Site> {
+  function conditionOf(source: unknown, variables: readonly string[]): Site["condition"] {
+    if (typeof source !== "string") return undefined;
+    const parsed = outline.parse(source, variables);
+    if (!parsed.ok) return undefined;
+    const read = variablesOf(parsed.expr);
+    const readsTool = ["input", "approved", "resource", "tool"].some((name) => read.has(name));
+    return { source, expr: parsed.expr, readsTool };
+  }
+
+  const all = targetsOf(outline);
+  const byName = Map.groupBy(all, ({ name }) => name);
+  let visitsLeft = outline.isTenant ? SHARED_VISITS.tenant : SHARED_VISITS.bundle;
+  function covered(
+    ids: (string | undefined)[] | undefined,
+    source: unknown,
+  ): ToolTarget[] | undefined {
+    const groups = ids ? Array.from(new Set(ids), (id) => byName.get(id ?? "") ?? []) : [all];
+    const count = groups.reduce((sum, group) => sum + group.length, 0);
+    if (count <= FEW_TOOLS) return groups.flat();
+    const visits = count * Math.ceil(String(source).length / CHARACTERS_PER_VISIT);
+    if (visits > visitsLeft) return undefined;
+    visitsLeft -= visits;
+    return groups.flat();
+  }
+
+  for (const target of outline.isTenant ? [] : all) {
+    const { spec, path } = target.tool;
+    const own = { resourceType: "tool", targets: [target] };
+    const gate = conditionOf(spec.authorize, variablesFor("tool"));
+    if (gate) yield { ...own, kind: "gate", path: [...path, "authorize"], condition: gate };
+    const condition = conditionOf(spec.remember, REMEMBER_VARIABLES);
+    if (condition) yield { ...own, kind: "remember", path: [...path, "remember"], condition };
+  }
+  for (const [name, total] of Object.entries((!outline.isTenant && outline.bundle.totals) || {})) {
+    const condition = conditionOf(total?.sum, SUM_VARIABLES);
+    const targets = covered(total?.tools ?? [], total?.sum);
+    yield { kind: "sum", path: ["totals", name, "sum"], resourceType: "tool", condition, targets };
+  }
+  for (const rule of outline.rules) {
+    const { resourceType = "", ids, when } = rule.spec;
+    const targets = resourceType === "tool" ? covered(ids, when) : undefined;
+    yield {
+      kind: rule.kind,
+      path: [...rule.path, "when"],
+      resourceType,
+      rule,
+      condition: conditionOf(when, variablesFor(resourceType)),
+      targets: targets?.filter((target) => appliesTo(rule, target)),
+    };
+  }
+}
+
+/** An entry of `policies` narrows only the agents that name it. */
+function appliesTo({ policy }: RulePart, { agent }: ToolTarget): boolean {
+  return policy === undefined || policy === agent.spec.authorizationPolicyId;
+}
+
+const toolTests = new WeakMap<Expr, Condition | null>();
+
+/** What a test comes to for a tool, if it reads nothing but that tool's own attributes. */
+export function resultFor(target: ToolTarget, test: Expr): boolean | ConditionError | undefined {
+  if (!toolTests.has(test))
+    toolTests.set(test, readsOnlyTool(test) ? compileCondition(test) : null);
+  return toolTests.get(test)?.test(target.scope);
+}
+
+export function settledFor(target: ToolTarget, test: Expr): boolean | undefined {
+  const result = resultFor(target, test);
+  return typeof result === "boolean" ? result : undefined;
+}
+
+function readsOnlyTool(test: Expr): boolean {
+  const names = new Set<Expr>();
+  let readsMore = false;
+  walk(test, (expr, bound) => {
+    if (expr.kind === "select" && expr.field === "name") names.add(expr.target);
+    if (expr.kind !== "variable" || bound.includes(expr.name)) return;
+    readsMore ||= expr.name !== "resource" && !(expr.name === "tool" && names.has(expr));
+  });
+  return !readsMore;
 }

@@ -1,28 +1,22 @@
-import { findWarnings } from "../../../tooling/lint/index.ts";
-import { obliges, ToolRules } from "../../../tooling/lint/reach.ts";
 import { walk } from "../../cel/ast.ts";
-import {
-  createRequestBudget,
-  type RequestBudget,
-  withinBudget,
-  withinRequestBudget,
-} from "../../cel/budget.ts";
+import { createRequestBudget, type RequestBudget, withinBudget } from "../../cel/budget.ts";
 import { ConditionError, parseCondition } from "../../cel/index.ts";
 import { spendOnCompiling } from "../../cel/regex.ts";
 import { variablesFor } from "../../policy/lazy-condition.ts";
 import { ADMINISTRATION_TYPES, type Bundle, type RestrictionSpec } from "../../policy/spec.ts";
-import { LIMITS } from "../../protocol/limits.ts";
 import type { Report } from "../document/problem.ts";
-import type { Draft } from "../document/shape.ts";
-import { checkApprovals } from "./approvals.ts";
+import type { PartlyValid } from "../document/shape.ts";
 import { checkConditions } from "./conditions.ts";
-import { checkDuplicates } from "./duplicates.ts";
-import { missingHalvesOf, withDelegates } from "./gates.ts";
+import {
+  checkApprovals,
+  guardNeededFor,
+  missingGateSettings,
+  obliges,
+  ToolRules,
+  withDelegates,
+} from "./gates.ts";
 import { type AgentPart, type Outline, outlineOf, partsOf, type RulePart } from "./outline.ts";
-import { checkReferences } from "./references.ts";
-import { checkRestrictions } from "./restrictions.ts";
-import { needOf } from "./runs-at.ts";
-import { checkTypes } from "./types/index.ts";
+import { checkDuplicates, checkReferences, checkRestrictions } from "./structure.ts";
 
 /** A tool on which a rule would ask for something that the bundle gives no way to do. */
 export interface ToolMisfit {
@@ -35,7 +29,7 @@ export interface ToolMisfit {
 /** A checked bundle's outline, with a tenant's rules in place of its own. */
 export function tenantOutline(
   bundle: Bundle,
-  restrictions: Draft<RestrictionSpec[]> | undefined,
+  restrictions: PartlyValid<RestrictionSpec[]> | undefined,
 ): Outline {
   const rules = partsOf(restrictions, ["restrictions"]).map(
     (part): RulePart => ({ ...part, kind: "restriction" }),
@@ -61,20 +55,6 @@ export function checkTenantRules(outline: Outline, report: Report): void {
     const [misfit] = toolMisfitsOf(outline, rule, budget);
     if (misfit) report.error(misfit.code, rule.path, `${misfit.message}; narrow it with ids`);
   }
-}
-
-/** The checks that a bundle's rules get beyond those above, for as long as the steps last. */
-export function lintTenantRules(outline: Outline, report: Report): void {
-  const result = withinRequestBudget(
-    () => {
-      checkTypes(outline, report);
-      findWarnings(outline, report);
-    },
-    createRequestBudget(4 * LIMITS.requestSteps),
-  );
-  if (!(result instanceof ConditionError)) return;
-  const message = `these conditions are too costly to check in full, and may go past the limit of ${LIMITS.requestSteps} steps for one request`;
-  report.warning("too_costly", ["restrictions"], message, "key");
 }
 
 export function checkRuleConditions(outline: Outline, report: Report): void {
@@ -112,7 +92,7 @@ export function* toolMisfitsOf(
       const { name: tool, runsAt } = part.spec;
       const [reach] = runsAt || half ? rules.reaching(agent, part, budget) : [];
       if (!reach || tool === undefined) continue;
-      const need = runsAt && needOf(reach);
+      const need = runsAt && guardNeededFor(reach);
       if (need) {
         const message = `"${tool}" runs at the ${runsAt}, where no guard sees its calls, but this restriction ${need}`;
         yield { agent: agent.name, tool, code: "unguarded_tool", message };
@@ -128,7 +108,7 @@ export function* toolMisfitsOf(
 function unableToAsk(agents: readonly AgentPart[]): Map<AgentPart, string> {
   const reasons = new Map<AgentPart, string>();
   for (const agent of agents) {
-    const [half] = missingHalvesOf(agent);
+    const [half] = missingGateSettings(agent);
     if (!half) continue;
     for (const asker of withDelegates(agent, agents)) {
       reasons.set(asker, `the agent "${agent.name}" needs ${half.need}`);

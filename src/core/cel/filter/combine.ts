@@ -13,7 +13,7 @@ import {
 } from "./sets.ts";
 
 type Junction = "and" | "or";
-type Leaf = Extract<Filter, { field: string }>;
+type FilterLeaf = Extract<Filter, { field: string }>;
 
 export function allOf(filters: readonly Filter[]): Filter {
   return combine("and", filters);
@@ -45,7 +45,7 @@ function combine(op: Junction, filters: readonly Filter[]): Filter {
   return kept.length > 1 ? { op, filters: kept } : (kept[0] ?? neutral);
 }
 
-function mergeField(op: Junction, field: string, leaves: readonly Leaf[]): Filter[] {
+function mergeField(op: Junction, field: string, leaves: readonly FilterLeaf[]): Filter[] {
   const tests = [...Map.groupBy(leaves, (leaf) => familyOf(op, leaf))].flatMap(([family, kin]) =>
     family ? MERGERS[family](op, field, kin) : kin,
   );
@@ -61,10 +61,10 @@ function mergeField(op: Junction, field: string, leaves: readonly Leaf[]): Filte
 }
 
 type Family = "values" | "members" | "below" | "above";
-type Merger = (op: Junction, field: string, kin: readonly Leaf[]) => Filter;
+type Merger = (op: Junction, field: string, kin: readonly FilterLeaf[]) => Filter;
 
 /** Tests of one field and one family can always be said as a single test. */
-function familyOf(op: Junction, leaf: Leaf): Family | undefined {
+function familyOf(op: Junction, leaf: FilterLeaf): Family | undefined {
   if (valueSetOf(leaf)) return "values";
   if (leaf.op === (op === "or" ? "has_any" : "has_none")) return "members";
   if (!("value" in leaf) || typeof leaf.value !== "number") return undefined;
@@ -86,9 +86,10 @@ const MERGERS: Readonly<Record<Family, Merger>> = {
 };
 
 /** Of bounds on one side, `or` needs only the loosest and `and` only the tightest. */
-function outermost(op: Junction, bounds: readonly Leaf[], direction: number): Filter {
-  const reach = (leaf: Leaf): number => ("value" in leaf ? Number(leaf.value) * direction : 0);
-  const inclusive = (leaf: Leaf): number => Number(leaf.op === "le" || leaf.op === "ge");
+function outermost(op: Junction, bounds: readonly FilterLeaf[], direction: number): Filter {
+  const reach = (leaf: FilterLeaf): number =>
+    "value" in leaf ? Number(leaf.value) * direction : 0;
+  const inclusive = (leaf: FilterLeaf): number => Number(leaf.op === "le" || leaf.op === "ge");
   const loosening = bounds.toSorted((a, b) => reach(a) - reach(b) || inclusive(a) - inclusive(b));
   return loosening.at(op === "or" ? -1 : 0) ?? NEVER;
 }
@@ -109,4 +110,46 @@ function oppositeOf(test: Filter): Filter | undefined {
   if (test.op === "le") return { ...test, op: "gt" };
   if (test.op === "has_any") return { ...test, op: "has_none" };
   return test.op === "has_only" ? { ...test, op: "has_other" } : undefined;
+}
+
+/** The rows on which a condition is true, and those on which it is false. On the rest it fails. */
+export interface Split {
+  readonly whenTrue: Filter;
+  readonly whenFalse: Filter;
+}
+
+export const HOLDS: Split = { whenTrue: ALWAYS, whenFalse: NEVER };
+export const FAILS: Split = { whenTrue: NEVER, whenFalse: NEVER };
+
+export function negationOf({ whenTrue, whenFalse }: Split): Split {
+  return { whenTrue: whenFalse, whenFalse: whenTrue };
+}
+
+/** The split of a result that is the same for every row. */
+export function constantSplit(result: unknown): Split {
+  if (typeof result !== "boolean") return FAILS;
+  return result ? HOLDS : negationOf(HOLDS);
+}
+
+/** As in CEL, one true operand outweighs any that fail. */
+export function disjunctionOf(splits: readonly Split[]): Split {
+  return {
+    whenTrue: anyOf(splits.map((split) => split.whenTrue)),
+    whenFalse: allOf(splits.map((split) => split.whenFalse)),
+  };
+}
+
+export function conjunctionOf(splits: readonly Split[]): Split {
+  return negationOf(disjunctionOf(splits.map(negationOf)));
+}
+
+export function choiceOf(test: Split, ifTrue: Split, ifFalse: Split): Split {
+  const where = (side: keyof Split): Filter =>
+    anyOf([allOf([test.whenTrue, ifTrue[side]]), allOf([test.whenFalse, ifFalse[side]])]);
+  return { whenTrue: where("whenTrue"), whenFalse: where("whenFalse") };
+}
+
+/** The rows on which the condition does not fail. */
+export function decidedIn({ whenTrue, whenFalse }: Split): Filter {
+  return anyOf([whenTrue, whenFalse]);
 }

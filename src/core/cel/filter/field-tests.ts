@@ -1,13 +1,15 @@
 import type { Comparison, Expr, ExprOf } from "../ast.ts";
+import { textOf } from "../ast.ts";
 import { compare, numericOf } from "../compare.ts";
+import { negationOf, type Split } from "./combine.ts";
 import {
   comparesTo,
-  type Field,
+  type FilterField,
   hasText,
   holdsItem,
   isEmpty,
   isMemberOf,
-  type TextTest,
+  type TextOperator,
   whereverPresent,
 } from "./leaves.ts";
 import {
@@ -15,16 +17,14 @@ import {
   given,
   isKnown,
   isResource,
-  type Place,
+  type PlanContext,
   type Planner,
   requireField,
-  textOf,
   unfilterable,
 } from "./operands.ts";
 import { present } from "./sets.ts";
-import { negationOf, type Split } from "./split.ts";
 
-export const TEXT_TESTS: ReadonlyMap<string, TextTest> = new Map([
+export const TEXT_TESTS: ReadonlyMap<string, TextOperator> = new Map([
   ["startsWith", "starts_with"],
   ["endsWith", "ends_with"],
   ["contains", "contains"],
@@ -32,11 +32,11 @@ export const TEXT_TESTS: ReadonlyMap<string, TextTest> = new Map([
 
 const MIRRORED = { "==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<=" } as const;
 
-export function planPresence({ name: field }: Field): Planner {
+export function planPresence({ name: field }: FilterField): Planner {
   return () => ({ whenTrue: present(field), whenFalse: { op: "absent", field } });
 }
 
-export function planComparison(expr: ExprOf<"compare">, place: Place): Planner {
+export function planComparison(expr: ExprOf<"compare">, place: PlanContext): Planner {
   const [subject, other] = sidesOf(expr, expr.left, expr.right, place);
   const operator = subject === expr.left ? expr.operator : MIRRORED[expr.operator];
   const isEquality = operator === "==" || operator === "!=";
@@ -54,7 +54,7 @@ export function planComparison(expr: ExprOf<"compare">, place: Place): Planner {
   return given(other, place, (value) => comparesTo(field, operator, value));
 }
 
-function planSize(field: Field, operator: Comparison, other: Expr): Planner {
+function planSize(field: FilterField, operator: Comparison, other: Expr): Planner {
   const limit = other.kind === "literal" ? Number(numericOf(other.value)) : Number.NaN;
   const holdsAt = (size: number): boolean => compare(operator, size, limit) === true;
   const [ifEmpty, otherwise] = [holdsAt(0), holdsAt(1)];
@@ -66,7 +66,7 @@ function planSize(field: Field, operator: Comparison, other: Expr): Planner {
   return ifEmpty === otherwise ? () => whereverPresent(field, ifEmpty) : empty;
 }
 
-export function planMembership(expr: ExprOf<"in">, place: Place): Planner {
+export function planMembership(expr: ExprOf<"in">, place: PlanContext): Planner {
   const { item, collection } = expr;
   if (isResource(collection, place)) return planPresence(fieldNamed(textOf(item), item, place));
   const [subject, other] = sidesOf(expr, item, collection, place);
@@ -78,7 +78,7 @@ export function planMembership(expr: ExprOf<"in">, place: Place): Planner {
   return given(other, place, (value) => isMemberOf(field, value));
 }
 
-export function planTextTest(expr: ExprOf<"call">, op: TextTest, place: Place): Planner {
+export function planTextTest(expr: ExprOf<"call">, op: TextOperator, place: PlanContext): Planner {
   const [text, part] = expr.args;
   if (!text || !part || !isKnown(part, place)) {
     const advice = "list the values that should pass, as in resource.path in [...]";
@@ -90,14 +90,14 @@ export function planTextTest(expr: ExprOf<"call">, op: TextTest, place: Place): 
 }
 
 /** The operand that depends on the row, then the known one. */
-function sidesOf(at: Expr, left: Expr, right: Expr, place: Place): [Expr, Expr] {
+function sidesOf(at: Expr, left: Expr, right: Expr, place: PlanContext): [Expr, Expr] {
   if (isKnown(right, place)) return [left, right];
   if (isKnown(left, place)) return [right, left];
   const advice = "store the answer as a boolean attribute and test that";
   throw unfilterable(at, "both sides depend on the resource", advice);
 }
 
-function refuseOnItem(at: Expr, { item }: Place): void {
+function refuseOnItem(at: Expr, { item }: PlanContext): void {
   if (item === undefined) return;
   const advice = "store what the test looks for as an item or attribute of its own";
   throw unfilterable(at, "a list's items can be tested only with ==, != and in", advice);

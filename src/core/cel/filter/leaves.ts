@@ -3,6 +3,7 @@ import type { Comparison, Ordering } from "../ast.ts";
 import { keysOf, spend } from "../budget.ts";
 import { compare, numericOf } from "../compare.ts";
 import { isList, isMap, type Value } from "../values.ts";
+import { FAILS, negationOf, type Split } from "./combine.ts";
 import {
   hasAny,
   hasNone,
@@ -14,17 +15,16 @@ import {
   type ValueSet,
   valueSetOf,
 } from "./sets.ts";
-import { FAILS, negationOf, type Split } from "./split.ts";
 
 // Each function here tests a field against a value that is known but may be of any type, and gives
 // what the evaluator would. Only values of the field's own type that a database can hold get through.
 
-export interface Field {
+export interface FilterField {
   readonly name: string;
   readonly type: AttributeType;
 }
 
-export type TextTest = "starts_with" | "ends_with" | "contains";
+export type TextOperator = "starts_with" | "ends_with" | "contains";
 
 const ORDERINGS = {
   "<": ["lt", "ge"],
@@ -34,7 +34,7 @@ const ORDERINGS = {
 } as const;
 
 /** The same answer for every row that has the field. */
-export function whereverPresent({ name }: Field, answer: boolean): Split {
+export function whereverPresent({ name }: FilterField, answer: boolean): Split {
   const split = { whenTrue: present(name), whenFalse: NEVER };
   return answer ? split : negationOf(split);
 }
@@ -48,19 +48,19 @@ function storedAs(type: AttributeType, value: Value): Scalar | undefined {
   return type === "number" && Number.isFinite(number) ? number : undefined;
 }
 
-export function isAmong({ name, type }: Field, candidates: readonly Value[]): Split {
+export function isAmong({ name, type }: FilterField, candidates: readonly Value[]): Split {
   const values = candidates.flatMap((value) => storedAs(type, value) ?? []);
   return { whenTrue: oneOf(name, values), whenFalse: noneOf(name, values) };
 }
 
-export function isMemberOf(field: Field, collection: Value): Split {
+export function isMemberOf(field: FilterField, collection: Value): Split {
   if (isMap(collection)) return isAmong(field, keysOf(collection));
   if (!isList(collection)) return FAILS;
   spend(collection.length);
   return isAmong(field, collection);
 }
 
-export function comparesTo(field: Field, operator: Comparison, value: Value): Split {
+export function comparesTo(field: FilterField, operator: Comparison, value: Value): Split {
   if (operator === "==") return isAmong(field, [value]);
   if (operator === "!=") return negationOf(isAmong(field, [value]));
   if (field.type === "string") {
@@ -77,7 +77,7 @@ export function comparesTo(field: Field, operator: Comparison, value: Value): Sp
   return bound === undefined ? whereverPresent(field, sample) : bounded(field, operator, bound);
 }
 
-function ordersAsText(field: Field, operator: Ordering, text: string): Split {
+function ordersAsText(field: FilterField, operator: Ordering, text: string): Split {
   if (!text.isWellFormed()) return FAILS;
   const nul = text.indexOf("\0");
   if (nul < 0) return bounded(field, operator, text);
@@ -85,12 +85,12 @@ function ordersAsText(field: Field, operator: Ordering, text: string): Split {
   return bounded(field, operator.startsWith("<") ? "<=" : ">", text.slice(0, nul));
 }
 
-function bounded({ name: field }: Field, operator: Ordering, value: Scalar): Split {
+function bounded({ name: field }: FilterField, operator: Ordering, value: Scalar): Split {
   const [op, opposite] = ORDERINGS[operator];
   return { whenTrue: { op, field, value }, whenFalse: { op: opposite, field, value } };
 }
 
-export function hasText(field: Field, op: TextTest, value: Value): Split {
+export function hasText(field: FilterField, op: TextOperator, value: Value): Split {
   // Half a surrogate pair can match half of a stored character, which SQL has no way to say.
   if (typeof value !== "string" || !value.isWellFormed()) return FAILS;
   if (value === "" || !isStorable(value)) return whereverPresent(field, value === "");
@@ -98,12 +98,12 @@ export function hasText(field: Field, op: TextTest, value: Value): Split {
   return { whenTrue: { ...test, negated: false }, whenFalse: { ...test, negated: true } };
 }
 
-export function holdsItem({ name }: Field, item: Value): Split {
+export function holdsItem({ name }: FilterField, item: Value): Split {
   const values = typeof item === "string" && isStorable(item) ? [item] : [];
   return { whenTrue: hasAny(name, values), whenFalse: hasNone(name, values) };
 }
 
-export function isEmpty(field: Field): Split {
+export function isEmpty(field: FilterField): Split {
   if (field.type !== "list") return isAmong(field, [""]);
   return {
     whenTrue: { op: "has_only", field: field.name, values: [] },
@@ -112,7 +112,7 @@ export function isEmpty(field: Field): Split {
 }
 
 /** `list.exists(x, test)`, given the split of a test that only compares `x` with known values. */
-export function hasItemWhere({ name: field }: Field, test: Split): Split {
+export function hasItemWhere({ name: field }: FilterField, test: Split): Split {
   const [passing, failing] = [itemsIn(test.whenTrue), itemsIn(test.whenFalse)];
   return {
     whenTrue: passing.inverted

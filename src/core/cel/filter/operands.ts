@@ -1,11 +1,11 @@
 import type { AttributeType } from "../../protocol/scope.ts";
 import { nearestName } from "../../protocol/text.ts";
-import { type Expr, variablesOf } from "../ast.ts";
-import { type Cells, compile } from "../compile.ts";
-import { Refusal } from "../source.ts";
+import { type Expr, textOf, variablesOf } from "../ast.ts";
+import { compile, type LoopVariables } from "../compile.ts";
+import { InvalidCondition } from "../source.ts";
 import { ConditionError, type Scope, type Value } from "../values.ts";
-import type { Field } from "./leaves.ts";
-import { FAILS, type Split } from "./split.ts";
+import { FAILS, type Split } from "./combine.ts";
+import type { FilterField } from "./leaves.ts";
 
 /** The type of `id` and of each attribute of a resource type. */
 export type FieldTypes = ReadonlyMap<string, AttributeType>;
@@ -14,10 +14,10 @@ export type FieldTypes = ReadonlyMap<string, AttributeType>;
 export type Planner = (scope: Scope) => Split;
 
 /** What the names mean at one place in a condition. */
-export interface Place {
+export interface PlanContext {
   readonly fields: FieldTypes;
   /** The variables of the loops over known lists around it. */
-  readonly cells: Cells;
+  readonly cells: LoopVariables;
   /** The variable of the loop over a list attribute around it. */
   readonly item?: string;
   /** How many constructs around it need both its true and its false rows. */
@@ -25,7 +25,7 @@ export interface Place {
 }
 
 /** Whether it can be evaluated with no row at hand. */
-export function isKnown(expr: Expr, { cells, item }: Place): boolean {
+export function isKnown(expr: Expr, { cells, item }: PlanContext): boolean {
   const read = variablesOf(expr);
   return ["resource", item].every((name) => !name || !read.has(name) || cells.has(name));
 }
@@ -33,7 +33,7 @@ export function isKnown(expr: Expr, { cells, item }: Place): boolean {
 /** Plans a test against a known operand. If the operand fails, so does the test, on every row. */
 export function given(
   operand: Expr,
-  place: Place,
+  place: PlanContext,
   split: (value: Value, scope: Scope) => Split,
 ): Planner {
   const evaluate = compile(operand, place.cells);
@@ -43,16 +43,12 @@ export function given(
   };
 }
 
-export function isResource(expr: Expr, place: Place): boolean {
+export function isResource(expr: Expr, place: PlanContext): boolean {
   return expr.kind === "variable" && expr.name !== place.item && !isKnown(expr, place);
 }
 
-export function textOf(expr: Expr): string | undefined {
-  return expr.kind === "literal" && typeof expr.value === "string" ? expr.value : undefined;
-}
-
 /** The field that an expression reads, if it does nothing else. */
-export function fieldIn(expr: Expr, place: Place): Field | undefined {
+export function fieldIn(expr: Expr, place: PlanContext): FilterField | undefined {
   if (expr.kind === "variable" && expr.name === place.item && !place.cells.has(expr.name)) {
     return { name: expr.name, type: "string" };
   }
@@ -61,7 +57,7 @@ export function fieldIn(expr: Expr, place: Place): Field | undefined {
   return fieldNamed(expr.kind === "select" ? expr.field : textOf(expr.index), expr, place);
 }
 
-export function fieldNamed(name: string | undefined, at: Expr, place: Place): Field {
+export function fieldNamed(name: string | undefined, at: Expr, place: PlanContext): FilterField {
   if (place.item !== undefined) {
     const advice = "move this test out of the loop";
     throw unfilterable(at, "a loop over a list attribute can test only its own item", advice);
@@ -71,17 +67,24 @@ export function fieldNamed(name: string | undefined, at: Expr, place: Place): Fi
   }
   const type = place.fields.get(name);
   if (type) return { name, type };
-  throw new Refusal(`the resource has no attribute "${name}"; ${hintFor(name, place)}`, at.span);
+  throw new InvalidCondition(
+    `the resource has no attribute "${name}"; ${hintFor(name, place)}`,
+    at.span,
+  );
 }
 
-function hintFor(name: string, { fields }: Place): string {
+function hintFor(name: string, { fields }: PlanContext): string {
   if (name === "tenantId") return "the tenant is always checked, so leave this test out";
   const nearest = nearestName(name, fields.keys());
   return nearest ? `did you mean "${nearest}"?` : "declare it under resourceTypes";
 }
 
 /** The field that an operand must be, given that it depends on the row. */
-export function requireField(expr: Expr, place: Place, ...types: AttributeType[]): Field {
+export function requireField(
+  expr: Expr,
+  place: PlanContext,
+  ...types: AttributeType[]
+): FilterField {
   const field = fieldIn(expr, place);
   if (!field) throw computed(expr);
   if (types.includes(field.type)) return field;
@@ -95,7 +98,7 @@ const USAGE: Readonly<Record<AttributeType, string>> = {
   list: "test it with value in list, exists, all or size(list) == 0",
 };
 
-function computed(expr: Expr): Refusal {
+function computed(expr: Expr): InvalidCondition {
   const store = "store the result as an attribute and test that";
   switch (expr.kind) {
     case "variable":
@@ -118,6 +121,6 @@ function computed(expr: Expr): Refusal {
   }
 }
 
-export function unfilterable(at: Expr, reason: string, advice: string): Refusal {
-  return new Refusal(`this cannot become a row filter, as ${reason}; ${advice}`, at.span);
+export function unfilterable(at: Expr, reason: string, advice: string): InvalidCondition {
+  return new InvalidCondition(`this cannot become a row filter, as ${reason}; ${advice}`, at.span);
 }

@@ -1,8 +1,18 @@
 import { bodyOf, type Expr, type ExprOf } from "../ast.ts";
 import { spend, stepsPerTurn, withinBudget } from "../budget.ts";
-import { type Cell, itemsOf } from "../loops.ts";
-import { type ConditionProblem, Refusal } from "../source.ts";
+import { itemsOf, type LoopVariable } from "../loops.ts";
+import { type ConditionProblem, InvalidCondition } from "../source.ts";
 import { ConditionError, type Scope } from "../values.ts";
+import {
+  choiceOf,
+  conjunctionOf,
+  constantSplit,
+  decidedIn,
+  disjunctionOf,
+  FAILS,
+  negationOf,
+  type Split,
+} from "./combine.ts";
 import {
   planComparison,
   planMembership,
@@ -18,22 +28,12 @@ import {
   given,
   isKnown,
   isResource,
-  type Place,
+  type PlanContext,
   type Planner,
   requireField,
   unfilterable,
 } from "./operands.ts";
 import { NEVER } from "./sets.ts";
-import {
-  choiceOf,
-  conjunctionOf,
-  constantSplit,
-  decidedIn,
-  disjunctionOf,
-  FAILS,
-  negationOf,
-  type Split,
-} from "./split.ts";
 
 export type FilterPlan =
   { ok: true; split: (scope: Scope) => Split } | { ok: false; problem: ConditionProblem };
@@ -54,12 +54,12 @@ export function planFilter(expr: Expr, fields: FieldTypes): FilterPlan {
     };
     return { ok: true, split };
   } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
+    if (!(error instanceof InvalidCondition)) throw error;
     return { ok: false, problem: { message: error.message, ...error.span } };
   }
 }
 
-function plan(expr: Expr, place: Place): Planner {
+function plan(expr: Expr, place: PlanContext): Planner {
   if (isKnown(expr, place)) return given(expr, place, constantSplit);
   switch (expr.kind) {
     case "not": {
@@ -99,7 +99,7 @@ function plan(expr: Expr, place: Place): Planner {
 }
 
 /** Plans a test whose true rows and false rows will both appear in each filter around it. */
-function planBothWays(test: Expr, place: Place): Planner {
+function planBothWays(test: Expr, place: PlanContext): Planner {
   if (place.doublings === MAX_DOUBLINGS && !isKnown(test, place)) {
     const reason = `tests nest more than ${MAX_DOUBLINGS} deep before a ? or beside an ==`;
     throw unfilterable(test, reason, "write it with &&, || and !");
@@ -108,7 +108,7 @@ function planBothWays(test: Expr, place: Place): Planner {
 }
 
 /** `==` or `!=` with a test on one side, and a test or a known value on the other. */
-function planEquivalence(expr: ExprOf<"compare">, place: Place): Planner | undefined {
+function planEquivalence(expr: ExprOf<"compare">, place: PlanContext): Planner | undefined {
   const { operator, left, right } = expr;
   if (operator !== "==" && operator !== "!=") return undefined;
   const [subject, other] = isKnown(left, place) ? [right, left] : [left, right];
@@ -133,7 +133,7 @@ function planEquivalence(expr: ExprOf<"compare">, place: Place): Planner | undef
 }
 
 /** Whether its value, if it has one, is a bool. A split cannot tell any other value from a failure. */
-function isTest(expr: Expr, place: Place): boolean {
+function isTest(expr: Expr, place: PlanContext): boolean {
   switch (expr.kind) {
     case "not":
     case "and":
@@ -157,8 +157,8 @@ function isTest(expr: Expr, place: Place): boolean {
 
 type Quantifier = ExprOf<"all" | "exists" | "exists_one">;
 
-function planKnownLoop(loop: Quantifier, place: Place): Planner {
-  const cell: Cell = { value: null };
+function planKnownLoop(loop: Quantifier, place: PlanContext): Planner {
+  const cell: LoopVariable = { value: null };
   const cells = new Map(place.cells).set(loop.variable, cell);
   const predicate = plan(loop.predicate, { ...place, cells });
   const steps = stepsPerTurn(bodyOf(loop));
@@ -180,7 +180,7 @@ function planKnownLoop(loop: Quantifier, place: Place): Planner {
   });
 }
 
-function planListLoop(loop: Quantifier, place: Place): Planner {
+function planListLoop(loop: Quantifier, place: PlanContext): Planner {
   const list = requireField(loop.range, place, "list");
   const cells = new Map(place.cells);
   cells.delete(loop.variable);

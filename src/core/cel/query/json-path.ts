@@ -1,5 +1,5 @@
 import type { PermissionScope, Scalar } from "../../protocol/scope.ts";
-import { type Field, type Leaf, LIST_TESTS, storable, translate } from "./leaf.ts";
+import { type FilterLeaf, LIST_TESTS, type ScopeField, storable, translate } from "./leaf.ts";
 
 /** A SQL/JSON path predicate, and the values of its variables. */
 export interface JsonPath {
@@ -16,7 +16,7 @@ const OPERATORS = { eq: "==", ne: "!=", lt: "<", le: "<=", gt: ">", ge: ">=" };
  * strict mode any test of a missing key is unknown, so a field that was added, retyped or moved to
  * another column since the document was laid out passes nothing, not even `absent`.
  */
-export function documentKey({ type, column }: Field): string {
+export function documentKey({ type, column }: ScopeField): string {
   return `${type}:${column}`;
 }
 
@@ -40,13 +40,13 @@ export function toJsonPath({ filter, fields }: PermissionScope): JsonPath {
 }
 
 /** NaN and Infinity become JSON strings, so they fail here. */
-function readable(cell: string, { type }: Field): string {
+function readable(cell: string, { type }: ScopeField): string {
   return type === "list"
     ? `${cell}.type() == "array" && !exists(${cell}[*] ? (@.type() != "string"))`
     : `${cell}.type() == "${type}"`;
 }
 
-function condition(test: Leaf, cell: string, bind: Bind): string {
+function condition(test: FilterLeaf, cell: string, bind: Bind): string {
   const unless = (negated: boolean, part: string): string => (negated ? `!(${part})` : part);
   switch (test.op) {
     case "present":

@@ -1,24 +1,24 @@
 import { CountersignError } from "../../protocol/errors.ts";
 import type { AttributeType, Filter, PermissionScope, Scalar } from "../../protocol/scope.ts";
 
-export type Field = PermissionScope["fields"][string];
-export type Leaf = Extract<Filter, { field: string }>;
-export type TextTest = Extract<Leaf, { negated: boolean }>;
-export type ListTest = Extract<Leaf, { op: `has_${string}` }>;
+export type ScopeField = PermissionScope["fields"][string];
+export type FilterLeaf = Extract<Filter, { field: string }>;
+export type TextLeaf = Extract<FilterLeaf, { negated: boolean }>;
+export type ListTest = Extract<FilterLeaf, { op: `has_${string}` }>;
 
 /** What a filter is turned into: a boolean, SQL, a JSON path. */
-export interface Target<T> {
+export interface FilterTranslator<T> {
   /** Of no parts, `all` is true and `any` is false. */
   all(parts: T[]): T;
   any(parts: T[]): T;
   /** The test and its values are of the field's type. */
-  leaf(test: Leaf, field: Field): T;
+  leaf(test: FilterLeaf, field: ScopeField): T;
 }
 
 export function translate<T>(
   filter: Filter,
   fields: PermissionScope["fields"],
-  target: Target<T>,
+  target: FilterTranslator<T>,
 ): T {
   const each = (filters: Filter[]): T[] => filters.map((part) => translate(part, fields, target));
   switch (filter.op) {
@@ -43,8 +43,8 @@ export function translate<T>(
 }
 
 /** Settles comparisons across types, which a database would coerce. Undefined if none can pass. */
-function ofType(test: Leaf, type: AttributeType): Leaf | undefined {
-  const present: Leaf = { op: "present", field: test.field };
+function ofType(test: FilterLeaf, type: AttributeType): FilterLeaf | undefined {
+  const present: FilterLeaf = { op: "present", field: test.field };
   switch (test.op) {
     case "present":
     case "absent":

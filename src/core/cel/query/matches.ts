@@ -1,9 +1,8 @@
-import type { Json } from "../../protocol/json.ts";
+import { isJsonObject, type Json } from "../../protocol/json.ts";
 import { withoutFields } from "../../protocol/redact.ts";
-import type { Filter, PermissionScope, Scalar } from "../../protocol/scope.ts";
+import type { AttributeType, Filter, PermissionScope, Scalar } from "../../protocol/scope.ts";
 import { byCodePoint } from "../compare.ts";
-import { type Leaf, LIST_TESTS, translate } from "./leaf.ts";
-import { attributesOf, keysFor, type RowReader, readRow, UNREADABLE } from "./row.ts";
+import { type FilterLeaf, LIST_TESTS, type ScopeField, translate } from "./leaf.ts";
 
 /**
  * Whether a row is in the scope, tenant included. A row is `{tenantId, id, attributes}`, or flat
@@ -51,7 +50,7 @@ function passes(
 }
 
 /** Whether a value that is present, and of its field's type, passes the test. */
-export function holds(test: Leaf, cell: Scalar | string[]): boolean {
+export function holds(test: FilterLeaf, cell: Scalar | string[]): boolean {
   switch (test.op) {
     case "present":
       return true;
@@ -91,4 +90,94 @@ function order(cell: Scalar | string[], value: Scalar): number {
   return typeof cell === "string" && typeof value === "string"
     ? byCodePoint(cell, value)
     : Number(cell) - Number(value);
+}
+
+/** A value of the wrong type, or a column that was not selected. It is not taken for absent. */
+export const UNREADABLE = Symbol("unreadable");
+export type RowValue = Scalar | string[] | null | typeof UNREADABLE;
+
+export interface RowReader {
+  /** False also for a row that names no tenant. */
+  inTenant: boolean;
+  cell(name: string, field: ScopeField): RowValue;
+}
+
+const DECIMAL = /^-?\d+(\.\d+)?$/;
+
+function own(row: object, key: string): unknown {
+  return Object.hasOwn(row, key) ? Reflect.get(row, key) : undefined;
+}
+
+/** The `attributes` of a row that is shaped like a `ResourceRef`. */
+export function attributesOf(scope: PermissionScope, row: object): object | undefined {
+  const attributes = own(row, "attributes");
+  return !isSqlRow(scope, row) && isJsonObject(attributes) ? attributes : undefined;
+}
+
+function isSqlRow({ tenantColumn }: PermissionScope, row: object): boolean {
+  return tenantColumn !== "tenantId" && Object.hasOwn(row, tenantColumn);
+}
+
+export function readRow(scope: PermissionScope, row: object): RowReader {
+  const tenantId = own(row, "tenantId");
+  if (isSqlRow(scope, row)) {
+    const stored = fromDriver(own(row, scope.tenantColumn), "string");
+    return {
+      inTenant: stored === scope.tenantId && (tenantId ?? stored) === stored,
+      cell: (_name, { column, type }) =>
+        Object.hasOwn(row, column) ? toCell(fromDriver(own(row, column), type), type) : UNREADABLE,
+    };
+  }
+  const inTenant = typeof tenantId === "string" && tenantId === scope.tenantId;
+  const attributes = attributesOf(scope, row);
+  if (attributes) {
+    return {
+      inTenant: inTenant && (own(row, "type") ?? scope.resourceType) === scope.resourceType,
+      cell: (name, { type }) => toCell(own(name === "id" ? row : attributes, name), type),
+    };
+  }
+  return {
+    inTenant,
+    cell(name, { column, type }) {
+      const key = keysFor(name, column).find((each) => Object.hasOwn(row, each));
+      return toCell(own(row, key ?? name), type);
+    },
+  };
+}
+
+/** What a flat row may call a field. An ORM returns the column `owner_id` as `ownerId`. */
+export function keysFor(name: string, column: string): string[] {
+  return [name, column, column.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase())];
+}
+
+/** SQLite has no booleans or lists, pg returns `numeric` as text, and ids are often integers. */
+function fromDriver(value: unknown, type: AttributeType): unknown {
+  const isInteger = typeof value === "bigint" || Number.isSafeInteger(value);
+  switch (type) {
+    case "string":
+      return isInteger ? String(value) : value;
+    case "number":
+      return isInteger || (typeof value === "string" && DECIMAL.test(value))
+        ? Number(value)
+        : value;
+    case "boolean":
+      return isInteger && [0, 1].includes(Number(value)) ? Boolean(value) : value;
+    case "list":
+      try {
+        return typeof value === "string" ? (JSON.parse(value) ?? value) : value;
+      } catch {
+        return value;
+      }
+  }
+}
+
+function toCell(value: unknown, type: AttributeType): RowValue {
+  if (value === null || value === undefined) return null;
+  if (type === "string" && typeof value === "string") return value;
+  if (type === "boolean" && typeof value === "boolean") return value;
+  if (type === "number" && typeof value === "number" && Number.isFinite(value)) return value;
+  if (type === "list" && Array.isArray(value) && value.every((item) => typeof item === "string")) {
+    return value;
+  }
+  return UNREADABLE;
 }

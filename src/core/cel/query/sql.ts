@@ -1,9 +1,15 @@
 import { CountersignError } from "../../protocol/errors.ts";
 import type { PermissionScope } from "../../protocol/scope.ts";
-import { type Fragment, joined, type Piece, type SqlSyntax, sql } from "./fragment.ts";
-import { type Field, type Leaf, LIST_TESTS, storable, translate } from "./leaf.ts";
-import { POSTGRES } from "./postgres.ts";
-import { SQLITE } from "./sqlite.ts";
+import {
+  type Fragment,
+  joined,
+  POSTGRES,
+  SQLITE,
+  type SqlPiece,
+  type SqlSyntax,
+  sql,
+} from "./dialects.ts";
+import { type FilterLeaf, LIST_TESTS, type ScopeField, storable, translate } from "./leaf.ts";
 
 export type SqlDialect = "sqlite" | "postgres";
 
@@ -33,9 +39,9 @@ export function toSql(
   const syntax = syntaxOf(dialect);
   const qualifier = table === undefined ? "" : `${syntax.quote(table)}.`;
   const params: unknown[] = [];
-  const numbered = new Map<Piece, string>();
+  const numbered = new Map<SqlPiece, string>();
 
-  function write(piece: Piece): string {
+  function write(piece: SqlPiece): string {
     if (typeof piece === "string") return piece;
     if ("column" in piece) return qualifier + syntax.quote(piece.column);
     const placeholder =
@@ -71,7 +77,7 @@ function syntaxOf(dialect: SqlDialect): SqlSyntax {
   throw new CountersignError("invalid_input", 'the SQL dialect must be "sqlite" or "postgres"');
 }
 
-function conditions(test: Leaf, field: Field, syntax: SqlSyntax): Fragment[] {
+function conditions(test: FilterLeaf, field: ScopeField, syntax: SqlSyntax): Fragment[] {
   const column = [{ column: field.column }];
   const readable = syntax.readable(column, field.type);
   const operand = syntax.operand(column, field.type);

@@ -1,11 +1,11 @@
 import { CountersignError } from "../../protocol/errors.ts";
 import { byteLength } from "../../protocol/json.ts";
 import type { PermissionScope, Scalar } from "../../protocol/scope.ts";
-import { type Field, type Leaf, storable, translate } from "./leaf.ts";
+import { type FilterLeaf, type ScopeField, storable, translate } from "./leaf.ts";
 import { holds } from "./matches.ts";
 
-type Range = Partial<Record<"$lt" | "$lte" | "$gt" | "$gte", Scalar>>;
-type Constraint = { $eq: Scalar } | { $in: Scalar[] } | Range;
+type VectorizeRange = Partial<Record<"$lt" | "$lte" | "$gt" | "$gte", Scalar>>;
+type Constraint = { $eq: Scalar } | { $in: Scalar[] } | VectorizeRange;
 
 /** A Vectorize metadata filter. Its keys are the scope's SQL columns, and all must hold. */
 export type VectorizeFilter = Record<string, Constraint>;
@@ -18,8 +18,8 @@ const KEY = /^(?!\$)[^".|]{1,512}$/;
 const RANGES = { lt: "$lt", le: "$lte", gt: "$gt", ge: "$gte" } as const;
 
 interface Test {
-  leaf: Leaf;
-  field: Field;
+  leaf: FilterLeaf;
+  field: ScopeField;
 }
 
 /** Tests that must all pass, or why the filter is not of that form. */
@@ -88,10 +88,10 @@ function candidatesOf({ leaf, field }: Test): Scalar[] | undefined {
   return field.type === "boolean" && leaf.op !== "absent" ? [false, true] : undefined;
 }
 
-function toRange(group: Test[], key: string): Range {
+function toRange(group: Test[], key: string): VectorizeRange {
   const bounds = group.flatMap((test) => boundsOf(test, key));
   if (bounds.length === 0) refuse(`a filter cannot ask whether "${key}" is present`);
-  const range: Range = {};
+  const range: VectorizeRange = {};
   for (const bound of bounds) {
     // Of two bounds on one side, the looser is the one that the other's value satisfies.
     const implied = bounds.some((other) => other.op[0] === bound.op[0] && tighter(other, bound));

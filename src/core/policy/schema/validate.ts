@@ -24,7 +24,7 @@ export interface Violation {
 }
 
 /** One application of a schema to a value. */
-interface Visit {
+interface SchemaVisit {
   lookup: PreparedSchema["lookup"];
   /** The value's keys or indexes that some keyword has covered, for `unevaluated…`. */
   covered: Set<Key>;
@@ -54,7 +54,7 @@ const compiledParts = new WeakMap<Schema, CompiledPart>();
 export function findViolation(
   value: Json,
   schema: Subschema,
-  lookup: Visit["lookup"],
+  lookup: SchemaVisit["lookup"],
 ): Violation | ConditionError | undefined {
   return withinBudget(
     () => check(value, schema, { lookup, covered: new Set() }),
@@ -84,7 +84,11 @@ function compilePart(schema: Schema): CompiledPart {
   return part;
 }
 
-function check(value: Json, schema: Subschema | undefined, outer: Visit): Violation | undefined {
+function check(
+  value: Json,
+  schema: Subschema | undefined,
+  outer: SchemaVisit,
+): Violation | undefined {
   if (schema === undefined || schema === true) return undefined;
   if (schema === false) return violation("false");
   const part = compiledParts.get(schema) ?? compilePart(schema);
@@ -100,7 +104,7 @@ function check(value: Json, schema: Subschema | undefined, outer: Visit): Violat
     return violation("pattern", "String does not match pattern.");
   }
   const anchor = outer.anchor ?? (schema.$recursiveAnchor ? schema : undefined);
-  const visit: Visit = { lookup: outer.lookup, covered: new Set(), anchor };
+  const visit: SchemaVisit = { lookup: outer.lookup, covered: new Set(), anchor };
   const found =
     checkInPlace(value, schema, visit) ??
     (Array.isArray(value) ? checkItems(value, schema, visit) : undefined) ??
@@ -110,7 +114,7 @@ function check(value: Json, schema: Subschema | undefined, outer: Visit): Violat
 }
 
 /** The keywords that apply other schemas to the same value. */
-function checkInPlace(value: Json, schema: Schema, visit: Visit): Violation | undefined {
+function checkInPlace(value: Json, schema: Schema, visit: SchemaVisit): Violation | undefined {
   const { lookup, anchor } = visit;
   const fits = (other: Subschema): boolean => !check(value, other, visit);
   const all: (Subschema | undefined)[] = [...(schema.allOf ?? [])];
@@ -144,7 +148,7 @@ function checkChild(
   key: Key,
   value: Json,
   schema: Subschema | undefined,
-  visit: Visit,
+  visit: SchemaVisit,
 ): Violation | undefined {
   if (schema === undefined) return undefined;
   const found = check(value, schema, { ...visit, covered: new Set() });
@@ -157,7 +161,7 @@ function checkProperties(
   value: JsonObject,
   schema: Schema,
   part: CompiledPart,
-  visit: Visit,
+  visit: SchemaVisit,
 ): Violation | undefined {
   const { properties = {}, propertyNames, additionalProperties, unevaluatedProperties } = schema;
   for (const [key, item] of Object.entries(value)) {
@@ -174,7 +178,7 @@ function checkProperties(
   return undefined;
 }
 
-function checkItems(value: Json[], schema: Schema, visit: Visit): Violation | undefined {
+function checkItems(value: Json[], schema: Schema, visit: SchemaVisit): Violation | undefined {
   const { items, prefixItems, additionalItems, unevaluatedItems, contains } = schema;
   const { minContains = 1, maxContains = Infinity } = schema;
   let contained = 0;

@@ -1,13 +1,12 @@
+import { formatPath, type Path } from "../../../core/bundle/document/problem.ts";
 import type { Bundle } from "../../../core/policy/spec.ts";
-import type { Finding } from "../../../core/protocol/diagnostics.ts";
+import { type Finding, putSecret, settingFinding } from "../../../core/protocol/diagnostics.ts";
 import { toErrorBody } from "../../../core/protocol/errors.ts";
-import { assertMigrated } from "../../db/migrated.ts";
+import { signingKeysOf } from "../../conversation/webhook.ts";
 import { PolicyCache } from "../../db/policy-cache.ts";
-import type { Env } from "../../settings/env.ts";
-import { checkBackends } from "./backends.ts";
-import { checkIssuers } from "./issuers.ts";
-import { checkSecrets } from "./secrets.ts";
-import { checkSettings } from "./settings.ts";
+import { assertMigrated } from "../../db/query.ts";
+import { backendSecret, type Env, settingsOf } from "../../settings/settings.ts";
+import { checkBackends, checkIssuers, endpointsOf } from "./network.ts";
 
 /** Checks all that can be checked, however much of the deployment is broken. It changes nothing. */
 export async function diagnose(env: Env): Promise<Finding[]> {
@@ -59,5 +58,86 @@ async function loadBundle(env: Env): Promise<{ finding: Finding; bundle?: Bundle
     return { finding: { check, status: "ok", message }, bundle: source };
   } catch (error) {
     return failed(`the published bundle does not load: ${toErrorBody(error).message}`);
+  }
+}
+
+const SHORT_SECRET_LENGTH = 32;
+
+export function checkSettings(env: Env): Finding[] {
+  const check = "settings";
+  try {
+    const { adminToken, runTokenSecrets } = settingsOf(env);
+    const secrets = { ADMIN_TOKEN: adminToken, RUN_TOKEN_SECRET: runTokenSecrets[0] };
+    const warnings = Object.entries(secrets)
+      .filter(([, secret]) => secret.length < SHORT_SECRET_LENGTH)
+      .map(
+        ([name]): Finding => ({
+          check,
+          status: "warning",
+          message: `${name} is shorter than ${SHORT_SECRET_LENGTH} characters, and may be guessed`,
+          repair: `make one with \`openssl rand -hex 32\`, and ${putSecret(name)}`,
+        }),
+      );
+    return [{ check, status: "ok", message: "every binding and setting is valid" }, ...warnings];
+  } catch (error) {
+    const { details } = toErrorBody(error);
+    if (!details) throw error;
+    return details.map(settingFinding);
+  }
+}
+
+interface Use {
+  name: string;
+  path: Path;
+  as: "header" | "signing key";
+}
+
+export function checkSecrets(env: Env, bundle: Bundle): Finding[] {
+  return [...Map.groupBy(usesIn(bundle), ({ name }) => name)].map(([name, uses]): Finding => {
+    for (const use of uses) {
+      const fault = faultOf(env, use);
+      if (!fault) continue;
+      const message = `${name}, named at ${formatPath(use.path)}, ${fault}`;
+      return { check: "secrets", status: "failed", message, repair: putSecret(name) };
+    }
+    return { check: "secrets", status: "ok", message: `${name} is set` };
+  });
+}
+
+function usesIn(bundle: Bundle): Use[] {
+  const { agents = {}, webhook } = bundle;
+  const uses: Use[] = [];
+  for (const [agent, { attach }] of Object.entries(agents)) {
+    if (attach) uses.push({ name: attach.secret, path: ["agents", agent, "attach"], as: "header" });
+  }
+  for (const { path, headers = {} } of endpointsOf(bundle)) {
+    for (const [header, value] of Object.entries(headers)) {
+      if (typeof value === "string") continue;
+      uses.push({ name: value.secret, path: [...path, "headers", header], as: "header" });
+    }
+  }
+  if (webhook) {
+    uses.push({ name: webhook.secret.secret, path: ["webhook", "secret"], as: "signing key" });
+  }
+  return uses;
+}
+
+function faultOf(env: Env, { name, as }: Use): string | undefined {
+  if (throws(() => backendSecret(env, name))) return "is not set";
+  if (as === "signing key") {
+    return throws(() => signingKeysOf(env, name))
+      ? 'must be "whsec_" followed by base64'
+      : undefined;
+  }
+  const isUnfit = throws(() => new Headers({ secret: backendSecret(env, name) }));
+  return isUnfit ? "must be one line of text, since it travels in a header" : undefined;
+}
+
+function throws(work: () => unknown): boolean {
+  try {
+    work();
+    return false;
+  } catch {
+    return true;
   }
 }

@@ -1,10 +1,12 @@
+import type * as z from "zod";
 import { DEPLOYMENT_TENANT } from "../../../core/audit/event.ts";
 import { CountersignError } from "../../../core/protocol/errors.ts";
 import { idSchema, parseWith } from "../../../core/protocol/parse.ts";
 import type { Actor } from "../../admin/actor.ts";
-import type { IfMatch } from "../../admin/if-match.ts";
-import { isAdministrator, userOf } from "../authenticate.ts";
-import type { Ctx } from "../context.ts";
+import type { IfMatch } from "../../admin/change.ts";
+import type { Page, PageRequest } from "../../db/query.ts";
+import { cursorOf, pageQuery } from "../queries.ts";
+import { type Ctx, isAdministrator, userOf } from "../request.ts";
 
 export async function actorOf(c: Ctx): Promise<Actor> {
   if (await isAdministrator(c)) return { kind: "administrator" };
@@ -37,4 +39,20 @@ export function etagOf(version: number): { ETag: string } {
 
 export function answerChange(c: Ctx, policyVersion: number): Response {
   return c.json({ policyVersion }, 200, etagOf(policyVersion));
+}
+
+/** Heeding only one of two values would pass off part of a list as all that matches. */
+export function readQuery<T>(c: Ctx, schema: z.ZodType<T>): T {
+  const { searchParams } = new URL(c.req.url);
+  const query = Object.fromEntries(searchParams);
+  if (Object.keys(query).length === searchParams.size) return parseWith(schema, query, "the query");
+  throw new CountersignError("invalid_input", "the query gives a parameter more than once");
+}
+
+export function pageRequestOf(c: Ctx): PageRequest {
+  return readQuery(c, pageQuery);
+}
+
+export function answerPage(name: string, { items, next }: Page<object>): Response {
+  return Response.json({ [name]: items, next: next === undefined ? null : cursorOf(next) });
 }

@@ -1,26 +1,32 @@
 import { numericOf } from "../../../core/cel/compare.ts";
+import type { ConditionAnalysis, FieldUse, GateClause } from "./analysis.ts";
 import { holds, ITEM, isInput, spellStep } from "./field.ts";
-import type { Clause, Read, Reading } from "./reading.ts";
+import type { PossibleHole, SourceEdit } from "./repair.ts";
 import { sourceOf, standsAlone } from "./repair.ts";
 import { allOf, anyOf, type Goal, goalOf } from "./search.ts";
 import type { Slots } from "./slots.ts";
-import type { Edit, Suspicion } from "./suspicion.ts";
 
 /** Past any limit that arithmetic is likely to hide, as in `input.cents / 100.0 > 500.0`. */
 const FAR = 1e12;
 
 /** The numbers of the input that a gate compares with a limit. */
-export function limitedReadsOf(gate: Reading): Read[] {
+export function limitedReadsOf(gate: ConditionAnalysis): FieldUse[] {
   const reads = gate.clauses.flatMap((clause) => clause.reads);
   const limited = reads.filter(({ field, use }) => use === "limit" && isInput(field));
-  return [...Map.groupBy(limited, ({ field }) => field.name).values()].map(([it]) => it as Read);
+  return [...Map.groupBy(limited, ({ field }) => field.name).values()].map(
+    ([it]) => it as FieldUse,
+  );
 }
 
 /**
  * A range is open below zero if the gate tells some numbers from zero up from others, and yet has
  * no floor. One with a floor of its own, even at -20, was written with negative numbers in mind.
  */
-export function suspectBelowZero(gate: Reading, read: Read, slots: Slots): Suspicion {
+export function suspectBelowZero(
+  gate: ConditionAnalysis,
+  read: FieldUse,
+  slots: Slots,
+): PossibleHole {
   const { field, expr, converted } = read;
   const shape = slots.shapeOf(field);
   const numbers = slots.numbersFor(field);
@@ -45,11 +51,11 @@ export function suspectBelowZero(gate: Reading, read: Read, slots: Slots): Suspi
 }
 
 /** Has each clause on the field ask about a negative number, so that exemptions stay as they are. */
-function repair(gate: Reading, read: Read): Edit[] {
-  const isOnField = ({ field, use }: Read): boolean =>
+function repair(gate: ConditionAnalysis, read: FieldUse): SourceEdit[] {
+  const isOnField = ({ field, use }: FieldUse): boolean =>
     field.name === read.field.name && use !== "presence";
   const clauses = gate.clauses.filter((clause) => clause.reads.some(isOnField));
-  const isSimple = ({ asksWhen, loops, expr }: Clause): boolean =>
+  const isSimple = ({ asksWhen, loops, expr }: GateClause): boolean =>
     asksWhen !== undefined && !loops && !/\?|\|\||&&/.test(sourceOf(gate.source, expr));
   if (!clauses.every(isSimple)) {
     return [{ offset: 0, length: 0, text: `${spellIsNegative(gate, read)} || ` }].concat(
@@ -57,19 +63,19 @@ function repair(gate: Reading, read: Read): Edit[] {
     );
   }
   return clauses.flatMap((clause) => {
-    const written = sourceOf(gate.source, (clause.reads.find(isOnField) as Read).expr);
+    const written = sourceOf(gate.source, (clause.reads.find(isOnField) as FieldUse).expr);
     return repairClause(gate.source, clause, read.converted ? `double(${written})` : written);
   });
 }
 
-function bracket({ expr: { span } }: Reading): Edit[] {
+function bracket({ expr: { span } }: ConditionAnalysis): SourceEdit[] {
   return [
     { offset: span.offset, length: 0, text: "(" },
     { offset: span.offset + span.length, length: 0, text: ")" },
   ];
 }
 
-function repairClause(source: string, clause: Clause, number: string): Edit[] {
+function repairClause(source: string, clause: GateClause, number: string): SourceEdit[] {
   const { expr, asksWhen, parent } = clause;
   if (expr.kind === "compare" && /[<>]/.test(expr.operator)) {
     const [subject, limit] =
@@ -94,7 +100,7 @@ function repairClause(source: string, clause: Clause, number: string): Edit[] {
 }
 
 /** A test that stands by itself: it loops where the field is in a list, and minds the gate's `has`. */
-function spellIsNegative(gate: Reading, { field, converted }: Read): string {
+function spellIsNegative(gate: ConditionAnalysis, { field, converted }: FieldUse): string {
   const optional = gate.clauses
     .flatMap((clause) => clause.reads)
     .filter((read) => read.use === "presence" && holds(read.field, field));

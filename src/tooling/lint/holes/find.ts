@@ -1,30 +1,30 @@
 import type { Scope } from "../../../core/cel/index.ts";
 import { isJsonObject, type Json, type JsonObject } from "../../../core/protocol/json.ts";
+import type { ConditionAnalysis } from "./analysis.ts";
 import { limitedReadsOf, suspectBelowZero } from "./below-zero.ts";
-import { type Field, isInput } from "./field.ts";
+import { type InputField, isInput } from "./field.ts";
 import { suspectLookAlike } from "./look-alike.ts";
-import type { Reading } from "./reading.ts";
-import { allOf, anyOf, goalOf, type Meter, Search } from "./search.ts";
+import type { PossibleHole } from "./repair.ts";
+import { allOf, anyOf, ExampleSearch, goalOf, type Meter } from "./search.ts";
 import type { Shape } from "./shape.ts";
-import { type Choices, Slots } from "./slots.ts";
-import type { Suspicion } from "./suspicion.ts";
+import { type Assignment, Slots } from "./slots.ts";
 
 /** A tool, and what else decides its calls. */
-export interface Setting {
+export interface ToolContext {
   readonly input: Shape;
   /** What conditions see of the tool. */
   readonly scope: Scope;
   /** Lists of the conditions that ask or deny. `undefined` stands for one that is never false. */
-  readonly guards: readonly (readonly (Reading | undefined)[])[];
+  readonly guards: readonly (readonly (ConditionAnalysis | undefined)[])[];
   /** Lists of the conditions that permit. `undefined` stands for one that is always true. */
-  readonly grants: readonly (readonly (Reading | undefined)[])[];
+  readonly grants: readonly (readonly (ConditionAnalysis | undefined)[])[];
 }
 
 export interface Hole {
-  readonly suspicion: Suspicion;
+  readonly possibleHole: PossibleHole;
   readonly example: Json;
   /** What the example takes for granted of everything but the input. */
-  readonly circumstances: readonly (readonly [name: string, value: unknown])[];
+  readonly assumptions: readonly (readonly [name: string, value: unknown])[];
 }
 
 /** What checking a whole input against its schema is counted as. */
@@ -34,26 +34,26 @@ const SETUP_COST = 120;
 /** For trying on the other rules what was found before the work ran out. */
 const RESERVE = 200;
 
-export function mayHaveHole(gate: Reading): boolean {
+export function mayHaveHole(gate: ConditionAnalysis): boolean {
   return gate.textTests.some(({ field }) => isInput(field)) || limitedReadsOf(gate).length > 0;
 }
 
 /** The holes of a gate on one tool, each with an input that the validator and evaluator let pass. */
-export function findHoles(gate: Reading, setting: Setting, meter: Meter): Hole[] {
+export function findHoles(gate: ConditionAnalysis, context: ToolContext, meter: Meter): Hole[] {
   // Most rules have no bearing on a hole, so one joins the search only once it stops an example.
   const guards = [gate];
-  let grants: readonly Reading[] = [];
+  let grants: readonly ConditionAnalysis[] = [];
   for (;;) {
-    const found = searchAmong(gate, guards, grants, setting, meter);
+    const found = searchAmong(gate, guards, grants, context, meter);
     const isLast = meter.left <= 0;
     if (isLast && found.length > 0) meter.left = RESERVE;
     const known = guards.length + grants.length;
     for (const { scope } of found) {
-      const comesTo = (rule: Reading | undefined): unknown => {
+      const comesTo = (rule: ConditionAnalysis | undefined): unknown => {
         meter.left -= rule?.cost ?? 1;
         return !rule || meter.left < 0 || rule.condition.test(scope);
       };
-      for (const list of setting.guards) {
+      for (const list of context.guards) {
         const index = list.findIndex((guard) => comesTo(guard) !== false);
         if (index < 0) continue;
         const guard = list[index];
@@ -61,8 +61,8 @@ export function findHoles(gate: Reading, setting: Setting, meter: Meter): Hole[]
         guards.push(guard);
       }
       // A tool that nobody is permitted yet is judged as it will be once somebody is.
-      if (!setting.grants.some((list) => list.some((grant) => comesTo(grant) === true))) {
-        grants = setting.grants.flat().filter((grant) => grant !== undefined);
+      if (!context.grants.some((list) => list.some((grant) => comesTo(grant) === true))) {
+        grants = context.grants.flat().filter((grant) => grant !== undefined);
       }
     }
     if (meter.left < 0) return [];
@@ -72,66 +72,69 @@ export function findHoles(gate: Reading, setting: Setting, meter: Meter): Hole[]
 }
 
 function searchAmong(
-  gate: Reading,
-  guards: readonly Reading[],
-  grants: readonly Reading[],
-  setting: Setting,
+  gate: ConditionAnalysis,
+  guards: readonly ConditionAnalysis[],
+  grants: readonly ConditionAnalysis[],
+  context: ToolContext,
   meter: Meter,
 ): (Hole & { scope: Scope })[] {
-  const readings = [...new Set([...guards, ...grants])];
-  meter.left -= readings.reduce((sum, { cost }) => sum + cost, SETUP_COST);
-  const slots = new Slots(readings, setting.input);
-  const inputs = setting.input.samples.filter(isJsonObject);
+  const analyses = [...new Set([...guards, ...grants])];
+  meter.left -= analyses.reduce((sum, { cost }) => sum + cost, SETUP_COST);
+  const slots = new Slots(analyses, context.input);
+  const inputs = context.input.samples.filter(isJsonObject);
   const bases = (inputs.length > 0 ? inputs : [{}]).map((input: JsonObject) => ({
-    ...setting.scope,
+    ...context.scope,
     input,
   }));
-  const search = new Search(slots, bases[0] as Scope, meter);
+  const search = new ExampleSearch(slots, bases[0] as Scope, meter);
   const passes = allOf(guards.map(({ logic }) => goalOf(logic, false)));
   const granted = grants.length > 0 ? [anyOf(grants.map(({ logic }) => goalOf(logic, true)))] : [];
 
-  function confirm(suspicion: Suspicion, choices: Choices): (Hole & { scope: Scope }) | undefined {
+  function confirm(
+    possibleHole: PossibleHole,
+    choices: Assignment,
+  ): (Hole & { scope: Scope }) | undefined {
     const chosen = slots.fields.filter(({ name }) => choices.has(name));
-    const choiceOf = ({ name }: Field): unknown => choices.get(name);
+    const choiceOf = ({ name }: InputField): unknown => choices.get(name);
     for (const base of bases) {
       meter.left -= VALIDATION_COST;
       const filled = slots.fill(base, chosen, choiceOf);
       const example: Json = JSON.parse(JSON.stringify(filled.input));
       const scope = { ...filled, input: example };
-      if (!setting.input.fits(example)) continue;
+      if (!context.input.fits(example)) continue;
       if (guards.some(({ condition }) => condition.test(scope) !== false)) continue;
       if (grants.length > 0 && !grants.some((it) => it.condition.test(scope) === true)) continue;
       const outside = chosen.filter((field) => !isInput(field));
-      const circumstances = outside.map((field) => [field.name, choiceOf(field)] as const);
-      return { suspicion, example, circumstances, scope };
+      const assumptions = outside.map((field) => [field.name, choiceOf(field)] as const);
+      return { possibleHole, example, assumptions, scope };
     }
     return undefined;
   }
 
-  function* holesFor(suspicion: Suspicion): Generator<Hole & { scope: Scope }> {
-    for (const { value, provided } of suspicion.attempts) {
+  function* holesFor(possibleHole: PossibleHole): Generator<Hole & { scope: Scope }> {
+    for (const { value, provided } of possibleHole.attempts) {
       const goal = allOf([passes, provided, ...granted]);
-      for (const choices of search.solve(goal, new Map([[suspicion.field.name, value]]))) {
-        const hole = confirm(suspicion, choices);
+      for (const choices of search.solve(goal, new Map([[possibleHole.field.name, value]]))) {
+        const hole = confirm(possibleHole, choices);
         if (hole) yield hole;
       }
     }
   }
 
   const holes = [];
-  for (const suspicion of suspicionsOf(gate, slots)) {
-    const [hole] = holesFor(suspicion);
+  for (const possibleHole of possibleHolesOf(gate, slots)) {
+    const [hole] = holesFor(possibleHole);
     if (hole) holes.push(hole);
-    meter.left -= suspicion.attempts.length;
+    meter.left -= possibleHole.attempts.length;
     if (meter.left < 0) break;
   }
   return holes;
 }
 
-function* suspicionsOf(gate: Reading, slots: Slots): Generator<Suspicion> {
+function* possibleHolesOf(gate: ConditionAnalysis, slots: Slots): Generator<PossibleHole> {
   for (const test of gate.textTests.filter(({ field }) => isInput(field))) {
-    const suspicion = suspectLookAlike(gate, test, slots.shapeOf(test.field));
-    if (suspicion) yield suspicion;
+    const possibleHole = suspectLookAlike(gate, test, slots.shapeOf(test.field));
+    if (possibleHole) yield possibleHole;
   }
   // Last, since this search can use up all the work that is left.
   for (const read of limitedReadsOf(gate)) yield suspectBelowZero(gate, read, slots);

@@ -1,14 +1,14 @@
-import { type Disguise, disguiseFor, isDomain, type Kind, spellTest } from "./disguises.ts";
-import type { Field } from "./field.ts";
-import { sketchesOf } from "./pattern.ts";
-import type { Reading } from "./reading.ts";
+import type { ConditionAnalysis } from "./analysis.ts";
+import { type Bypass, bypassFor, isDomain, spellTest, type TextKind } from "./bypasses.ts";
+import type { InputField } from "./field.ts";
+import type { Candidate, PossibleHole, SourceEdit } from "./repair.ts";
 import { sourceOf, standsAlone } from "./repair.ts";
 import { goalOf } from "./search.ts";
 import type { Shape } from "./shape.ts";
-import type { Attempt, Edit, Suspicion } from "./suspicion.ts";
 import type { Needle, TextTest } from "./text-test.ts";
+import { sketchesOf } from "./text-test.ts";
 
-const KINDS: readonly (readonly [Kind, RegExp])[] = [
+const KINDS: readonly (readonly [TextKind, RegExp])[] = [
   ["url", /^(url|uri|link|href|endpoint|webhook|origin)s?$/],
   ["host", /^(host|hostname|domain|server|ip)s?$/],
   ["address", /^(e?mail|to|cc|bcc|from|recipient|sender|address)(e?s)?$/],
@@ -18,29 +18,29 @@ const MAX_NEEDLES = 32;
 const MAX_AFFIXES = 4;
 
 /**
- * A test lets a look-alike through if that is free where a stranger is not: the same text, with
+ * A test lets a look-alike through if that is free where a control is not: the same text, with
  * another name in it. So a test that lists what to ask about is never blamed.
  */
 export function suspectLookAlike(
-  gate: Reading,
+  gate: ConditionAnalysis,
   test: TextTest,
   shape: Shape,
-): Suspicion | undefined {
+): PossibleHole | undefined {
   const { field } = test;
   const others = [
     ...gate.textTests.flatMap((it) => (it.field.name === field.name ? it.needles : [])),
     ...shape.variants.flatMap(({ pattern }) => needlesOfSchema(pattern)),
   ].slice(0, MAX_NEEDLES);
   const kind = kindOf(field, shape, others);
-  const attempts: Attempt[] = [];
+  const attempts: Candidate[] = [];
   let noun: string | undefined;
   for (const needle of test.needles.slice(0, MAX_NEEDLES)) {
-    const disguise = disguiseFor(needle, kind);
-    if (!disguise) continue;
-    noun ??= disguise.noun;
-    for (const [value, stranger] of dressUp(disguise, needle, others)) {
+    const bypass = bypassFor(needle, kind);
+    if (!bypass) continue;
+    noun ??= bypass.noun;
+    for (const [value, control] of withAffixes(bypass, needle, others)) {
       if (!shape.fits(value)) continue;
-      attempts.push({ value, provided: goalOf(gate.logic, true, { field, value: stranger }) });
+      attempts.push({ value, provided: goalOf(gate.logic, true, { field, value: control }) });
     }
   }
   if (attempts.length === 0) return undefined;
@@ -61,7 +61,7 @@ function needlesOfSchema(pattern = ""): Needle[] {
   );
 }
 
-function kindOf({ steps }: Field, shape: Shape, needles: readonly Needle[]): Kind {
+function kindOf({ steps }: InputField, shape: Shape, needles: readonly Needle[]): TextKind {
   const formats = shape.variants.map(({ format = "" }) => format.replace(/^idn-|-reference$/, ""));
   const schemes = needles.some(({ head, text }) => (head + text).includes("://")) ? ["url"] : [];
   const words = (steps.findLast((step) => step) ?? "").split(/[\W_]+|(?<=[a-z])(?=[A-Z])/);
@@ -72,9 +72,9 @@ function kindOf({ steps }: Field, shape: Shape, needles: readonly Needle[]): Kin
   return "unknown";
 }
 
-/** Each look-alike and its stranger: as they are, then with what the field's other tests demand. */
-function* dressUp(
-  { name, lookAlikes }: Disguise,
+/** Each look-alike and its control: as they are, then with what the field's other tests demand. */
+function* withAffixes(
+  { name, lookAlikes }: Bypass,
   own: Needle,
   others: readonly Needle[],
 ): Generator<[string, string]> {
@@ -102,14 +102,13 @@ function* dressUp(
   }
 }
 
-function repair(source: string, test: TextTest, kind: Kind): Edit {
+function repair(source: string, test: TextTest, kind: TextKind): SourceEdit {
   const { expr, needles, negated, plain } = test;
   const subject = sourceOf(source, test.subject);
   const options = new Set(
     needles.flatMap(
       (needle) =>
-        disguiseFor(needle, kind)?.strict(subject) ??
-        spellTest(subject, needle.method, needle.text),
+        bypassFor(needle, kind)?.strict(subject) ?? spellTest(subject, needle.method, needle.text),
     ),
   );
   const strict = [...options].map((it) => (options.size > 1 ? grouped(it) : it)).join(" || ");

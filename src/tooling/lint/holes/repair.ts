@@ -1,6 +1,7 @@
-import type { Expr } from "../../../core/cel/index.ts";
-import { Source } from "../../../core/cel/source.ts";
-import type { Edit } from "./suspicion.ts";
+import type { Expr, SourceSpan } from "../../../core/cel/index.ts";
+import { ConditionSource } from "../../../core/cel/source.ts";
+import type { InputField } from "./field.ts";
+import type { Goal } from "./search.ts";
 
 export function sourceOf(source: string, { span }: Expr): string {
   return source.slice(span.offset, span.offset + span.length);
@@ -14,8 +15,8 @@ export function standsAlone(source: string, { span }: Expr): boolean {
 }
 
 /** The condition with edits that do not overlap, on one line and without its comments. */
-export function applyEdits(source: string, edits: readonly Edit[]): string {
-  const { code } = new Source(source);
+export function applyEdits(source: string, edits: readonly SourceEdit[]): string {
+  const { code } = new ConditionSource(source);
   let repaired = "";
   let position = 0;
   for (const edit of edits.toSorted((a, b) => a.offset - b.offset || a.length - b.length)) {
@@ -29,4 +30,26 @@ export function applyEdits(source: string, edits: readonly Edit[]): string {
     .split("\n")
     .flatMap((line) => line.trim() || [])
     .join(" ");
+}
+
+/** Text to put in place of a stretch of a condition. */
+export interface SourceEdit extends SourceSpan {
+  readonly text: string;
+}
+
+/** A value that the author probably did not mean to be free. */
+export interface Candidate {
+  readonly value: unknown;
+  /** Holds where the gate is meant to limit the field, and not just free for another reason. */
+  readonly provided: Goal;
+}
+
+/** A place where a gate may have a hole. It has one if any attempt passes unasked. */
+export interface PossibleHole {
+  readonly field: InputField;
+  /** Where in the condition to point. */
+  readonly offset: number;
+  readonly cause: string;
+  readonly attempts: readonly Candidate[];
+  repair(): SourceEdit[];
 }

@@ -1,11 +1,11 @@
 import type { Scope } from "../../../core/cel/index.ts";
-import { type Field, holds } from "./field.ts";
-import type { Atom, Logic } from "./reading.ts";
-import type { Choices, Slots } from "./slots.ts";
+import type { Atom, Logic } from "./analysis.ts";
+import { holds, type InputField } from "./field.ts";
+import type { Assignment, Slots } from "./slots.ts";
 
 /** Has an atom evaluated with this value for a field, whatever the search chooses for it. */
 export interface Pin {
-  readonly field: Field;
+  readonly field: InputField;
   readonly value: unknown;
 }
 
@@ -52,11 +52,11 @@ function atomsOf(goal: Goal): AtomGoal[] {
 }
 
 /** Chooses values one field at a time, and backs out as soon as the goal is out of reach. */
-export class Search {
+export class ExampleSearch {
   readonly #slots: Slots;
   readonly #base: Scope;
   readonly #meter: Meter;
-  readonly #needs = new Map<Atom, Field[]>();
+  readonly #fieldsByAtom = new Map<Atom, InputField[]>();
 
   constructor(slots: Slots, base: Scope, meter: Meter) {
     this.#slots = slots;
@@ -64,14 +64,14 @@ export class Search {
     this.#meter = meter;
   }
 
-  *solve(goal: Goal, choices: Choices): Generator<Choices> {
+  *solve(goal: Goal, choices: Assignment): Generator<Assignment> {
     const rest = this.#reduce(goal, choices);
     if (rest === true) yield choices;
     if (typeof rest === "boolean") return;
     let first = rest;
     while ("parts" in first) first = first.parts[0] as Goal;
-    const field = this.#openField(first, choices) as Field;
-    const tests = atomsOf(rest).filter(({ atom }) => this.#requiredApprovals(atom).includes(field));
+    const field = this.#openField(first, choices) as InputField;
+    const tests = atomsOf(rest).filter(({ atom }) => this.#fieldsOf(atom).includes(field));
     // Many values make the field's tests come out alike. If one leads nowhere, so do the others.
     const deadEnds = new Set<string>();
     for (const [index, value] of this.#slots.valuesOf(field).entries()) {
@@ -90,7 +90,7 @@ export class Search {
   }
 
   /** What is left of a goal once every atom whose fields are all chosen has been evaluated. */
-  #reduce(goal: Goal, choices: Choices): Goal | boolean {
+  #reduce(goal: Goal, choices: Assignment): Goal | boolean {
     if (this.#meter.left-- <= 0) return false;
     if ("atom" in goal) return this.#openField(goal, choices) ? goal : this.#meets(goal, choices);
     const parts: Goal[] = [];
@@ -102,25 +102,25 @@ export class Search {
     return parts.length === 0 ? goal.every : { every: goal.every, parts };
   }
 
-  #meets({ atom, wanted, pin }: AtomGoal, choices: Choices): boolean {
+  #meets({ atom, wanted, pin }: AtomGoal, choices: Assignment): boolean {
     this.#meter.left -= atom.cost + OVERHEAD;
-    const scope = this.#slots.fill(this.#base, this.#requiredApprovals(atom), ({ name }) =>
+    const scope = this.#slots.fill(this.#base, this.#fieldsOf(atom), ({ name }) =>
       name === pin?.field.name ? pin.value : choices.get(name),
     );
     return atom.condition.test(scope) === wanted;
   }
 
-  #openField({ atom }: AtomGoal, choices: Choices): Field | undefined {
-    return this.#requiredApprovals(atom).find(({ name }) => !choices.has(name));
+  #openField({ atom }: AtomGoal, choices: Assignment): InputField | undefined {
+    return this.#fieldsOf(atom).find(({ name }) => !choices.has(name));
   }
 
-  #requiredApprovals(atom: Atom): Field[] {
-    const needs =
-      this.#needs.get(atom) ??
+  #fieldsOf(atom: Atom): InputField[] {
+    const fieldsByAtom =
+      this.#fieldsByAtom.get(atom) ??
       this.#slots.fields.filter((slot) =>
         atom.fields.some((read) => holds(slot, read) || holds(read, slot)),
       );
-    this.#needs.set(atom, needs);
-    return needs;
+    this.#fieldsByAtom.set(atom, fieldsByAtom);
+    return fieldsByAtom;
   }
 }

@@ -4,7 +4,7 @@ import { findViolation } from "../../../core/policy/schema/validate.ts";
 import type { Json, JsonObject } from "../../../core/protocol/json.ts";
 import { numbersAround } from "./boundaries.ts";
 import { ITEM, type Step } from "./field.ts";
-import { sketchesOf } from "./pattern.ts";
+import { sketchesOf } from "./text-test.ts";
 
 type Subschema = Schema | boolean;
 

@@ -1,11 +1,11 @@
 import { type Scope, timestampOf } from "../../../core/cel/index.ts";
 import { isJsonObject } from "../../../core/protocol/json.ts";
-import { type Field, holds, ITEM, isInput, type Step } from "./field.ts";
-import type { Clause, Read, Reading } from "./reading.ts";
+import type { ConditionAnalysis, FieldUse, GateClause } from "./analysis.ts";
+import { holds, type InputField, ITEM, isInput, type Step } from "./field.ts";
 import { ANY_SHAPE, MAX_SAMPLE_SIZE, type Shape } from "./shape.ts";
 
 /** The value chosen for each field so far, by its name. `undefined` leaves the field out. */
-export type Choices = ReadonlyMap<string, unknown>;
+export type Assignment = ReadonlyMap<string, unknown>;
 
 const HOUR_MS = 3_600_000;
 const A_MONDAY_NOON = Date.UTC(2030, 0, 7, 12);
@@ -18,17 +18,17 @@ const DATES = ["2000-01-01T00:00:00Z", "2030-01-07T12:00:00Z", "2100-01-01T00:00
 /** The fields that some conditions read and that can differ from call to call. */
 export class Slots {
   /** Outer ones first. */
-  readonly fields: readonly Field[];
-  readonly #readings: readonly Reading[];
+  readonly fields: readonly InputField[];
+  readonly #analyses: readonly ConditionAnalysis[];
   readonly #input: Shape;
-  readonly #reads = new Map<string, { read: Read; clause: Clause }[]>();
+  readonly #reads = new Map<string, { read: FieldUse; clause: GateClause }[]>();
   readonly #values = new Map<string, unknown[]>();
 
-  constructor(readings: readonly Reading[], input: Shape) {
-    this.#readings = readings;
+  constructor(analyses: readonly ConditionAnalysis[], input: Shape) {
+    this.#analyses = analyses;
     this.#input = input;
-    const fields: Field[] = [];
-    for (const clause of readings.flatMap((reading) => reading.clauses)) {
+    const fields: InputField[] = [];
+    for (const clause of analyses.flatMap((analysis) => analysis.clauses)) {
       for (const read of clause.reads.filter(({ field }) => varies(field))) {
         const reads = this.#reads.get(read.field.name) ?? [];
         if (reads.push({ read, clause }) === 1) fields.push(read.field);
@@ -38,19 +38,19 @@ export class Slots {
     this.fields = fields.sort((a, b) => a.steps.length - b.steps.length);
   }
 
-  shapeOf(field: Field, depth = field.steps.length): Shape {
+  shapeOf(field: InputField, depth = field.steps.length): Shape {
     if (!isInput(field)) return ANY_SHAPE;
     return field.steps.slice(1, depth).reduce((shape, step) => shape.at(step), this.#input);
   }
 
   /** The numbers around every limit that the conditions or the schema put on a field. */
-  numbersFor(field: Field): number[] {
+  numbersFor(field: InputField): number[] {
     const reads = this.#reads.get(field.name) ?? [];
     return this.shapeOf(field).numbers(reads.flatMap(({ clause }) => clause.numbers));
   }
 
   /** Values that fit the field's schema and make its clauses come out each way, the plainest first. */
-  valuesOf(field: Field): unknown[] {
+  valuesOf(field: InputField): unknown[] {
     const known = this.#values.get(field.name);
     if (known) return known;
     const shape = this.shapeOf(field);
@@ -62,9 +62,13 @@ export class Slots {
   }
 
   /** A copy of `base` with the chosen values of some fields written into it. */
-  fill(base: Scope, fields: readonly Field[], choiceOf: (field: Field) => unknown): Scope {
+  fill(
+    base: Scope,
+    fields: readonly InputField[],
+    choiceOf: (field: InputField) => unknown,
+  ): Scope {
     let scope: unknown = base;
-    const absent: Field[] = [];
+    const absent: InputField[] = [];
     for (const field of fields) {
       if (absent.some((outer) => holds(outer, field))) continue;
       const value = choiceOf(field);
@@ -74,7 +78,7 @@ export class Slots {
     return scope as Scope;
   }
 
-  #put(outer: unknown, field: Field, depth: number, value: unknown): unknown {
+  #put(outer: unknown, field: InputField, depth: number, value: unknown): unknown {
     if (depth === field.steps.length) return value;
     const step = field.steps[depth] as Step;
     if (step === ITEM) {
@@ -87,7 +91,7 @@ export class Slots {
     return { ...map, [step]: this.#put(own, field, depth + 1, value) };
   }
 
-  #propose(field: Field): unknown[] {
+  #propose(field: InputField): unknown[] {
     if (field.name === "now") return TIMES;
     if (field.name === "history.untrusted") return [false, true];
     const numbers = this.numbersFor(field);
@@ -135,9 +139,9 @@ export class Slots {
   }
 
   /** Values that pass the field's prefix, suffix and substring tests, alone and together. */
-  #textsFor(field: Field): string[] {
-    const needles = this.#readings
-      .flatMap((reading) => reading.textTests)
+  #textsFor(field: InputField): string[] {
+    const needles = this.#analyses
+      .flatMap((analysis) => analysis.textTests)
       .flatMap((test) => (test.field.name === field.name ? test.needles : []))
       .slice(0, 16);
     const whole = needles.map(({ head, text, tail }) => head + text + tail);
@@ -150,7 +154,7 @@ export class Slots {
   }
 }
 
-function varies({ name, steps }: Field): boolean {
+function varies({ name, steps }: InputField): boolean {
   if (steps.length === 1) return name === "now";
   return steps[0] !== "resource" && name !== "tool.name";
 }

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { readBundle } from "../../../../src/core/bundle/read.ts";
+import { readBundle } from "../../../../src/tooling/lint/index.ts";
 import {
   ASKS,
   bundleWith,

@@ -1,8 +1,8 @@
 import { parse } from "yaml";
-import { readBundle } from "../../../../src/core/bundle/read.ts";
 import { compileBundle, policyOf } from "../../../../src/core/policy/compile.ts";
 import { decide } from "../../../../src/core/policy/decide.ts";
 import { findInputProblem } from "../../../../src/core/policy/input.ts";
+import { readBundle } from "../../../../src/tooling/lint/index.ts";
 
 export const ON_TOOLS = { action: "execute", resourceType: "tool" };
 export const ASKS = { ...ON_TOOLS, obligations: [{ kind: "requires-approval" }] };

@@ -1,12 +1,32 @@
+import { pathOf } from "../../../cel/ast.ts";
 import type { Expr } from "../../../cel/index.ts";
+import { EFFECTS } from "../../../policy/spec.ts";
+import type { JsonObject } from "../../../protocol/json.ts";
 import type { Report } from "../../document/problem.ts";
-import type { Outline } from "../outline.ts";
-import { type Site, settledFor, sitesOf, type Target } from "../sites.ts";
-import { type Context, type Finding, Inference } from "./infer.ts";
-import { Operations } from "./operations.ts";
-import { pathOf } from "./reads.ts";
-import { NUMERIC_KINDS } from "./type.ts";
-import { VariableTypes } from "./variables.ts";
+import { filterableTypesOf } from "../conditions.ts";
+import {
+  type Outline,
+  type Site,
+  settledFor,
+  sitesOf,
+  type ToolPart,
+  type ToolTarget,
+} from "../outline.ts";
+import { type Context, Inference, type TypeProblem } from "./infer.ts";
+import { typeOfSchema } from "./schema.ts";
+import {
+  ANY,
+  BOOL,
+  listOf,
+  MAP,
+  NUMBER,
+  NUMERIC_KINDS,
+  Operations,
+  oneOf,
+  recordOf,
+  STRING,
+  type Type,
+} from "./type.ts";
 
 const OPENS_WHEN = {
   permission: true,
@@ -49,11 +69,11 @@ export function checkTypes(outline: Outline, report: Report): void {
 }
 
 interface ToolFindings extends Pick<Inference, "findings" | "resolved"> {
-  target: Target;
+  target: ToolTarget;
 }
 
 /** One finding for each place, however many tools the rule covers. */
-function combine(perTool: readonly ToolFindings[], { kind, rule }: Site): Finding[] {
+function combine(perTool: readonly ToolFindings[], { kind, rule }: Site): TypeProblem[] {
   const all = perTool.flatMap(({ target, findings }) => findings.map((it) => ({ ...it, target })));
   const byPlace: Map<Expr, typeof all> = Map.groupBy(all, ({ at }) => at);
   return [...byPlace].flatMap(([at, group]) => {
@@ -71,4 +91,80 @@ function combine(perTool: readonly ToolFindings[], { kind, rule }: Site): Findin
     const whose = kind === "gate" || kind === "remember" ? "" : `for "${first.target.name}", `;
     return [{ ...first, isError, message: whose + first.message }];
   });
+}
+
+export type Variables = ReadonlyMap<string, Type>;
+
+const ATTRIBUTE_TYPES = { string: STRING, number: NUMBER, boolean: BOOL, list: listOf(STRING) };
+
+/** The types of the variables that one bundle's conditions see. */
+export class VariableTypes {
+  readonly #report: Report;
+  readonly #anywhere: Variables;
+  readonly #byResourceType = new Map<string, Variables>();
+  readonly #byTool = new Map<ToolPart, Variables>();
+
+  constructor({ bundle, agents, tools }: Outline, report: Report) {
+    const record = (fields: Record<string, Type>): Type => recordOf(Object.entries(fields));
+    const toolName = oneOf(
+      tools.flatMap(({ spec }) => spec.name ?? []),
+      "tool",
+    );
+    const roles = listOf(oneOf(Object.keys(bundle.roles ?? {}), "role"));
+    const totals = Object.keys(bundle.totals ?? {}).map((name) => [name, NUMBER] as const);
+    this.#report = report;
+    this.#anywhere = new Map<string, Type>([
+      ["principal", record({ id: STRING, tenantId: STRING, roles, attributes: MAP, claims: MAP })],
+      ["resource", MAP],
+      ["now", { kinds: ["timestamp"] }],
+      ["tool", record({ name: toolName, id: STRING })],
+      ["history", record({ untrusted: BOOL, tools: listOf(toolName) })],
+      ["totals", recordOf(totals, "unknown_total")],
+      ["facts", MAP],
+      ["input", ANY],
+      ["approved", ANY],
+    ]);
+
+    const agent = oneOf(
+      agents.map(({ name }) => name),
+      "agent",
+    );
+    const category = oneOf(tools.flatMap(({ spec }) => spec.category ?? []));
+    this.#declare("tool", record({ id: toolName, agent, effect: oneOf(EFFECTS), category }));
+    for (const [name, fields] of filterableTypesOf(bundle)) {
+      const types = Array.from(fields, ([field, type]) => [field, ATTRIBUTE_TYPES[type]] as const);
+      this.#declare(name, recordOf(types, "unfilterable_condition"));
+    }
+  }
+
+  forResourceType(name: string): Variables {
+    return this.#byResourceType.get(name) ?? this.#anywhere;
+  }
+
+  forTool(tool: ToolPart): Variables {
+    const variables = this.#byTool.get(tool) ?? this.#variablesOf(tool);
+    this.#byTool.set(tool, variables);
+    return variables;
+  }
+
+  #declare(name: string, resource: Type): void {
+    this.#byResourceType.set(name, new Map(this.#anywhere).set("resource", resource));
+  }
+
+  #variablesOf({ spec, path }: ToolPart): Variables {
+    const isSound = spec.inputSchema && !this.#report.mentions([...path, "inputSchema"]);
+    const input = isSound ? typeOfSchema(spec.inputSchema as JsonObject) : ANY;
+    const variables = new Map(this.forResourceType("tool"));
+    const resource = variables.get("resource") ?? MAP;
+    if (spec.category === undefined) variables.set("resource", withoutCategory(resource));
+    return variables.set("input", input).set("approved", input);
+  }
+}
+
+function withoutCategory(resource: Type): Type {
+  const absent = { is: "optional", type: STRING } as const;
+  return {
+    ...MAP,
+    field: (name) => (name === "category" ? absent : (resource.field?.(name) ?? absent)),
+  };
 }

@@ -1,22 +1,32 @@
-import { childrenOf, type Expr, type ExprOf, type Loop } from "../../../cel/ast.ts";
+import {
+  childrenOf,
+  type Expr,
+  type ExprOf,
+  type FieldRead,
+  type Loop,
+  pathTo,
+  presentWhen,
+  readOf,
+} from "../../../cel/ast.ts";
 import { numericOf } from "../../../cel/compare.ts";
 import { typeOf } from "../../../cel/values.ts";
-import { nameOf, type Operation, type Operations } from "./operations.ts";
-import { pathTo, presentWhen, type Read, readOf } from "./reads.ts";
 import {
   ANY,
   BOOL,
+  type CelKind,
   canBe,
   canEqual,
   describe,
-  type Kind,
   kindsOfEither,
   listOf,
   MAP,
+  nameOf,
+  type Operation,
+  type Operations,
   type Type,
 } from "./type.ts";
 
-export interface Finding {
+export interface TypeProblem {
   code: string;
   at: Expr;
   message: string;
@@ -40,7 +50,7 @@ export interface Context {
 
 /** Works out the types in one condition, and notes where they do not fit. */
 export class Inference {
-  readonly findings: Finding[] = [];
+  readonly findings: TypeProblem[] = [];
   /** The reads whose field may well be there. */
   readonly resolved = new Set<Expr>();
   readonly #source: string;
@@ -51,7 +61,7 @@ export class Inference {
     this.#operations = operations;
   }
 
-  expect(expr: Expr, context: Context, kinds: readonly Kind[]): Type {
+  expect(expr: Expr, context: Context, kinds: readonly CelKind[]): Type {
     const type = this.#infer(expr, context);
     if (canBe(type, kinds)) return type;
     const wanted = describe({ kinds });
@@ -69,7 +79,7 @@ export class Inference {
     if ("range" in expr) return this.#loop(expr, context);
     switch (expr.kind) {
       case "literal":
-        return { kinds: [typeOf(expr.value) as Kind] };
+        return { kinds: [typeOf(expr.value) as CelKind] };
       case "variable":
         return context.variables.get(expr.name) ?? ANY;
       case "index": {
@@ -103,7 +113,7 @@ export class Inference {
     }
   }
 
-  #read(expr: Expr, read: Read, context: Context): Type {
+  #read(expr: Expr, read: FieldRead, context: Context): Type {
     const { field: name, target } = read;
     const field = this.expect(target, context, ["map"]).field?.(name);
     const isGuarded = expr.kind === "has" || (context.present?.has(pathTo(read) ?? "") ?? false);

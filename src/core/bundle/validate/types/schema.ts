@@ -2,12 +2,12 @@ import type { Schema } from "@cfworker/json-schema";
 import type { Value } from "../../../cel/index.ts";
 import { type PreparedSchema, prepareSchema } from "../../../policy/schema/prepare.ts";
 import type { JsonObject } from "../../../protocol/json.ts";
-import { ANY, type Field, type Kind, kindsOfEither, type Type } from "./type.ts";
+import { ANY, type CelKind, type FieldType, kindsOfEither, type Type } from "./type.ts";
 
 type Lookup = PreparedSchema["lookup"];
 type Subschema = Schema | boolean | undefined;
 
-const KINDS: Readonly<Record<string, Kind>> = {
+const KINDS: Readonly<Record<string, CelKind>> = {
   null: "null",
   boolean: "bool",
   // A JSON number is a double, even a whole one.
@@ -26,7 +26,7 @@ export function typeOfSchema(schema: JsonObject): Type {
 
 function typeOf(schemas: Subschema[], lookup: Lookup): Type {
   const parts = gather(schemas, (part) => certainPartsOf(part, lookup));
-  const fields = new Map<string, Field>();
+  const fields = new Map<string, FieldType>();
   let item: Type | undefined;
   return {
     kinds: kindsOf(parts, lookup),
@@ -104,7 +104,7 @@ function rangeOf(parts: Schema[]): Type["range"] {
   return { bounds, admits };
 }
 
-function fieldOf(name: string, parts: Schema[], lookup: Lookup): Field {
+function fieldOf(name: string, parts: Schema[], lookup: Lookup): FieldType {
   const lists = ({ properties = {} }: Schema): boolean => Object.hasOwn(properties, name);
   const requires = ({ required }: Schema): boolean => required?.includes(name) ?? false;
   const all = gather(parts, (part) => [...certainPartsOf(part, lookup), ...possiblePartsOf(part)]);

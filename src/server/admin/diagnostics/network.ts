@@ -1,0 +1,150 @@
+import { createLocalJWKSet, errors, type JWTVerifyGetKey } from "jose";
+import { formatPath, type Path } from "../../../core/bundle/document/problem.ts";
+import type { Bundle } from "../../../core/policy/spec.ts";
+import type { Finding } from "../../../core/protocol/diagnostics.ts";
+import { toErrorBody } from "../../../core/protocol/errors.ts";
+import { discoverKeysUrl, fetchKeys } from "../../auth/issuer-keys.ts";
+import { ALGORITHMS } from "../../auth/tokens.ts";
+import { sendRequest } from "../../outbound.ts";
+import { type Issuer, issuersSchema } from "../../settings/issuers.ts";
+import type { Env } from "../../settings/settings.ts";
+
+export const PROBE_TIMEOUT_MS = 5000;
+/** A Worker queues a seventh request, whose time would run out while it waits. */
+const AT_ONCE = 6;
+const MAX_PROBES = 36;
+
+/** Runs checks that use the network, a few at a time, each with its own time limit. */
+export async function probeEach<T>(
+  check: string,
+  targets: T[],
+  probe: (target: T, signal: AbortSignal) => Promise<Finding>,
+): Promise<Finding[]> {
+  const findings: Finding[] = [];
+  for (let start = 0; start < Math.min(targets.length, MAX_PROBES); start += AT_ONCE) {
+    const signal = AbortSignal.timeout(PROBE_TIMEOUT_MS);
+    const batch = targets.slice(start, start + AT_ONCE);
+    findings.push(...(await Promise.all(batch.map((target) => probe(target, signal)))));
+  }
+  if (targets.length > MAX_PROBES) {
+    const message = `only the first ${MAX_PROBES} of ${targets.length} were tried`;
+    findings.push({ check, status: "skipped", message });
+  }
+  return findings;
+}
+
+/** Fetches keys as a sign-in would, but past the cache, which could hide an outage. */
+export async function checkIssuers(env: Env): Promise<Finding[]> {
+  const issuers = issuersSchema.safeParse(env.AUTH_ISSUERS).data;
+  if (!issuers)
+    return [{ check: "issuers", status: "skipped", message: "they need a valid AUTH_ISSUERS" }];
+  return [
+    ...(await probeEach("issuers", issuers, checkIssuer)),
+    ...issuers.flatMap(checkSeparator),
+  ];
+}
+
+function checkSeparator({ issuer, rolesClaim, rolesSeparator }: Issuer): Finding[] {
+  if (!rolesClaim || rolesSeparator !== undefined) return [];
+  return [
+    {
+      check: "issuers",
+      status: "warning",
+      message: `${issuer} has no rolesSeparator, so "${rolesClaim}": "Helpdesk admin" can give the role admin`,
+      repair:
+        'in AUTH_ISSUERS, set rolesSeparator to null, or to " " if the claim is a space-separated list',
+    },
+  ];
+}
+
+async function checkIssuer(issuer: Issuer, signal: AbortSignal): Promise<Finding> {
+  try {
+    const keys = issuer.jwks
+      ? createLocalJWKSet(issuer.jwks)
+      : await fetchKeys(issuer, issuer.jwksUrl ?? (await discoverKeysUrl(issuer, signal)), signal);
+    const usable = await Promise.all(ALGORITHMS.map((alg) => hasKeyFor(keys, alg)));
+    if (usable.includes(true)) {
+      return {
+        check: "issuers",
+        status: "ok",
+        message: `${issuer.issuer} has keys that can verify tokens`,
+      };
+    }
+    return {
+      check: "issuers",
+      status: "failed",
+      message: `${issuer.issuer} has no public key that can verify a token`,
+      repair: "have the provider sign with an asymmetric key, such as RS256 or ES256",
+    };
+  } catch (error) {
+    return {
+      check: "issuers",
+      status: "failed",
+      message: toErrorBody(error).message,
+      repair: "in AUTH_ISSUERS, spell issuer as your tokens spell iss, or give jwksUrl or jwks",
+    };
+  }
+}
+
+async function hasKeyFor(keys: JWTVerifyGetKey, alg: string): Promise<boolean> {
+  try {
+    await keys({ alg }, { payload: "", signature: "" });
+    return true;
+  } catch (error) {
+    return error instanceof errors.JWKSMultipleMatchingKeys;
+  }
+}
+
+/** An address that the gateway calls, and where the bundle gives it. */
+export interface Endpoint {
+  path: Path;
+  url: string;
+  headers?: Record<string, string | { secret: string }> | undefined;
+}
+
+export function endpointsOf({ agents = {}, webhook }: Bundle): Endpoint[] {
+  const ofAgents = Object.entries(agents).flatMap(([name, { backend, mcp = [] }]) => [
+    ...(backend ? [{ ...backend, path: ["agents", name, "backend"] }] : []),
+    ...mcp.map((upstream, index) => ({ ...upstream, path: ["agents", name, "mcp", index] })),
+  ]);
+  return webhook ? [...ofAgents, { path: ["webhook"], url: webhook.url }] : ofAgents;
+}
+
+export function checkBackends(bundle: Bundle): Promise<Finding[]> {
+  return probeEach("backends", endpointsOf(bundle), checkEndpoint);
+}
+
+/** OPTIONS with no token, secret or body starts no turn. A refusal still proves a server. */
+async function checkEndpoint({ path, url }: Endpoint, signal: AbortSignal): Promise<Finding> {
+  // The host alone: a webhook's path or query is often its credential.
+  const what = `${formatPath([...path, "url"])} (${new URL(url).host})`;
+  const failed = (cause: string, repair: string): Finding => ({
+    check: "backends",
+    status: "failed",
+    message: `${what} ${cause}`,
+    repair,
+  });
+
+  const response = await sendRequest(url, { method: "OPTIONS", signal }).catch(() => undefined);
+  if (!response) {
+    return failed(
+      signal.aborted ? `did not answer in ${PROBE_TIMEOUT_MS / 1000} s` : "could not be reached",
+      "start the server, or correct the url and publish; a deployed Worker needs a public address",
+    );
+  }
+  await response.body?.cancel();
+  const { status } = response;
+  if (status >= 300 && status < 400) {
+    const cause = `answered ${status}, and redirects are not followed`;
+    return failed(cause, "put the final address in the bundle, and publish");
+  }
+  // 501 only says that the server does not know OPTIONS.
+  if (status >= 500 && status !== 501) {
+    return failed(`answered ${status}`, "read the logs of that server, and of any proxy before it");
+  }
+  return {
+    check: "backends",
+    status: "ok",
+    message: `${what} is reachable: OPTIONS got ${status}`,
+  };
+}

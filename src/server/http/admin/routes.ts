@@ -1,0 +1,61 @@
+import { Hono } from "hono";
+import { DIAGNOSTICS_PATH } from "../../../core/protocol/diagnostics.ts";
+import { CountersignError } from "../../../core/protocol/errors.ts";
+import type { SignInOption } from "../../../core/protocol/identity.ts";
+import { describeActor, readAudit, readAuditStats } from "../../admin/actor.ts";
+import { diagnose } from "../../admin/diagnostics/index.ts";
+import { secretMatches } from "../../auth/tokens.ts";
+import type { Issuer } from "../../settings/issuers.ts";
+import { adminTokenOf, settingsOf } from "../../settings/settings.ts";
+import { auditQuery, auditStatsQuery, cursorOf } from "../queries.ts";
+import { type AppEnv, bearerOf } from "../request.ts";
+import { bundleRoutes, memberRoutes, tenantPolicyRoutes } from "./documents.ts";
+import { actorOf, idInPath, readQuery } from "./request.ts";
+
+const UNCACHED = { "Cache-Control": "no-store" };
+
+export const meRoutes = new Hono<AppEnv>()
+  .get("/v1/me", async (c) => c.json(await describeActor(c.env, await actorOf(c)), 200, UNCACHED))
+  // Takes no token: it tells a page where to get one.
+  .get("/v1/sign-in", (c) =>
+    c.json({ issuers: settingsOf(c.env).issuers.flatMap(signInOptionOf) }, 200, UNCACHED),
+  );
+
+function signInOptionOf({ issuer, console: client }: Issuer): SignInOption[] {
+  if (!client) return [];
+  const { label = new URL(issuer).host, clientId, scope, parameters, token } = client;
+  return [{ issuer, label, clientId, scope, parameters, token }];
+}
+
+/** Mounted before `requireReady`, since it is most needed when every other route answers 503. */
+export const diagnosticsRoutes = new Hono<AppEnv>().get(DIAGNOSTICS_PATH, async (c) => {
+  const adminToken = adminTokenOf(c.env);
+  if (!(await secretMatches(bearerOf(c), adminToken))) {
+    throw new CountersignError("unauthorized", "only ADMIN_TOKEN may read the diagnostics");
+  }
+  return c.json({ findings: await diagnose(c.env) }, 200, { "Cache-Control": "no-store" });
+});
+
+export const auditRoutes = new Hono<AppEnv>();
+
+auditRoutes.get("/v1/admin/tenants/:tenant/audit", async (c) => {
+  const actor = await actorOf(c);
+  const search = {
+    ...readQuery(c, auditQuery),
+    tenantId: idInPath(c, "tenant"),
+  };
+  const { events, next, more } = await readAudit(c.env, actor, search);
+  return Response.json({ events, next: cursorOf(next), more });
+});
+
+auditRoutes.get("/v1/admin/tenants/:tenant/audit/stats", async (c) => {
+  const actor = await actorOf(c);
+  const request = { ...readQuery(c, auditStatsQuery(Date.now())), tenantId: idInPath(c, "tenant") };
+  return Response.json(await readAuditStats(c.env, actor, request));
+});
+
+export const adminRoutes = new Hono<AppEnv>()
+  .route("/", bundleRoutes)
+  .route("/", tenantPolicyRoutes)
+  .route("/", memberRoutes)
+  .route("/", auditRoutes);
