@@ -21,17 +21,21 @@ function node(args: string[]) {
   );
 }
 
-test.for(["langchain", "openai-agents"])("examples/%s refunds once it is allowed", async (name) => {
-  await gateway.publish(await readFile(`examples/${name}/countersign.yaml`, "utf8"));
-  const chat = await newChat(gateway);
-  const socket = await chat.socket();
-  const allow = async () => chat.answer((await socket.next("tool_authorization")).authorizationId);
-  const [{ stdout }] = await Promise.all([
-    node([`examples/${name}/main.ts`, chat.token, chat.threadId]),
-    allow(),
-  ]);
-  expect(stdout).toBe("The tool said: Refunded 240 on A-1.\n");
-});
+test.for(["tool-loop", "langchain", "openai-agents"])(
+  "examples/%s refunds once it is allowed",
+  async (name) => {
+    await gateway.publish(await readFile(`examples/${name}/countersign.yaml`, "utf8"));
+    const chat = await newChat(gateway);
+    const socket = await chat.socket();
+    const allow = async () =>
+      chat.answer((await socket.next("tool_authorization")).authorizationId);
+    const [{ stdout }] = await Promise.all([
+      node([`examples/${name}/main.ts`, chat.token, chat.threadId]),
+      allow(),
+    ]);
+    expect(stdout).toBe("The tool said: Refunded 240 on A-1.\n");
+  },
+);
 
 test.for([
   ["countersign", []],
