@@ -32,7 +32,7 @@ export async function startSlowBackend(): Promise<SlowBackend> {
   });
   return {
     url: loopbackUrl(await listen(server)),
-    nextTurn: async () => (await turns.next()).value[0],
+    nextTurn: async () => (await turns.next()).value?.[0],
     [Symbol.asyncDispose]: () => close(server),
   };
 }
