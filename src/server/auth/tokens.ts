@@ -208,7 +208,7 @@ async function deriveKey(secret: string, type: string): Promise<CryptoKey> {
     await crypto.subtle.importKey("raw", utf8.encode(secret), "HKDF", false, ["deriveKey"]),
     { name: "HMAC", hash: "SHA-256", length: 256 },
     false,
-    ["sign", "verifyWithEachSecret"],
+    ["sign", "verify"],
   );
 }
 

@@ -13,7 +13,7 @@ export function happeningOf(event: AuditEvent): Happening {
       if (code !== "requires-approval") return { label: observed ? "Would redact" : "Redacted" };
       if (observed) return { label: "Would ask", tone: "held" };
       // With no question it is the answer to `can`, and the gateway asked nobody.
-      if (!event.authorizationId) return { label: "RequiredApprovals approval", tone: "held" };
+      if (!event.authorizationId) return { label: "Needs approval", tone: "held" };
       return { label: event.replaces ? "Asked again" : "Asked", tone: "held" };
     case "approved":
       if (code === "remembered") return { label: "Remembered", tone: "good" };
