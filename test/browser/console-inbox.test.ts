@@ -43,7 +43,7 @@ test("a question arrives unasked, with all that an approver needs, by any device
         "Arguments amount 2000 Facts, from the backend total 2400",
         "Asked by user-1, through assistant Asked at .+",
         "Held by authorize:assistant/refund_order large",
-        "RequiredApprovals user-1 1 other with the role manager Allowed by user-1 Deny Allow",
+        "Needs user-1 1 other with the role manager Allowed by user-1 Deny Allow",
       ].join(" "),
     ),
   );
