@@ -1,18 +1,20 @@
-import { announceListed, answer } from "../../src/core/runs/answer.ts";
+import { LIMITS } from "../../src/core/protocol/limits.ts";
 import { cancel, report } from "../../src/core/runs/attempts.ts";
 import { openChild } from "../../src/core/runs/children.ts";
 import { discover } from "../../src/core/runs/discover.ts";
 import { revokeGrant } from "../../src/core/runs/grants.ts";
 import { notePresence } from "../../src/core/runs/presence.ts";
+import { cancelProxied } from "../../src/core/runs/proxied.ts";
 import { acceptMessage, attachRun, endRun, stopAll } from "../../src/core/runs/runs.ts";
 import { takeBackendEvent } from "../../src/core/runs/streamed.ts";
-import { submit } from "../../src/core/runs/submit.ts";
-import { publish, VARIANTS } from "./policies.ts";
+import { CARD, publish, VARIANTS } from "./policies.ts";
+import { digestOf } from "./world.ts";
 
-const TO_THE_END = 20;
+const TO_THE_END = 150;
 const AMOUNTS = [9, 9, 240, 240, 2000, 2000];
-const TOOLS = [...Array(10).fill("refund"), "lookup", "hidden"];
+const TOOLS = [...Array(10).fill("refund"), "lookup", "lookup", "hidden"];
 const TICKS_MS = [1, 999, 5000, 25_000, 45_000, 60_000];
+const BACKLOGS = [0, 0, LIMITS.outboxEvents, 2 * LIMITS.outboxEvents];
 const PEOPLE = [
   ...Array(3).fill({ principalId: "requester", roles: ["manager"] }),
   ...["m1", "m1", "m2", "m2"].map((principalId) => ({ principalId, roles: ["manager"] })),
@@ -30,7 +32,7 @@ export function chooser(number) {
   };
 }
 
-const waits = (choose) => choose([TO_THE_END, TO_THE_END, TO_THE_END, 1, 2]);
+const steps = (choose) => choose([TO_THE_END, TO_THE_END, TO_THE_END, TO_THE_END, 1, 2, 3]);
 const recent = (items) => items.slice(-3);
 
 function turnOf(world, conversation) {
@@ -42,124 +44,87 @@ function turnOf(world, conversation) {
 /** A backend learns of each new run, and discovers its tools. */
 export function adoptRuns(world) {
   for (const conversation of world.conversations) {
-    for (const { id, catalog } of conversation.ledger.openRuns()) {
+    for (const { id, catalog } of conversation.store.openRuns()) {
       if (catalog) continue;
-      world.step(conversation, (step) =>
-        discover(step, id, world.policies[0].policyContext, undefined),
-      );
+      world.transact(conversation, (tx) => discover(tx, id, world.policies[0].policyContext));
       world.runs.push({ conversation, id });
     }
   }
 }
 
-function fileInbox(world, conversation) {
-  const entries = conversation.ledger.toInbox.splice(0);
-  for (const entry of entries) world.inbox.set(entry.authorizationId, { ...entry, conversation });
-  return entries.map(({ authorizationId }) => authorizationId);
-}
-
-function* deliverInbox(world, conversation) {
-  const ids = fileInbox(world, conversation);
-  yield;
-  world.step(conversation, (step) => announceListed(step, ids));
-}
-
-function* ask(world, attempt, isReplyLost) {
+function poll(world, attempt, choose) {
   const { conversation, submission } = attempt;
-  for (let judged; ; ) {
-    const progress = world.step(conversation, (step) => submit(step, submission, judged));
-    if (progress.released) world.rules.onRelease(attempt, progress.reply, judged);
-    else world.total -= judged?.charged ?? 0;
-    judged = undefined;
-    if (progress.is === "reply") return world.rules.onReply(attempt, progress.reply, isReplyLost);
-    yield;
-    if (progress.is === "needs_listing") yield* deliverInbox(world, conversation);
-    else judged = { ...world.weigh(progress.case), headVersion: world.policies.length - 1 };
-    yield;
-  }
-}
-
-function* reply(world, entry, given, person) {
-  for (let judged; ; ) {
-    const { conversation } = entry;
-    const lacking = world.step(conversation, (step) => answer(step, given, person, judged));
-    if (lacking instanceof Error) return;
-    if (!lacking) return world.rules.onAnswer(entry, given, person);
-    yield;
-    judged = world.weigh(lacking.case);
-    yield;
-  }
-}
-
-function onAttempt(act) {
-  return (world, choose) => {
-    const attempt = choose(recent(world.attempts));
-    if (attempt) act(world, attempt, choose);
-  };
-}
-
-function onRun(act) {
-  return (world, choose) => {
-    const run = choose(recent(world.runs));
-    if (run) act(world, run, choose);
-  };
-}
-
-function inConversation(work) {
-  return (world, choose) => {
-    const conversation = choose(world.conversations);
-    world.step(conversation, (step) => work(step, conversation, world, choose));
-  };
+  const waitSeconds = choose([0, 0, 20]);
+  const isReplyLost = choose([false, false, false, true]);
+  // Replies to requests that overlap may arrive in any order.
+  const isAfterFinal = attempt.reply !== undefined;
+  return world.scheduler.start(async () => {
+    const reply = await conversation.orchestrator.submit({ ...submission, waitSeconds });
+    world.rules.onReply(attempt, reply, { isLost: isReplyLost, isAfterFinal });
+  }, steps(choose));
 }
 
 function startAttempt(world, conversation, call, choose) {
   const attempt = { conversation, submission: { ...call, attempt: `attempt ${world.randomId()}` } };
   world.attempts.push(attempt);
-  world.send(conversation, ask(world, attempt, false), waits(choose));
+  return poll(world, attempt, choose);
 }
+
+/** Makes an action that acts on one of the items that `list` gives, if there are any. */
+const onOneOf = (list) => (act) => (world, choose) => {
+  const item = choose(list(world));
+  return item && act(world, item, choose);
+};
+const onAttempt = onOneOf((world) => recent(world.attempts));
+const onRun = onOneOf((world) => recent(world.runs));
+const onConversation = onOneOf((world) => world.conversations);
+const onWait = onOneOf((world) => world.scheduler.waits.filter(({ isShort }) => isShort));
+const onRequest = onOneOf((world) => [...world.inbox.values()].slice(-2));
+
+const callBy = (detailsOf) =>
+  onRun((world, { conversation, id: runId }, choose) => {
+    const [tool, input] = [choose(TOOLS), { amount: choose(AMOUNTS) }];
+    const toolCallId = choose(["call_0", "call_1"]);
+    const call = { runId, tool, toolCallId, input, inputDigest: digestOf(tool, input) };
+    return startAttempt(world, conversation, { ...call, ...detailsOf(world, choose) }, choose);
+  });
 
 /** By name: how often it is drawn, and what it does. */
 export const ACTIONS = {
-  call: [
-    12,
-    onRun((world, { conversation, id }, choose) => {
-      const [tool, amount, toolCallId] = [
-        choose(TOOLS),
-        choose(AMOUNTS),
-        choose(["call_0", "call_1"]),
-      ];
-      const call = {
-        runId: id,
-        tool,
-        toolCallId,
-        input: { amount },
-        inputDigest: `${tool} ${amount};`,
-      };
-      startAttempt(world, conversation, call, choose);
+  call: [12, callBy((_, choose) => ({ honours: choose([["redact"], ["redact"], []]) }))],
+  proxiedCall: [
+    2,
+    callBy((world) => {
+      const key = `request ${world.randomId()}`;
+      return { toolCallId: key, honours: ["redact"], proxy: { key, timeoutMs: 45_000 } };
     }),
   ],
   rival: [
     4,
     onAttempt((world, it, choose) => startAttempt(world, it.conversation, it.submission, choose)),
   ],
-  poll: [
-    20,
-    onAttempt((world, attempt, choose) => {
-      const steps = ask(world, attempt, choose([false, false, false, true]));
-      world.send(attempt.conversation, steps, waits(choose));
-    }),
+  poll: [20, onAttempt(poll)],
+  watch: [
+    1,
+    onAttempt((world, { conversation, submission: { runId, attempt } }) =>
+      world.scheduler.start(() => conversation.orchestrator.watch(runId, attempt, 20_000), 0),
+    ),
   ],
   report: [
     4,
-    onAttempt((world, { conversation, submission, hasRun }) => {
-      const result = { attempt: submission.attempt, output: "ok", isError: false };
-      if (hasRun) world.step(conversation, (step) => report(step, submission.runId, result));
+    onAttempt((world, { conversation, submission, hasRun, mustRedact }) => {
+      // As from a guard that failed to redact.
+      const output = mustRedact ? { card: CARD } : "ok";
+      const result = { attempt: submission.attempt, output, isError: false };
+      if (hasRun) world.transact(conversation, (tx) => report(tx, submission.runId, result));
     }),
   ],
   cancel: [
     1,
-    onAttempt((world, { conversation, submission }) =>
-      world.step(conversation, (step) => cancel(step, submission.runId, submission.attempt)),
+    onAttempt((world, { conversation, submission: { runId, attempt, proxy } }) =>
+      world.transact(conversation, (tx) =>
+        proxy ? cancelProxied(tx, runId, proxy.key) : cancel(tx, runId, attempt),
+      ),
     ),
   ],
   stream: [
@@ -170,62 +135,32 @@ export const ACTIONS = {
         { type: "tool_call", tool, toolCallId, input, rejected: false },
         { type: "tool_result", toolCallId, output: "ok", isError: reply?.status !== "allowed" },
       ]);
-      world.step(conversation, (step) => takeBackendEvent(step, runId, world.policy.agent, event));
+      world.transact(conversation, (tx) => takeBackendEvent(tx, runId, world.policy.agent, event));
     }),
   ],
   answer: [
-    26,
-    (world, choose) => {
-      const entry = choose([...world.inbox.values()].slice(-2));
-      if (!entry) return;
-      const amount = choose([120, 3000]);
-      const edit = { input: { amount }, inputDigest: `refund ${amount};` };
-      const extra = choose([
-        {},
-        {},
-        {},
-        {},
-        {},
-        { allow: false },
-        { edit },
-        { edit },
-        { remember: "1m" },
-      ]);
+    28,
+    onRequest((world, entry, choose) => {
+      const edit = { input: { amount: choose([120, 3000]) } };
+      const extra = choose([{}, {}, {}, {}, {}, { allow: false }, edit, edit, { remember: "1m" }]);
       const given = { authorizationId: entry.authorizationId, allow: true, ...extra };
-      world.send(entry.conversation, reply(world, entry, given, choose(PEOPLE)), waits(choose));
-    },
+      const person = choose(PEOPLE);
+      return world.scheduler.start(async () => {
+        await entry.conversation.orchestrator.answer(given, person);
+        world.rules.onAnswer(entry, given, person);
+      }, steps(choose));
+    }),
   ],
-  resume: [
-    8,
-    (world, choose) => {
-      const request = choose(world.requests);
-      if (request) world.resume(request, waits(choose));
-    },
-  ],
-  lose: [
-    1,
-    (world, choose) => {
-      const lost = choose(world.requests);
-      world.requests = world.requests.filter((request) => request !== lost);
-    },
-  ],
-  courier: [
+  resume: [10, onWait((world, wait, choose) => world.scheduler.resume(wait, steps(choose)))],
+  lose: [1, onWait((world, wait) => world.scheduler.remove(wait))],
+  flushInbox: [
     4,
-    (world, choose) => {
-      const conversation = choose(world.conversations);
-      world.send(conversation, deliverInbox(world, conversation), waits(choose));
-    },
+    onConversation((world, conversation, choose) =>
+      world.scheduler.start(() => world.flushInbox(conversation), steps(choose)),
+    ),
   ],
-  /** Time passes with no alarm: one may be late. */
-  tick: [
-    5,
-    (world, choose) => {
-      const ms = choose(TICKS_MS);
-      world.now += ms;
-      if (ms >= 5000) world.cached = world.policies.length - 1;
-    },
-  ],
-  alarm: [1, inConversation(() => {})],
+  tick: [5, (world, choose) => world.scheduler.advance(choose(TICKS_MS), steps(choose))],
+  alarm: [2, onConversation((world, conversation) => world.fireAlarm(conversation))],
   publish: [
     3,
     (world, choose) => {
@@ -235,57 +170,69 @@ export const ACTIONS = {
   outage: [
     2,
     (world, choose) => {
-      world.isPolicyDown = choose([true, false, false]);
+      world.isPolicyDown = choose([true, false, false, false]);
+      world.isInboxDown = choose([true, false, false, false]);
     },
   ],
-  restart: [1, (world, choose) => world.restart(choose(world.conversations))],
+  backlog: [
+    1,
+    onConversation((_, { store }, choose) => {
+      store.backlog = choose(BACKLOGS);
+    }),
+  ],
+  restart: [1, onConversation((world, conversation) => world.restart(conversation))],
   connect: [
     2,
-    inConversation((step, conversation) => {
-      conversation.tabs += 1;
-      notePresence(step, true);
-    }),
+    onConversation((world, conversation) =>
+      world.transact(conversation, (tx) => {
+        conversation.tabs += 1;
+        notePresence(tx, true);
+      }),
+    ),
   ],
   disconnect: [
     1,
-    (world, choose) => {
-      const conversation = choose(world.conversations);
+    onConversation((_, conversation, choose) => {
       conversation.tabs = 0;
-      world.step(conversation);
-    },
+      conversation.orchestrator.onDisconnected(choose([true, false]));
+    }),
   ],
   attach: [
     2,
-    inConversation((step, conversation, world) => {
+    onConversation((world, conversation) => {
       const { caller, settings } = turnOf(world, conversation);
-      attachRun(step, caller, settings, 0);
+      world.transact(conversation, (tx) => attachRun(tx, caller, settings, 0));
     }),
   ],
   message: [
     2,
-    inConversation((step, conversation, world) => acceptMessage(step, turnOf(world, conversation))),
+    onConversation((world, conversation) =>
+      world.transact(conversation, (tx) => acceptMessage(tx, turnOf(world, conversation))),
+    ),
   ],
   delegate: [
     1,
     onRun((world, { conversation, id }) =>
-      world.step(conversation, (step) =>
-        openChild(step, id, world.policy.policyContext, "assistant"),
+      world.transact(conversation, (tx) =>
+        openChild(tx, id, world.policy.policyContext, "assistant"),
       ),
     ),
   ],
   end: [
     1,
     onRun((world, { conversation, id }, choose) =>
-      world.step(conversation, choose([stopAll, (step) => endRun(step, id, { type: "done" })])),
+      world.transact(conversation, choose([stopAll, (tx) => endRun(tx, id, { type: "done" })])),
     ),
   ],
   revoke: [
     1,
-    inConversation((step, conversation, world) => {
-      const [grant] = step.ledger.grants();
-      if (!grant) return;
-      revokeGrant(step, grant.id, turnOf(world, conversation).caller);
-      world.rules.onRevoke(conversation, grant);
-    }),
+    onConversation((world, conversation) =>
+      world.transact(conversation, (tx) => {
+        const [grant] = tx.store.grants();
+        if (!grant) return;
+        revokeGrant(tx, grant.id, turnOf(world, conversation).caller);
+        world.rules.onRevoke(conversation, grant);
+      }),
+    ),
   ],
 };

@@ -2,6 +2,7 @@ import { compileBundle, policyOf } from "../../src/core/policy/compile.ts";
 
 export const FREE_TOTAL = 20;
 export const TIMEOUT_MS = 90_000;
+export const CARD = "4242 4242";
 
 /** What the checks expect of each policy, written apart from the rules that say it. */
 export const VARIANTS = [
@@ -10,17 +11,19 @@ export const VARIANTS = [
   { managersAbove: 1000, ceiling: Infinity, ifClosed: "deny" },
   { managersAbove: 100, ceiling: 1000, ifClosed: "stop" },
   { managersAbove: 100, ceiling: 0, ifClosed: "deny" },
+  { managersAbove: 100, ceiling: 1000, ifClosed: "wait", mode: "observe" },
 ];
 
 const refunds = { action: "execute", resourceType: "tool", ids: ["refund"] };
 const above = (limit) => (limit === Infinity ? "false" : `input.amount > ${limit}.0`);
 
-const BUNDLES = VARIANTS.map(({ managersAbove, ceiling, ifClosed }) =>
+const BUNDLES = VARIANTS.map(({ managersAbove, ceiling, ifClosed, mode }) =>
   compileBundle({
     version: 1,
     agents: {
       assistant: {
         ifClosed,
+        mode,
         disconnectGrace: "5s",
         authorizeTimeout: `${TIMEOUT_MS}ms`,
         runTimeout: "5m",
@@ -41,6 +44,12 @@ const BUNDLES = VARIANTS.map(({ managersAbove, ceiling, ifClosed }) =>
     totals: { all: { tools: ["refund"], sum: "input.amount", per: "tenant", window: "24h" } },
     roles: { manager: { permissions: [{ ...refunds, ids: ["lookup", "refund"] }] } },
     restrictions: [
+      {
+        id: "cards",
+        ...refunds,
+        ids: ["lookup"],
+        obligations: [{ kind: "redact", fields: ["card"] }],
+      },
       { id: "ceiling", ...refunds, when: above(ceiling), deny: "Too much." },
       {
         id: "large",

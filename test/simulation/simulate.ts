@@ -1,5 +1,5 @@
 import { ACTIONS, adoptRuns, chooser } from "./actions.ts";
-import { Violation } from "./rules.ts";
+import { Violation, violated } from "./rules.ts";
 import { World } from "./world.ts";
 
 const STEPS = 50;
@@ -23,20 +23,27 @@ function historyOf(seed) {
   return [...opening, ...drawn].map((name) => [name, random()]);
 }
 
+/** Nobody calls any more, so only the alarms can end what is open. They now fire on time. */
+async function runAlarms(world, conversation) {
+  world.scheduler.drop(conversation);
+  for (let fired = 0; conversation.alarmAt < Infinity; fired++) {
+    if (fired > 10 * STEPS) violated("the alarm never stopped");
+    await world.scheduler.advance(Math.max(conversation.alarmAt - world.now, 0), 0);
+    world.fireAlarm(conversation);
+  }
+}
+
 /** The rule that the history breaks, if any. */
-function play(history, seen = new Map()) {
+async function play(history, seen = new Map()) {
   const world = new World(seen);
   try {
     for (const [name, number] of history) {
-      ACTIONS[name][1](world, chooser(number));
+      await ACTIONS[name][1](world, chooser(number));
       adoptRuns(world);
+      await world.scheduler.settle();
     }
     for (const conversation of world.conversations) {
-      // Each queued message starts a run of its own, with a new deadline.
-      for (let hours = 0; hours < STEPS && conversation.ledger.openRuns().length > 0; hours++) {
-        world.now += 3_600_000;
-        world.step(conversation);
-      }
+      await runAlarms(world, conversation);
       world.rules.atTheEnd(conversation);
     }
     return undefined;
@@ -46,22 +53,23 @@ function play(history, seen = new Map()) {
 }
 
 /** Drops actions for as long as the same rule still breaks. */
-function shrink(history, rule) {
+async function shrink(history, rule) {
   for (const index of history.keys()) {
     const shorter = history.toSpliced(index, 1);
-    if (play(shorter) === rule) return shrink(shorter, rule);
+    if ((await play(shorter)) === rule) return shrink(shorter, rule);
   }
   return history;
 }
 
 /** Plays the histories of seeds `first` and on, and stops at the first that breaks a rule. */
-export function simulate(first, count) {
+export async function simulate(first, count) {
   const seen = new Map();
   for (let seed = first; seed < first + count; seed++) {
     const history = historyOf(seed);
-    const rule = play(history, seen);
-    if (rule)
-      return { failure: { seed, rule, history: shrink(history, rule).map((it) => it.join(" ")) } };
+    const rule = await play(history, seen);
+    if (!rule) continue;
+    const shortest = await shrink(history, rule);
+    return { failure: { seed, rule, history: shortest.map((it) => it.join(" ")) } };
   }
   return { seen: Object.fromEntries([...seen].sort()) };
 }

@@ -1,103 +1,145 @@
-import { judge } from "../../src/core/approvals/evaluate.ts";
+import { evaluateAndCharge } from "../../src/core/approvals/evaluator.ts";
 import { CountersignError } from "../../src/core/protocol/errors.ts";
-import { enforceDeadlines, interruptLostRun } from "../../src/core/runs/deadlines.ts";
-import { noteLostConnections, notePresence } from "../../src/core/runs/presence.ts";
-import { refusal } from "../../src/server/auth/claims.ts";
-import { createLedger } from "./memory-ledger.ts";
+import { announceListed } from "../../src/core/runs/answer.ts";
+import { Orchestrator } from "../../src/core/runs/orchestrator.ts";
+import { createStore } from "./memory-store.ts";
 import { publish } from "./policies.ts";
 import { Rules, violated } from "./rules.ts";
+import { Scheduler } from "./scheduler.ts";
 
-/**
- * Two conversations of one tenant around the real gate. It stands in for the Durable Objects: each
- * wait of theirs is a place where a request here can pause, be overtaken, or be lost.
- */
+const POLICY_CACHE_MS = 5000;
+
+export const digestOf = (tool, { amount }) => `${tool} ${amount};`;
+
+/** Two conversations of one tenant. Each is production's `Orchestrator`, on a simulated platform. */
 export class World {
-  now = Date.UTC(2026, 0, 1);
-  ids = 0;
-  conversations = ["a", "b"].map((id) => ({
-    id,
-    ledger: createLedger(),
-    streams: new Map(),
-    tabs: 0,
-  }));
+  scheduler = new Scheduler(Date.UTC(2026, 0, 1));
   policies = [publish(1, 0)];
-  /** The version that the isolate has cached. */
-  cached = 0;
   isPolicyDown = false;
+  isInboxDown = false;
   total = 0;
   inbox = new Map();
   runs = [];
   attempts = [];
-  /** Generators, each paused at a wait. */
-  requests = [];
+  #cache = { until: 0 };
+  #ids = 0;
 
   constructor(seen) {
     this.rules = new Rules(this, seen);
+    this.conversations = ["a", "b"].map((id) => ({ id, store: createStore(), alarmAt: Infinity }));
+    for (const conversation of this.conversations) this.restart(conversation);
+  }
+
+  get now() {
+    return this.scheduler.now;
   }
 
   get policy() {
     return this.policies.at(-1);
   }
 
-  randomId = () => String(++this.ids);
+  randomId = () => String(++this.#ids);
 
-  /** As the engine does: deadlines first, then the work. A refusal is returned, not thrown. */
-  step(conversation, work = () => {}) {
-    const { ledger, streams, tabs } = conversation;
-    const step = { ledger, streams, now: this.now, randomId: this.randomId };
-    if (tabs === 0) notePresence(step, false);
-    enforceDeadlines(step);
-    const { writes } = ledger;
+  /** A request that needs no I/O. A refusal is returned, not thrown. */
+  transact(conversation, work) {
+    try {
+      return conversation.orchestrator.transact(work);
+    } catch (error) {
+      if (error instanceof CountersignError) return error;
+      throw error;
+    }
+  }
+
+  /** Requests under way, connections and memory are lost. The store and the alarm are kept. */
+  restart(conversation) {
+    this.scheduler.drop(conversation);
+    conversation.tabs = 0;
+    conversation.orchestrator = new Orchestrator(this.#platformOf(conversation));
+    conversation.orchestrator.recover();
+  }
+
+  fireAlarm(conversation) {
+    if (conversation.alarmAt > this.now) return;
+    conversation.alarmAt = Infinity;
+    conversation.orchestrator.onAlarm();
+  }
+
+  async flushInbox(conversation) {
+    await this.scheduler.pause(conversation);
+    if (this.isInboxDown) return;
+    const entries = conversation.store.toInbox.splice(0);
+    for (const entry of entries) this.inbox.set(entry.authorizationId, { ...entry, conversation });
+    await this.scheduler.pause(conversation);
+    const ids = entries.map(({ authorizationId }) => authorizationId);
+    this.transact(conversation, (tx) => announceListed(tx, ids));
+  }
+
+  #platformOf(conversation) {
+    const { scheduler } = this;
+    /** Other requests may run, or the object restart, on the way there and on the way back. */
+    const remote = async (work) => {
+      await scheduler.pause(conversation);
+      const result = work();
+      await scheduler.pause(conversation);
+      return result;
+    };
+    return {
+      store: conversation.store,
+      now: () => this.now,
+      sleep: (ms, interrupt) => scheduler.sleep(conversation, ms, interrupt),
+      randomId: this.randomId,
+      digest: async (tool, input) => digestOf(tool, input),
+      commit: (work) => this.#commit(conversation, work),
+      isConnected: () => conversation.tabs > 0,
+      wakeBy: (at) => {
+        conversation.alarmAt = Math.min(conversation.alarmAt, at);
+      },
+      flushInbox: () => this.flushInbox(conversation),
+      cachedContext: () => this.#cachedContext(),
+      loadContext: (_identity, fresh) => remote(() => this.#loadContext(fresh)),
+      evaluateAtTenant: (call) => remote(() => this.#evaluateAtTenant(call)),
+      refund: (_tenantId, receipts) =>
+        remote(() => {
+          for (const { amount } of receipts) this.total -= amount;
+        }),
+    };
+  }
+
+  #commit(conversation, work) {
+    const { store } = conversation;
+    const { writes } = store;
     let result;
     try {
-      result = work(step);
+      result = work();
     } catch (error) {
-      if (!(error instanceof CountersignError)) throw error;
-      if (ledger.writes !== writes) violated("a refused step had already written");
-      result = error;
+      if (store.writes !== writes) violated(`a transaction wrote, and then threw ${error.stack}`);
+      throw error;
     }
-    this.rules.afterStep(conversation);
+    if (store.writes !== writes) conversation.orchestrator.onChanged();
+    this.rules.afterCommit(conversation);
     return result;
   }
 
-  restart(conversation) {
-    this.requests = this.requests.filter((request) => request.conversation !== conversation);
-    conversation.streams.clear();
-    conversation.tabs = 0;
-    const step = { ...conversation, now: this.now, randomId: this.randomId };
-    noteLostConnections(step);
-    interruptLostRun(step);
-    this.rules.afterStep(conversation);
+  #cachedContext() {
+    return this.now < this.#cache.until ? this.#cache.policyContext : undefined;
   }
 
-  /** As the Tenant object does: the verdict and its charge are one step. */
-  weigh(call) {
-    if (this.isPolicyDown) {
-      const denial = { code: "unavailable", reason: "down" };
-      return { case: call, verdict: refusal(denial, call.knownVersion), charged: 0 };
+  #loadContext(fresh) {
+    if (fresh || !this.#cachedContext()) {
+      if (this.isPolicyDown) throw new CountersignError("unavailable", "D1 is down");
+      this.#cache = { policyContext: this.policy.policyContext, until: this.now + POLICY_CACHE_MS };
     }
-    if (call.fresh) this.cached = this.policies.length - 1;
-    const totals = () => ({ all: this.total });
-    const verdict = judge(this.policies[this.cached].policyContext, call, {
-      now: this.now,
-      totals,
-    });
-    const charged = (call.charging && verdict.charges?.[0]?.amount) || 0;
-    this.total += charged;
-    return { case: call, verdict, charged };
+    return this.#cache.policyContext;
   }
 
-  /** Starts a request, and takes it through `waits` of its waits. */
-  send(conversation, steps, waits) {
-    this.requests.push({ conversation, steps });
-    this.resume(this.requests.at(-1), waits);
-  }
-
-  resume(request, waits) {
-    for (let taken = 0; taken < waits; taken++) {
-      if (!request.steps.next().done) continue;
-      this.requests = this.requests.filter((other) => other !== request);
-      return;
-    }
+  #evaluateAtTenant(call) {
+    const totals = {
+      read: () => ({ all: this.total }),
+      add: (_totals, _call, charges) => {
+        for (const { amount } of charges) this.total += amount;
+        return charges;
+      },
+    };
+    return evaluateAndCharge(this.#loadContext(call.fresh), call, totals, this.now);
   }
 }

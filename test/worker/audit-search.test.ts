@@ -23,6 +23,7 @@ test("following `next` gives exactly the matching events in either order, howeve
     principalId: id,
     conversationId: id,
     runId: id,
+    callId: id,
     toolCallId: id,
     authorizationId: id,
     approverId: id,

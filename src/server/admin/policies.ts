@@ -1,5 +1,6 @@
 import { type BundleNames, namesIn } from "../../core/bundle/names.ts";
 import { type Problem, readBundleWithoutWarnings } from "../../core/bundle/read.ts";
+import { fromStoredForm, toStoredForm } from "../../core/bundle/stored.ts";
 import { readTenantPolicy } from "../../core/bundle/tenant-policy.ts";
 import type { Bundle } from "../../core/policy/spec.ts";
 import { findTenantWarnings, reviewTenantPolicy } from "../../tooling/lint/index.ts";
@@ -41,7 +42,7 @@ export async function publishBundle(
   const read = readBundleWithoutWarnings(text);
   if (!read.ok) throw invalidError(BUNDLE, read.problems);
   return commitChange(env, BUNDLE, options, async () => ({
-    content: { text, json: JSON.stringify(read.bundle) },
+    content: { text, json: toStoredForm(read.bundle) },
     authorId: null,
     summary: "published the bundle",
     grounds: [],
@@ -64,7 +65,7 @@ export async function publishTenantPolicy(
     if (!read.ok) throw invalidError(subject, read.problems);
     warnings = findTenantWarnings(read);
     return {
-      content: { text, json: JSON.stringify(read.policy) },
+      content: { text, json: toStoredForm(read.policy) },
       authorId: user?.policyContext.context.principalId ?? null,
       summary: "published the tenant's policy",
       grounds: user?.grounds ?? unchangedSince(policyVersion, [BUNDLE]),
@@ -86,7 +87,11 @@ export async function tenantPolicyProblems(
     readDocument(env.DB, subject, "json", policyVersion),
   ]);
   if (!text || !json) return { policyVersion, problems: [] };
-  const { problems, warnings } = reviewTenantPolicy(text.content, JSON.parse(json.content), bundle);
+  const { problems, warnings } = reviewTenantPolicy(
+    text.content,
+    fromStoredForm(json.content),
+    bundle,
+  );
   return { policyVersion, problems, ...(warnings.length > 0 && { warnings }) };
 }
 

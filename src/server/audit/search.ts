@@ -17,7 +17,15 @@ const INDEXES = [
   { field: "principalId", name: "audit_by_principal" },
   { field: "kind", name: "audit_by_kind" },
 ] as const;
-const FIELDS = [...INDEXES.map(({ field }) => field), "runId", "toolCallId", "resourceId"] as const;
+const FIELDS = [
+  ...INDEXES.map(({ field }) => field),
+  "runId",
+  "callId",
+  "toolCallId",
+  "resourceId",
+] as const;
+/** A filter that has no index needs no column either. */
+const COLUMNS = { ...auditEvents, callId: sql`event ->> '$.callId'` };
 
 export interface AuditSearch extends Partial<Record<(typeof FIELDS)[number], string>> {
   tenantId: string;
@@ -83,7 +91,7 @@ function plan(search: AuditSearch): { indexed: SQL; rest: SQL | undefined } {
     ({ field }) => search[field] !== undefined && !(field === "kind" && isRoutine),
   );
   const matches = (field: (typeof FIELDS)[number]): SQL | undefined =>
-    search[field] === undefined ? undefined : eq(auditEvents[field], search[field]);
+    search[field] === undefined ? undefined : sql`${COLUMNS[field]} = ${search[field]}`;
   const key = and(
     eq(auditEvents.tenantId, tenantId),
     index && matches(index.field),

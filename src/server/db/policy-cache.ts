@@ -1,4 +1,5 @@
 import { loadTenantRules } from "../../core/bundle/refit.ts";
+import { fromStoredForm } from "../../core/bundle/stored.ts";
 import type { PolicyContext } from "../../core/policy/compile.ts";
 import {
   type CompiledBundle,
@@ -144,7 +145,7 @@ export class PolicyCache {
         );
       const known = cached();
       if (known) return known;
-      const source: Bundle = JSON.parse(stored.content);
+      const source = fromStoredForm<Bundle>(stored.content);
       this.#bundle = { id, source, compiled: compileBundle(source) };
       return this.#bundle;
     });
@@ -164,7 +165,7 @@ export class PolicyCache {
       if (stored && policy?.bundleId !== head.bundle?.id) {
         const { id, json } = policy ?? stored;
         const bundle = await this.bundle(head);
-        const loaded = await loadTenantRules(JSON.parse(json), bundle.source, () =>
+        const loaded = await loadTenantRules(fromStoredForm(json), bundle.source, () =>
           scheduler.wait(1),
         );
         policy = { id, json, bundleId: bundle.id, ...loaded };

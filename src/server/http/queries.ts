@@ -44,6 +44,7 @@ export const auditQuery = z.strictObject({
   principalId: idSchema.optional(),
   conversationId: idSchema.optional(),
   runId: idSchema.optional(),
+  callId: idSchema.optional(),
   toolCallId: toolCallIdSchema.optional(),
   authorizationId: idSchema.optional(),
   approverId: idSchema.optional(),

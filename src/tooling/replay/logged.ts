@@ -1,5 +1,6 @@
-/** Tool calls, as far as the audit log tells of them. */
+/** Tool calls, as far as the audit log records them. */
 
+import { groupByCall } from "../../core/audit/calls.ts";
 import type { AuditEvent } from "../../core/audit/event.ts";
 import { principalOf } from "../../core/policy/compile.ts";
 import type { LazyCondition } from "../../core/policy/lazy-condition.ts";
@@ -40,22 +41,15 @@ export function callsIn(events: readonly AuditEvent[]): LoggedCall[] {
     ({ kind, action, resource }) =>
       kind !== "misconfigured" && action === "execute" && resource.type === "tool",
   );
-  const eventsByCall = Map.groupBy(
-    ofCalls.toSorted((a, b) => Date.parse(a.at) - Date.parse(b.at)),
-    (it) =>
-      JSON.stringify([
-        it.principalId,
-        it.runId,
-        it.resource.id,
-        it.toolCallId ?? it.at,
-        it.inputDigest,
-      ]),
-  );
-  return [...eventsByCall.values()].flatMap((callEvents): LoggedCall | [] => {
+  const inOrder = ofCalls.toSorted((a, b) => Date.parse(a.at) - Date.parse(b.at));
+  return groupByCall(inOrder).flatMap((callEvents): LoggedCall | [] => {
     const [first] = callEvents;
-    // An edit's input is a person's. The model's own call has a callEvents under its own digest.
-    if (first?.resource.id === undefined || callEvents.some(({ code }) => code === "edited"))
-      return [];
+    if (first?.resource.id === undefined) return [];
+    // If the events begin at an edit, they have only the person's input, and not the model's.
+    const isEdited = callEvents.some(
+      ({ code, inputDigest }) => code === "edited" && inputDigest === first.inputDigest,
+    );
+    if (isEdited) return [];
     const { at, principalId, agent, toolCallId, runId, inputDigest } = first;
     const grant = callEvents.find(({ ruleId }) => ruleId?.startsWith("role:"));
     return {
@@ -148,7 +142,7 @@ export function findGap(
   ];
   const ofRules = rules.flatMap(({ when }) => {
     const gaps = when ? gapsIn(when) : [];
-    // Foresight takes the principal as known, which its claims are not.
+    // Partial evaluation takes the principal as known, but the log lacks its claims.
     return when && gaps.length > 0 && !gaps.includes("claims") && isSettled(when) ? [] : gaps;
   });
   const ofSums = policy.bundle.totals.flatMap(({ tools, sum }) =>

@@ -1,4 +1,5 @@
 /** Finds, among a log's events, those of one call. */
+import { groupByCall } from "../../../core/audit/calls.ts";
 import type { AuditEvent } from "../../../core/audit/event.ts";
 import { hrefOf } from "../../route.ts";
 
@@ -16,38 +17,18 @@ export function storyHref(event: AuditEvent): string | undefined {
   return hrefOf(["audit", event.id], Object.fromEntries(CALL_IDS.map((id) => [id, event[id]])));
 }
 
-/**
- * Models reuse a `toolCallId`, so events that share one can be of several calls. A parked call is
- * held together by its questions, since an edit changes its digest. Any other is by its digest, until
- * it ends: the same again is then a new call.
- */
+/** Models reuse a `toolCallId`, so the events that a search for one finds can be of several calls. */
 export function callWith(eventId: string, events: AuditEvent[]): AuditEvent[] {
-  const calls = new Map<string | undefined, AuditEvent[]>();
-  let wanted: AuditEvent[] = [];
-  for (const event of events) {
-    const { authorizationId, inputDigest, replaces } = event;
-    const key = authorizationId ?? inputDigest;
-    const call = calls.get(replaces ?? key) ?? [];
-    call.push(event);
-    if (!authorizationId && isEnding(event)) calls.delete(key);
-    else calls.set(key, call);
-    if (event.id === eventId) wanted = call;
-  }
-  return wanted;
+  return groupByCall(events).find((call) => call.some(({ id }) => id === eventId)) ?? [];
 }
 
-/** A second attempt at a released call is refused too, but the call goes on. */
-export function isEnding({ kind, code, observed }: AuditEvent): boolean {
-  return kind === "executed" || (kind === "denied" && !observed && code !== "already_released");
-}
-
-/** An edit voids what was said of the arguments before it. */
+/** An edit voids the approvals of the earlier arguments. */
 export function isVoided(event: AuditEvent, call: AuditEvent[]): boolean {
   const lastEdit = call.findLastIndex(({ code }) => code === "edited");
   return event.kind === "approved" && call.indexOf(event) < lastEdit;
 }
 
-/** Those whose yes stands. */
+/** Those whose approval still counts. */
 export function approversOf(call: AuditEvent[]): string[] {
   const answers = call.filter((event) => event.kind === "approved" && !isVoided(event, call));
   return [...new Set(answers.flatMap(({ approverId }) => approverId ?? []))];

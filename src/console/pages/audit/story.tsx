@@ -1,4 +1,5 @@
 import { Fragment, type ReactNode, useEffect, useRef } from "react";
+import { isEnding } from "../../../core/audit/calls.ts";
 import type { AuditEvent } from "../../../core/audit/event.ts";
 import { hrefOf } from "../../route.ts";
 import { useSession } from "../../session.ts";
@@ -6,7 +7,7 @@ import { Arguments } from "../../ui/arguments.tsx";
 import { ExactText } from "../../ui/exact-text.tsx";
 import { ErrorNotice, Loading } from "../../ui/notice.tsx";
 import { useApi } from "../../use-api.ts";
-import { approversOf, CALL_IDS, callWith, type EventPage, isEnding, isVoided } from "./call.ts";
+import { approversOf, CALL_IDS, callWith, type EventPage, isVoided } from "./call.ts";
 import { formatSecond, formatWait } from "./format.ts";
 import { answererOf, HappeningBadges, happeningOf } from "./happening.tsx";
 import { searchOf } from "./view.ts";
@@ -123,7 +124,7 @@ function Step({ event, call }: { event: AuditEvent; call: AuditEvent[] }): React
 }
 
 function Particulars({ call, first }: CallProps): ReactNode {
-  const all = (field: "authorizationId" | "inputDigest"): string[] => [
+  const all = (field: "callId" | "authorizationId" | "inputDigest"): string[] => [
     ...new Set(call.flatMap((event) => event[field] ?? [])),
   ];
   const particulars = {
@@ -131,7 +132,8 @@ function Particulars({ call, first }: CallProps): ReactNode {
     "Approved by": approversOf(call),
     "Denied by": call.flatMap((event) => (event.kind === "denied" && event.approverId) || []),
     Agent: first.agent ? [first.agent] : [],
-    Question: all("authorizationId"),
+    Call: all("callId"),
+    "Approval request": all("authorizationId"),
     Conversation: first.conversationId ? [first.conversationId] : [],
     Run: first.runId ? [first.runId] : [],
     "Tool call": first.toolCallId ? [first.toolCallId] : [],

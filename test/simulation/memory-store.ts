@@ -4,25 +4,28 @@ import { NEVER_CONNECTED } from "../../src/core/runs/presence.ts";
 
 export const idOf = ({ runId, key, generation }) => `${runId} ${key} ${generation}`;
 
-/** The gate's ledger in memory. All of it is durable: a restart loses only what is outside it. */
-export function createLedger() {
+/** A conversation's store in memory. All of it is durable: a restart loses only what is outside it. */
+export function createStore() {
   const runs = new Map();
   const calls = new Map();
-  const questions = new Map();
+  const requests = new Map();
   const attempts = new Map();
   const grants = new Map();
+  const receipts = new Map();
   const queue = [];
   let queued = [];
   let presence = NEVER_CONNECTED;
   let identity;
   let history = NO_HISTORY;
 
-  const ledger = {
+  const store = {
     entries: [],
     events: [],
     toInbox: [],
-    /** Counts writes, so that a step which throws after one can be caught. */
+    /** Counts writes, so that a transaction which throws after one can be caught. */
     writes: 0,
+    /** How many audit events D1 is behind by. */
+    backlog: 0,
     calls,
 
     openRuns: () => [...runs.values()].filter((run) => !run.ended),
@@ -31,26 +34,28 @@ export function createLedger() {
     findCall: (ref) => calls.get(idOf(ref)),
     findLatestCall: (runId, key) =>
       [...calls.values()].findLast((call) => call.runId === runId && call.key === key),
-    findCallByRequest: (id) => calls.get(questions.get(id)),
+    findCallByRequest: (id) => calls.get(requests.get(id)),
     callsOfRun: (runId) => [...calls.values()].filter((call) => call.runId === runId),
     findAttempt: (runId, id) => attempts.get(`${runId} ${id}`),
-    auditBacklog: () => 0,
+    auditBacklog: () => store.backlog,
     queueLength: () => queue.length,
     identity: () => identity,
     presence: () => presence,
     history: () => history,
     grants: () => [...grants.values()],
-    lastSeq: () => ledger.entries.length,
-    entriesAfter: (seq) => ledger.entries.slice(seq),
+    lastSeq: () => store.entries.length,
+    entriesAfter: (seq) => store.entries.slice(seq),
 
     saveRun: write((run) => runs.set(run.id, run)),
     saveCall: write((call) => {
       calls.set(idOf(call), call);
-      if (call.authorizationId) questions.set(call.authorizationId, idOf(call));
+      if (call.authorizationId) requests.set(call.authorizationId, idOf(call));
     }),
     saveAttempt: write((attempt) => attempts.set(`${attempt.runId} ${attempt.id}`, attempt)),
     enqueue: write((turn) => queue.push(turn)),
     dequeue: () => queue.shift(),
+    findReceipt: (id) => receipts.get(id),
+    saveReceipt: write((receipt) => receipts.set(receipt.messageId, receipt)),
     queuedMessages: () => queued,
     saveQueuedMessages: write((next) => {
       queued = next;
@@ -67,19 +72,19 @@ export function createLedger() {
     saveGrant: write((grant) => grants.set(grant.id, grant)),
     deleteGrant: write((id) => grants.delete(id)),
     append: write((run, entry) =>
-      ledger.entries.push({ ...entry, seq: ledger.entries.length + 1, runId: run.id }),
+      store.entries.push({ ...entry, seq: store.entries.length + 1, runId: run.id }),
     ),
-    audit: write((event) => ledger.events.push(event)),
-    postToInbox: write((entry) => ledger.toInbox.push(entry)),
+    audit: write((event) => store.events.push(event)),
+    postToInbox: write((entry) => store.toInbox.push(entry)),
     notify: write(() => {}),
     relay: write(() => {}),
   };
 
   function write(work) {
     return (...args) => {
-      ledger.writes += 1;
+      store.writes += 1;
       return work(...args);
     };
   }
-  return ledger;
+  return store;
 }
