@@ -72,7 +72,8 @@ export default defineConfig({
     projects: [
       { ...inNode, test: { name: "unit", isolate: false, include: ["test/unit/**/*.test.ts"] } },
       inWorkerd("worker", "test/worker/**/*.test.ts"),
-      besideGateway("e2e", "test/{e2e,crash}/**/*.test.ts"),
+      besideGateway("e2e", "test/e2e/**/*.test.ts"),
+      besideGateway("long", "test/{long,crash}/*.test.ts"),
       besideGateway("scenarios", "test/scenarios/*.test.ts"),
       besideGateway("commands", "test/commands/**/*.test.ts"),
       // Not a test: `npm run record` writes down what a release stores.

@@ -21,7 +21,7 @@ export function violationsOf({ plans, facts }: History, { events, inbox }: Remai
   return [
     ...ofCalls,
     ...checkTotals(plans, only(facts, "executed")),
-    ...checkQuestions(only(facts, "heard"), events),
+    ...checkRequests(only(facts, "heard"), events),
     ...inbox.map((id) => `stuck: still in the inbox (${id})`),
   ];
 }
@@ -58,7 +58,11 @@ function* checkLog({ attempts }: Plan, seen: Fact[], logged: AuditEvent[]): Foun
   }
   const hasResult = only(seen, "heard").some(({ frame }) => frame.isError === false);
   if (hasResult) yield* once("the result", { kind: "executed" });
-  if (count(logged, { kind: "executed" }) > Number(!!execution)) yield "misrecorded: a result";
+  // A guard that gave up on a release whose reply was lost reports it as failed.
+  const gaveUp = !execution && only(seen, "refused").some(({ code }) => code === "unavailable");
+  const withdrawn = gaveUp ? Math.min(count(logged, { kind: "executed", code: "failed" }), 1) : 0;
+  if (count(logged, { kind: "executed" }) - withdrawn > Number(!!execution))
+    yield "misrecorded: a result";
 
   for (const { code } of only(seen, "refused")) {
     // The guard says `unavailable` by itself when it cannot reach the gateway.
@@ -67,7 +71,7 @@ function* checkLog({ attempts }: Plan, seen: Fact[], logged: AuditEvent[]): Foun
     if (code === "timeout") yield "stuck: it was answered, and timed out";
   }
   for (const { by, allow, reply } of only(seen, "answered")) {
-    // A rival that comes after a denial is asked afresh, so there can be a question for each.
+    // A rival that comes after a denial is asked afresh, so there can be a request for each.
     const like = { kind: allow ? "approved" : "denied", approverId: by };
     if (reply === "accepted") yield* once(`the answer of ${by}`, like, attempts);
     else if (reply !== "conflict") yield `stuck: an answer got ${reply}`;
@@ -90,8 +94,8 @@ function* checkTotals(plans: History["plans"], executions: Fact[]): Found {
   }
 }
 
-/** Each question is logged once and ends once, and its tab and the log agree on how. */
-function* checkQuestions(heard: Fact[], events: AuditEvent[]): Found {
+/** Each approval request is logged once and ends once, and its tab and the log agree on how. */
+function* checkRequests(heard: Fact[], events: AuditEvent[]): Found {
   for (const [thread, ofThread] of Map.groupBy(heard, (fact) => fact.thread)) {
     const seqs = ofThread.map(({ frame }) => frame.seq);
     if (seqs.some((seq, at) => at > 0 && seq <= seqs[at - 1])) yield `seq reused (${thread})`;
@@ -107,7 +111,7 @@ function* checkQuestions(heard: Fact[], events: AuditEvent[]): Found {
     const asked = count(logged, { kind: "obligation" });
     const endings = logged.filter(({ kind }) => kind === "denied" || kind === "allowed_write");
     const signals = (framesOf.get(id) ?? []).filter(({ type }) => type === "signal");
-    if (asked !== 1) yield `${asked ? "recorded twice" : "unrecorded"}: the question (${id})`;
+    if (asked !== 1) yield `${asked ? "recorded twice" : "unrecorded"}: the request (${id})`;
     if (endings.length === 0) yield `stuck: neither released nor denied (${id})`;
     const told = signals.map(({ code }) => code ?? "allowed").join();
     const kept = endings.map(({ kind, code }) => (kind === "denied" ? code : "allowed")).join();

@@ -1,4 +1,4 @@
-// KILLS=100 SEED=1 npx vitest run --project e2e test/crash/kills
+// KILLS=100 SEED=1 npx vitest run --project long test/crash/kills
 import type { ChildProcess } from "node:child_process";
 import { subscribe } from "node:diagnostics_channel";
 import { setTimeout as pause } from "node:timers/promises";
@@ -96,7 +96,7 @@ test.for<[string, (history: History, remains: Remains) => unknown]>([
   ["unapproved: another amount", ({ facts }) => facts.find(({ is }) => is === "executed").amount++],
   ["over the total", (past) => runUnasked(past, ({ tool }) => tool === "issue_credit", 7)],
   ["unrecorded: the release", (_, { events }) => events.splice(0)],
-  ["unrecorded: the question", (_, { events }) => drop(events, ofKind("obligation"))],
+  ["unrecorded: the request", (_, { events }) => drop(events, ofKind("obligation"))],
   ["recorded twice: the release", (_, { events }) => repeat(events, ofKind("allowed_write"))],
   ["recorded twice: the answer", (_, { events }) => repeat(events, ofKind("approved"))],
   ["two outcomes", ({ facts }) => drop(facts, ({ frame }) => frame?.signal === "authorize")],

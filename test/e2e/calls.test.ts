@@ -36,8 +36,8 @@ async function heldRefund(agent?: string) {
   const chat = await newChat(gateway, agent);
   const run = await chat.attach();
   const call = run.attempt("refund_order", { amount: 240 });
-  const { authorizationId } = await call.ask();
-  return { chat, run, call, authorizationId };
+  const { authorizationId, callId } = await call.ask();
+  return { chat, run, call, authorizationId, callId };
 }
 
 describe("a held call", () => {
@@ -53,7 +53,15 @@ describe("a held call", () => {
     expect(question.authorizationId).toMatch(/^auth_[0-9a-f]{32}$/);
     expect(await chat.answer(question.authorizationId, "ALLOW")).toMatchObject({ status: 204 });
 
-    const release = { status: "allowed", input: call.input, obligations: [], policyVersion: 1 };
+    const { callId } = question;
+    expect(callId).toMatch(/^call_[0-9a-f]{32}$/);
+    const release = {
+      status: "allowed",
+      callId,
+      input: call.input,
+      obligations: [],
+      policyVersion: 1,
+    };
     expect(await reply).toEqual(release);
     await call.report({ refunded: 240 });
     await call.report({ refunded: 240 });
@@ -104,19 +112,24 @@ describe("a held call", () => {
   });
 
   test("gives the model the person's note", async () => {
-    const { chat, call, authorizationId } = await heldRefund();
+    const { chat, call, callId, authorizationId } = await heldRefund();
     await chat.post({ "X-Agent-Auth-Id": authorizationId }, { note: "wrong order" });
     const reason = "a person denied this call: wrong order";
-    expect(await call.ask()).toEqual({ status: "denied", code: "denied_by_person", reason });
+    expect(await call.ask()).toEqual({
+      status: "denied",
+      code: "denied_by_person",
+      reason,
+      callId,
+    });
     expect((await chat.transcript()).messages).toMatchObject([
       { role: "tool", authorizationId, output: { authorized: false, reason }, isError: true },
     ]);
   });
 
   test("is denied at its deadline, and a late answer changes nothing", async () => {
-    const { chat, call, authorizationId } = await heldRefund("hasty");
+    const { chat, call, callId, authorizationId } = await heldRefund("hasty");
     const reason = "nobody authorized this call within 500ms";
-    expect(await call.ask(25)).toEqual({ status: "denied", code: "timeout", reason });
+    expect(await call.ask(25)).toEqual({ status: "denied", code: "timeout", reason, callId });
     expect((await chat.answer(authorizationId)).status).toBe(409);
   });
 

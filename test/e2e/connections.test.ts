@@ -33,6 +33,7 @@ async function heldOnSocket(agent?: string, claims?: object) {
 
 const CLOSED = {
   status: "denied",
+  callId: expect.stringMatching(/^call_/),
   code: "connection_closed",
   reason: "the connection that would have asked for authorization is closed",
 };

@@ -143,6 +143,7 @@ async function holdAndAnswerCalls() {
     const { grants } = await ok(`listGrants${place}`, user);
     await ok(`revokeGrant${place}`, user, undefined, { grantId: grants[0].id });
     await ok(`getTranscript${place}`, user);
+    await ok(`createTicket${place}`, user);
   }
   const abandoned = { ...REFUND, toolCallId: "last", attempt: "last" };
   await ok("submitCall", runToken, abandoned);

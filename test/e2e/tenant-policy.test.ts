@@ -64,7 +64,12 @@ test("a tenant's denial stops an approved call at release, and the log names the
   const { authorizationId } = await call.ask();
   await chat.answer(authorizationId);
   await restrict(chat, { ...onRefund, deny: "Frozen." });
-  expect(await call.ask(25)).toEqual({ status: "denied", code: "restricted", reason: "Frozen." });
+  expect(await call.ask(25)).toEqual({
+    status: "denied",
+    callId: expect.stringMatching(/^call_/),
+    code: "restricted",
+    reason: "Frozen.",
+  });
   await expect
     .poll(() => gateway.audit(chat.who.tenant, { kind: "denied" }))
     .toMatchObject([{ code: "restricted", ruleId: "tenant:ours" }]);

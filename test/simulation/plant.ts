@@ -5,16 +5,16 @@ import { promisify } from "node:util";
 
 const ROOT = join(import.meta.dirname, "../..");
 
-/** Simulates a copy of the gate with one fault in it, and gives the first failure. */
+/** Simulates a copy of the core with one fault in it, and gives the first failure. */
 export async function simulateWithFault([file, text, replacement], histories) {
   // Inside the project, so that the copy finds its dependencies.
   await mkdir(join(ROOT, ".cache"), { recursive: true });
   const copy = await mkdtemp(join(ROOT, ".cache", "fault-"));
   try {
-    for (const folder of ["src", "test/simulation"]) {
+    for (const folder of ["src/core", "test/simulation"]) {
       await cp(join(ROOT, folder), join(copy, folder), { recursive: true });
     }
-    const path = join(copy, "src/gate", file);
+    const path = join(copy, "src/core", file);
     const source = await readFile(path, "utf8");
     if (!source.includes(text)) throw new Error(`${file} no longer holds: ${text}`);
     await writeFile(path, source.replace(text, replacement));

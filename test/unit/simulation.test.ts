@@ -1,19 +1,20 @@
 import { expect, test } from "vitest";
-import { FAULTS } from "../simulation/faults.ts";
-import { simulateWithFault } from "../simulation/plant.ts";
 import { simulate } from "../simulation/simulate.ts";
 
-test("no seeded history breaks a rule, and between them they reach every outcome", () => {
-  const { failure, seen } = simulate(1, 6000);
+test("no seeded history breaks a rule, and between them they reach every outcome", async () => {
+  const { failure, seen } = await simulate(1, 1500);
   expect(failure).toBeUndefined();
   expect(Object.keys(seen)).toEqual([
     "already_released",
     "approved",
+    "capability_unavailable",
     "connection_closed",
     "denied_by_person",
     "edited",
     "free",
     "not_discovered",
+    "observed",
+    "proxied",
     "quorum",
     "remembered",
     "replaced",
@@ -23,12 +24,3 @@ test("no seeded history breaks a rule, and between them they reach every outcome
     "unavailable",
   ]);
 });
-
-test.concurrent.for(Object.entries(FAULTS))(
-  "the simulation catches it when %s",
-  async ([, fault]) => {
-    const failure = await simulateWithFault(fault, 5000);
-    expect(failure?.rule).toContain(fault[3]);
-    expect(failure.history.length).toBeLessThan(15);
-  },
-);

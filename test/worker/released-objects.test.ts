@@ -1,6 +1,7 @@
 /** During a deploy, a Worker and an object may be of different releases. */
 import { expect, test } from "vitest";
-import { connect, readConnection } from "../../src/server/conversation/client.ts";
+import { connect } from "../../src/server/conversation/client.ts";
+import { readConnection } from "../../src/server/conversation/connect.ts";
 
 const RELEASED_HEADER = "Countersign-Connection";
 

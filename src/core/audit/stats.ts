@@ -1,22 +1,22 @@
-/** How a tool call ended. Each call has at most one, however many people and questions it took. */
+/** How a tool call ended. Each call has at most one, however many approvals it needed. */
 export const OUTCOMES = ["unasked", "approved", "rejected", "lapsed", "refused"] as const;
 export type Outcome = (typeof OUTCOMES)[number];
 export type OutcomeCounts = Record<Outcome, number>;
 
 export interface ToolStats extends OutcomeCounts {
   tool: string;
-  /** Calls that were parked, those still waiting included. */
+  /** Calls that needed approval, including those still pending. */
   asked: number;
-  /** Questions that the requester answered with other arguments. */
+  /** Approval requests in which the requester edited the arguments. */
   edited: number;
-  /** Calls that got every yes and were then refused. They are among both `asked` and `refused`. */
+  /** Calls that were approved and then refused. They count in both `asked` and `refused`. */
   refusedAfterApproval: number;
   /** Calls that a remembered answer freed. They are `unasked` once they have run. */
   remembered: number;
   /** In observe mode, where the call runs and so is `unasked` too. */
   wouldAsk: number;
   wouldRefuse: number;
-  /** From a question to the answer that settled it. Absent if people settled none. */
+  /** From an approval request to its last answer. Absent if none was answered. */
   waitedMs?: { median: number; p90: number };
 }
 

@@ -6,11 +6,11 @@ import { idSchema } from "../protocol/parse.ts";
 import type { AttributeType } from "../protocol/scope.ts";
 
 /**
- * A caller's description of a resource, made fit to decide on. An attribute of the wrong type is
+ * Validates a caller's description of a resource. An attribute of the wrong type is
  * refused: `"3" == 3` is false rather than an error, so it would slip past a restriction.
  */
 export function checkResource(policy: Policy, resource: ResourceRef): ResourceRef {
-  // An attribute cannot stand in for what every resource has.
+  // An attribute cannot override the fields that every resource has.
   const { id: _id, tenantId: _tenantId, ...attributes } = resource.attributes ?? {};
   const declared = policy.bundle.resourceTypes.get(resource.type)?.fields ?? [];
   for (const [name, type] of declared) {

@@ -4,6 +4,8 @@ import { isJsonObject, type Json, type JsonObject } from "./json.ts";
 /** Stands in for an output from which the fields could not be removed. */
 export const WITHHELD =
   "the tool ran, but its output was withheld because it could not be redacted";
+export const ERROR_WITHHELD =
+  "the tool failed, and its error was withheld because it could not be redacted";
 
 export function fieldsToRedact(obligations: readonly Obligation[]): string[] {
   return obligations.flatMap((obligation) =>

@@ -20,7 +20,7 @@ export interface Caller {
 export interface Turn {
   caller: Caller;
   text: string;
-  /** What a stock client sent besides: its history as `messages`, and other fields. */
+  /** What a standard client also sent: its history as `messages`, and other fields. */
   stock?: JsonObject;
   /** Set if the client named its message. The run's id is then chosen at once, to be told to it. */
   receipt?: MessageReceipt;

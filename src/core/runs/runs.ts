@@ -113,7 +113,7 @@ export function stopAll(tx: Transaction): void {
   for (const { id } of tx.store.openRuns()) endRun(tx, id, { type: "stopped" });
 }
 
-/** Takes a stop once. A message that it has overtaken is refused when it arrives. */
+/** Takes a stop once. A message that was sent before it, and arrives after it, is refused. */
 export function acceptStop(tx: Transaction, { id, drop = [] }: StopFrame): void {
   const { store } = tx;
   if (id !== undefined && store.findReceipt(id)) return;

@@ -44,7 +44,7 @@ export function newStreamState(): StreamState {
   return { iteration: 1, stepEnded: false, textLength: 0, chunksLength: 0, slots: [] };
 }
 
-/** The iteration of something new from the model. A step counts once it has said something. */
+/** The iteration for new output from the model. A step with no output does not count. */
 export function enterIteration(stream: StreamState): number {
   if (stream.stepEnded) stream.iteration += 1;
   stream.stepEnded = false;

@@ -4,7 +4,7 @@ import type { ToolMessage, TranscriptMessage, TranscriptRun } from "../protocol/
 import type { Entry } from "./entry.ts";
 import type { Run } from "./run.ts";
 
-/** Folds a stretch of the log into messages. Every call of an ended run has a result. */
+/** Folds a range of the log into messages. Every call of an ended run has a result. */
 export function transcriptOf(entries: Iterable<Entry>): TranscriptMessage[] {
   const messages: TranscriptMessage[] = [];
   const calls = new Map<number | undefined, ToolMessage>();
@@ -14,7 +14,7 @@ export function transcriptOf(entries: Iterable<Entry>): TranscriptMessage[] {
     const call = calls.get(callSeq);
     switch (body.type) {
       case "message":
-        // A stock client may send files alone, or only the result of a tool of its own.
+        // A standard client may send files alone, or only the result of a tool of its own.
         if (body.text !== "") messages.push({ role: "user", runId, iteration, text: body.text });
         break;
       case "text": {
@@ -105,7 +105,7 @@ function typesShown(run: Run | undefined): readonly string[] {
   return run?.ended && types.includes("done") ? [...types, "text"] : types;
 }
 
-/** How each run in a stretch of the log stands. An open one may have begun before the stretch. */
+/** The state of each run in a range of the log. An open run may have begun before the range. */
 export function runsOf(entries: Iterable<Entry>, openRuns: Run[]): TranscriptRun[] {
   const open = new Map(openRuns.map((run) => [run.id, run]));
   const runs = new Map<string, TranscriptRun>();

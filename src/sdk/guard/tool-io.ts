@@ -1,7 +1,7 @@
 import canonicalize from "canonicalize";
 import { type Denial, type DenialCode, toDenialResult } from "../../core/protocol/decision.ts";
 import { findInexact, isJsonObject, type Json } from "../../core/protocol/json.ts";
-import { redactOutput, WITHHELD } from "../../core/protocol/redact.ts";
+import { ERROR_WITHHELD, redactOutput, WITHHELD } from "../../core/protocol/redact.ts";
 import { EDIT_NOTE, type Edit } from "../../core/protocol/tool-input.ts";
 
 /** The tool did not run. `message` is the JSON that the model should get as an error result. */
@@ -98,9 +98,6 @@ export interface ToolOutcome {
 
 /** A thrown error can quote a secret or a query, and a report reaches clients, so none is sent. */
 export const FAILED: ToolOutcome = { output: "the tool failed", isError: true };
-
-export const ERROR_WITHHELD =
-  "the tool failed, and its error was withheld because it could not be redacted";
 
 /** The tool ran under a redaction, and what it gave cannot be shown. It has no `cause`, on purpose. */
 export class OutputWithheldError extends Error {

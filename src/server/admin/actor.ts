@@ -24,7 +24,7 @@ export function resourceOf({ type, tenantId, id }: Subject): ResourceRef {
   return id ? { type, tenantId, id } : { type, tenantId };
 }
 
-/** Nothing is attempted here, so a no is not audited as a denial. */
+/** Nothing is attempted here, so nothing is audited as a denial. */
 export async function describeActor(env: Env, actor: Actor): Promise<Me> {
   if (actor.kind === "administrator") {
     const firstTenant =

@@ -19,11 +19,11 @@ export interface ChangeOptions {
 }
 
 export interface Proposal extends Pick<Change, "content" | "authorId" | "summary"> {
-  /** What must still be so when it is stored, or else it is made again. */
-  grounds: Precondition[];
+  /** What must still hold when it is stored. Otherwise the change is proposed again. */
+  preconditions: Precondition[];
 }
 
-/** Stores what `propose` comes up with, and gives the new version. */
+/** Stores the change that `propose` returns, and returns the new version. */
 export async function commitChange(
   env: Env,
   subject: Subject,
@@ -32,13 +32,13 @@ export async function commitChange(
 ): Promise<number> {
   const expected = preconditionsOf(subject, ifMatch);
   for (let tried = 0; tried < TRIES; tried++) {
-    const { grounds, summary, ...change } = await propose();
+    const { preconditions: own, summary, ...change } = await propose();
     const present = change.content ? [] : preconditionsOf(subject, "*");
     const appended = await appendChange(env.DB, {
       ...change,
       subject,
       summary: restores === undefined ? summary : `${summary}, restoring version ${restores}`,
-      preconditions: [...expected, ...present, ...grounds],
+      preconditions: [...expected, ...present, ...own],
     });
     if (appended.ok) return appended.version;
     if (appended.unmet.some((it) => expected.includes(it))) throw staleError(subject, ifMatch);
@@ -47,16 +47,16 @@ export async function commitChange(
   throw new CountersignError("conflict", "others kept changing what this rests on; try again");
 }
 
-/** Decides on the newest policy, and says what that decision rests on. */
+/** Decides on the newest policy, and returns the preconditions of that decision. */
 export async function authorizeWrite(
   env: Env,
   identity: Identity,
   subject: Subject,
-): Promise<{ policyContext: PolicyContext; grounds: Precondition[] }> {
+): Promise<{ policyContext: PolicyContext; preconditions: Precondition[] }> {
   const policyContext = await loadPolicyContext(env, identity, { fresh: true });
   await authorize(env, policyContext, "write", resourceOf(subject));
   const consulted = [BUNDLE, memberSubject(identity.tenantId, identity.principalId)];
-  return { policyContext, grounds: unchangedSince(policyContext.policy.version, consulted) };
+  return { policyContext, preconditions: unchangedSince(policyContext.policy.version, consulted) };
 }
 
 export function unchangedSince(since: number, subjects: Subject[]): Precondition[] {
@@ -79,7 +79,7 @@ export function invalidError({ type }: Subject, problems: Problem[]): Countersig
   return new CountersignError("invalid_policy", message, problems);
 }
 
-/** What the caller believes: that the document has not changed since a version, or just exists. */
+/** What `If-Match` asks: that the document has not changed since a version, or just exists. */
 export type IfMatch = number | "*" | undefined;
 
 export function preconditionsOf(subject: Subject, ifMatch: IfMatch): Precondition[] {

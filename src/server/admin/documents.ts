@@ -46,7 +46,7 @@ export async function readVersion(
   throw new CountersignError("not_found", `version ${version} removed this ${subject.type}`);
 }
 
-/** Reads an old version and sends it the way of any new one, so it needs both permissions. */
+/** Reads an old version and publishes it as a new one, so it needs both permissions. */
 export async function restoreVersion(
   env: Env,
   actor: Actor,

@@ -13,12 +13,12 @@ import type { Env } from "../settings/settings.ts";
 import { authorize } from "../tenant/client.ts";
 import type { Actor } from "./actor.ts";
 
-/** Explains a situation under a tenant's newest policy. Nothing runs, so only a refusal is audited. */
+/** Explains a test case under a tenant's newest policy. Nothing runs, so only a refusal is audited. */
 export async function explainInTenant(
   env: Env,
   actor: Actor,
   tenantId: string,
-  situation: TestCase,
+  testCase: TestCase,
 ): Promise<Explanation & { policyVersion: number }> {
   const reader =
     actor.kind === "user"
@@ -30,11 +30,11 @@ export async function explainInTenant(
     await authorize(env, reader, "evaluate", { type: "policy", tenantId });
   }
   const policy = reader?.policy ?? (await newestPolicy(env, tenantId));
-  requireKnownCall(policy.bundle, situation.call);
+  requireKnownCall(policy.bundle, testCase.call);
   // A user is not told which totals the bundle has.
-  if (!reader) requireKnownTotals(policy.bundle, situation.totals);
+  if (!reader) requireKnownTotals(policy.bundle, testCase.totals);
 
-  const principal = { ...situation.principal };
+  const principal = { ...testCase.principal };
   principal.tenantId ??= tenantId;
   if (principal.tenantId !== tenantId) {
     throw new CountersignError("invalid_input", "principal.tenantId is not the tenant in the path");
@@ -47,7 +47,7 @@ export async function explainInTenant(
     principal.attributes ??= stored?.attributes;
   }
 
-  const whole = explain(policy, { ...situation, principal }, Date.now());
+  const whole = explain(policy, { ...testCase, principal }, Date.now());
   const shown = reader ? withoutBundle(whole, seesTool(reader, whole.request)) : whole;
   return { policyVersion: policy.version, ...shown };
 }

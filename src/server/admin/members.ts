@@ -57,7 +57,7 @@ export function changeMember(
 ): Promise<number> {
   return commitChange(env, member, options, async () =>
     actor.kind === "administrator"
-      ? { ...describe(requested), authorId: null, grounds: [] }
+      ? { ...describe(requested), authorId: null, preconditions: [] }
       : proposeAsUser(env, actor.identity, member, requested, options),
   );
 }
@@ -69,7 +69,7 @@ async function proposeAsUser(
   requested: Membership | null,
   { restores }: ChangeOptions,
 ): Promise<Proposal> {
-  const { policyContext, grounds } = await authorizeWrite(env, identity, member);
+  const { policyContext, preconditions } = await authorizeWrite(env, identity, member);
   const { policy, context } = policyContext;
   const before = (await readMembership(env.DB, member, policy.version))?.content;
   const reason = objectionTo({
@@ -91,11 +91,11 @@ async function proposeAsUser(
   return {
     ...describe(requested && { roles: requested.roles, attributes: before?.attributes }),
     authorId: context.principalId,
-    grounds: [...grounds, ...unchangedSince(policy.version, [member])],
+    preconditions: [...preconditions, ...unchangedSince(policy.version, [member])],
   };
 }
 
-/** What one would have to send to bring an old version back: attributes too, if they differ. */
+/** The request that would restore an old version. It has attributes only if they differ. */
 function editFrom(before: Membership | undefined, old: Membership): Membership {
   const { roles, attributes = {} } = old;
   const same = canonicalize(attributes) === canonicalize(before?.attributes ?? {});
@@ -120,7 +120,7 @@ export interface MemberEdit {
   requested: Membership | null;
 }
 
-/** Why a user who has `write` on `member` still may not do this, if so: nobody gains more than they had. */
+/** Why a user with `write` on `member` may not make this change: nobody may grant more than they hold. */
 export function objectionTo(edit: MemberEdit): string | undefined {
   const { editorId, editorRoles, memberId, before, requested } = edit;
   if (editorId === memberId) return "nobody may change their own membership";

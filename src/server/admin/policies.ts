@@ -45,7 +45,7 @@ export async function publishBundle(
     content: { text, json: toStoredForm(read.bundle) },
     authorId: null,
     summary: "published the bundle",
-    grounds: [],
+    preconditions: [],
   }));
 }
 
@@ -68,7 +68,7 @@ export async function publishTenantPolicy(
       content: { text, json: toStoredForm(read.policy) },
       authorId: user?.policyContext.context.principalId ?? null,
       summary: "published the tenant's policy",
-      grounds: user?.grounds ?? unchangedSince(policyVersion, [BUNDLE]),
+      preconditions: user?.preconditions ?? unchangedSince(policyVersion, [BUNDLE]),
     };
   });
   return { policyVersion, ...(warnings.length > 0 && { warnings }) };

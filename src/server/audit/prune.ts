@@ -6,7 +6,7 @@ import { auditEvents, lowestSeqAt } from "../db/schema.ts";
 const BATCH = 2000;
 const MAX_BATCHES = 500;
 
-/** Deletes the events that D1 took before `timeMs`. What one call leaves, the next takes. */
+/** Deletes the events that were stored before `timeMs`. The next call continues if this one stops short. */
 export async function pruneEvents(db: D1Database, timeMs: number): Promise<void> {
   for (let batches = 0; batches < MAX_BATCHES; batches++) {
     const { meta } = await query(db, TIMEOUT_MS.transfer, (orm) => {

@@ -138,23 +138,23 @@ export interface Tally {
   tool: string;
   bucket: number;
   mark: "asked" | "askedAgain" | "unasked" | "refused" | "remembered" | "wouldAsk" | "wouldRefuse";
-  /** Of a question. One that is open has none, nor has one that was replaced. */
+  /** Of an approval request. Null while it is pending, or if it was replaced. */
   outcome: "approved" | "rejected" | "lapsed" | "refused" | null;
   count: number;
   edited: number;
-  /** A JSON array: how long each question waited for its last answer. */
+  /** A JSON array: how long each approval request waited for its last answer. */
   waits: string;
 }
 
-/** A guard can add refusals to a released call for ever. What settles a question comes first. */
-const EVENTS_PER_QUESTION = 100;
+/** A guard can add any number of denials to a released call. The outcome is in the first events. */
+const EVENTS_PER_REQUEST = 100;
 
 const code = sql`event ->> '$.code'`;
 const waitedMs = sql`event ->> '$.waitedMs'`;
 
 /**
  * The one event that a call is counted by. A free read leaves only its result, so every free call
- * is counted by that. The other events of a parked call are reached through its question.
+ * is counted by that. The other events of a held call are found by its `authorizationId`.
  */
 const MARK = sql`case
   when authorization_id is not null then case when kind = 'obligation' and ${code} = 'requires-approval'
@@ -167,9 +167,9 @@ const MARK = sql`case
 end`;
 
 /**
- * `[outcome, edited, waitedMs]`. An `approved` event may be one yes of a quorum, so a question counts
- * as approved by what only a release leads to: its own event, a result, or a second attempt turned
- * away. Any other denial that ends no wait is the policy's, on deciding again after the last yes.
+ * `[outcome, edited, waitedMs]`. An `approved` event may be only part of a quorum, so a request counts
+ * as approved if there is proof of a release: its own event, a result, or a second attempt denied.
+ * A denial with no `waitedMs` is the policy's, when it decided again after the last approval.
  */
 const ENDING = sql`(
   select json_array(
@@ -184,11 +184,11 @@ const ENDING = sql`(
   from (
     select kind, event from ${auditEvents} indexed by audit_by_authorization
     where tenant_id = marked.tenant_id and authorization_id = marked.authorization_id
-    order by seq limit ${EVENTS_PER_QUESTION}))`;
+    order by seq limit ${EVENTS_PER_REQUEST}))`;
 
 export function tallyCalls(db: D1Database, entries: SQL, timeline: Timeline): Promise<Tally[]> {
   const { since, until, origin, bucketMs } = timeline;
-  // A question put to `can` counts only if it names the call that it is about.
+  // A request to `can` counts only if it has a `toolCallId`.
   const isCall = sql`tool_call_id is not null`;
   return query(db, TIMEOUT_MS.transfer, (orm) =>
     orm.all<Tally>(sql`

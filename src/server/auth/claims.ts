@@ -135,7 +135,7 @@ export function claimedRolesOf(issuer: Issuer, claims: JsonObject, tenantId: str
   const claimed = (rolesClaim && findClaim(claims, rolesClaim)) ?? [];
   const items = typeof claimed === "string" ? split(claimed, rolesSeparator) : [claimed].flat();
   const roles = items.flatMap(readRoles);
-  // Not skipped: a restriction may hang on a role, so losing one could widen access.
+  // Not skipped: a restriction may depend on a role, so losing one could widen access.
   if (!roles.every((role) => role !== undefined)) {
     throw unauthorized(
       `the token's roles claim "${rolesClaim}" must be a list of strings, a string, an object keyed by role, or a list of objects with a "key" or "value"`,
@@ -165,7 +165,7 @@ function split(text: string, separator: string | null = " "): string[] {
   return text.split(separator).map((name) => name.trim());
 }
 
-/** `undefined` stands for what is no role in any known shape. */
+/** `undefined` marks a value that is not a role in any known shape. */
 function readRoles(item: Json): (ClaimedRole | undefined)[] {
   // Kinde's roles have a `key`, and those of RFC 9068 a `value`.
   const name = integerAsText(isJsonObject(item) ? (item.key ?? item.value ?? null) : item);

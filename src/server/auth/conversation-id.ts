@@ -7,7 +7,7 @@ export interface ConversationKey {
   threadId: string;
 }
 
-/** Names a conversation's Durable Object. Stored conversations hang on it, so it never changes. */
+/** Names a conversation's Durable Object. Stored conversations depend on it, so it never changes. */
 export function conversationIdOf(key: ConversationKey): Promise<string> {
   return digestOf([key.tenantId, key.principalId, key.agent, key.threadId]);
 }

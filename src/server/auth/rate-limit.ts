@@ -4,7 +4,7 @@ import { type Env, settingsOf } from "../settings/settings.ts";
 const MINUTE_MS = 60_000;
 const MAX_SPENDERS = 50_000;
 
-/** When each spender's allowance will be whole again. The least recent comes first. */
+/** When each caller's allowance will be full again, least recently used first. */
 const wholeAt = new Map<string, number>();
 
 /**

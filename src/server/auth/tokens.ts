@@ -14,7 +14,7 @@ import { keysOf } from "./issuer-keys.ts";
 export const ALGORITHMS =
   "RS256 RS384 RS512 PS256 PS384 PS512 ES256 ES384 ES512 EdDSA Ed25519".split(" ");
 const SHARED_SECRET_ALGORITHMS = ["HS256", "HS384", "HS512"];
-/** For `nbf` alone: `identityOf` holds `exp` to the millisecond. */
+/** For `nbf` alone: `identityOf` checks `exp` with no tolerance. */
 const CLOCK_SKEW_SECONDS = 5;
 
 export interface TokenUse {
@@ -49,7 +49,7 @@ async function isRoleName(env: Env, name: string): Promise<boolean> {
   return head.bundle !== undefined && (await cache.bundle(head)).compiled.roles.has(name);
 }
 
-/** Not jose's reading, in which two 64-bit ids can round to the same number. */
+/** Parsed here, since jose can round two 64-bit ids to the same number. */
 function claimsIn(token: string): JsonObject {
   const text = new TextDecoder().decode(base64url.decode(token.split(".")[1] ?? ""));
   return parseJson(text, "the token", "quote") as JsonObject;
@@ -139,7 +139,7 @@ export async function signRunToken(env: Env, claims: RunClaims): Promise<string>
     .sign(await keyOf(settingsOf(env).runTokenSecrets[0]));
 }
 
-/** A run shows its token with every call. By settings, so that a changed secret starts afresh. */
+/** A run sends its token with every call. Cached by settings, so that a new secret empties the cache. */
 const verified = new WeakMap<Settings, BoundedCache<RunClaims>>();
 const VERIFIED_LENGTH = 2_000_000;
 

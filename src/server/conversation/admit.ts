@@ -11,7 +11,7 @@ export interface Admission {
   policyVersion: number;
 }
 
-/** The way into every conversation: the agent, if the policy lets this principal open it. */
+/** Returns the agent, if the policy lets this principal open a conversation with it. */
 export async function admit(
   env: Env,
   identity: Identity,

@@ -1,9 +1,9 @@
 const BURST = { ms: 1, bytes: 16_384 };
 
-/** Gives together the chunks that arrive together, so that a fast stream costs few transactions. */
+/** Batches the chunks that arrive together, so that a fast stream costs few transactions. */
 export async function* inBursts(stream: ReadableStream<Uint8Array>): AsyncGenerator<Uint8Array[]> {
   const reader = stream.getReader();
-  // A failure is met as a value, so that what came before it is given first.
+  // A failure becomes a value, so that the chunks before it are yielded first.
   const read = (): Promise<ReadableStreamReadResult<Uint8Array> | { error: unknown }> =>
     reader.read().catch((error: unknown) => ({ error }));
   let reading = read();

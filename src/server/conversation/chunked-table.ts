@@ -1,12 +1,12 @@
 import { toChunks } from "../../core/protocol/text.ts";
 
-interface Stored<T> {
+interface Positioned<T> {
   position: number;
   value: T;
   bytes: number;
 }
 
-type Piece = { position: number; text: string; bytes: number };
+type Chunk = { position: number; text: string; bytes: number };
 
 /** An ordered table of JSON values, each of which may outgrow a row. */
 export class ChunkedTable<T> {
@@ -19,8 +19,8 @@ export class ChunkedTable<T> {
   }
 
   insert(position: number, value: T): void {
-    for (const [piece, text] of toChunks(JSON.stringify(value)).entries()) {
-      this.#sql.exec(`INSERT INTO ${this.#name} VALUES (?, ?, ?)`, position, piece, text);
+    for (const [index, text] of toChunks(JSON.stringify(value)).entries()) {
+      this.#sql.exec(`INSERT INTO ${this.#name} VALUES (?, ?, ?)`, position, index, text);
     }
   }
 
@@ -36,14 +36,14 @@ export class ChunkedTable<T> {
     return this.#number(`SELECT coalesce(max(position), 0) AS n FROM ${this.#name}`);
   }
 
-  after(position: number): Generator<Stored<T>> {
-    return this.#read("position > ? ORDER BY position, piece", position, (pieces) => pieces);
+  after(position: number): Generator<Positioned<T>> {
+    return this.#read("position > ? ORDER BY position, piece", position, (chunks) => chunks);
   }
 
   /** Newest first. */
-  before(position: number): Generator<Stored<T>> {
+  before(position: number): Generator<Positioned<T>> {
     const range = "position < ? ORDER BY position DESC, piece DESC";
-    return this.#read(range, position, (pieces) => pieces.reverse());
+    return this.#read(range, position, (chunks) => chunks.reverse());
   }
 
   /** The size of all values, or `most` if that is less. */
@@ -60,15 +60,15 @@ export class ChunkedTable<T> {
   *#read(
     range: string,
     bound: number,
-    inOrder: (pieces: Piece[]) => Piece[],
-  ): Generator<Stored<T>> {
+    inOrder: (chunks: Chunk[]) => Chunk[],
+  ): Generator<Positioned<T>> {
     const query = `SELECT position, text, octet_length(text) AS bytes FROM ${this.#name} WHERE ${range}`;
-    const pieces: Piece[] = [];
-    for (const piece of this.#sql.exec<Piece>(query, bound)) {
-      if (pieces[0] && pieces[0].position !== piece.position) yield join(inOrder(pieces.splice(0)));
-      pieces.push(piece);
+    const chunks: Chunk[] = [];
+    for (const chunk of this.#sql.exec<Chunk>(query, bound)) {
+      if (chunks[0] && chunks[0].position !== chunk.position) yield join(inOrder(chunks.splice(0)));
+      chunks.push(chunk);
     }
-    if (pieces[0]) yield join(inOrder(pieces.splice(0)));
+    if (chunks[0]) yield join(inOrder(chunks.splice(0)));
   }
 
   #number(query: string): number {
@@ -76,10 +76,10 @@ export class ChunkedTable<T> {
   }
 }
 
-function join<T>(pieces: Piece[]): Stored<T> {
+function join<T>(chunks: Chunk[]): Positioned<T> {
   return {
-    position: pieces[0]?.position ?? 0,
-    value: JSON.parse(pieces.map(({ text }) => text).join("")),
-    bytes: pieces.reduce((sum, { bytes }) => sum + bytes, 0),
+    position: chunks[0]?.position ?? 0,
+    value: JSON.parse(chunks.map(({ text }) => text).join("")),
+    bytes: chunks.reduce((sum, { bytes }) => sum + bytes, 0),
   };
 }

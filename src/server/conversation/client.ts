@@ -1,22 +1,14 @@
-/** How the Worker reaches a Conversation object, and both ends of the requests that connect to one. */
+/** How the Worker reaches a Conversation object. */
 
 import { CountersignError } from "../../core/protocol/errors.ts";
-import type { Turn } from "../../core/runs/run.ts";
 import { callObject, type Reply } from "../durable/object.ts";
 import type { Env } from "../settings/settings.ts";
-import type { SocketRequest } from "./connect.ts";
+import { CONNECTION_HEADER, type Connection, LOGGED_HEADER, REFUSED } from "./connect.ts";
 import type { Conversation } from "./conversation.ts";
 
-export type Connection = ({ over: "socket" } & SocketRequest) | { over: "http"; turn: Turn };
-
 const OBJECT_URL = "https://conversation.invalid/";
-/** Cloudflare logs a request's headers, but redacts those with "token" in their name. */
-const CONNECTION_HEADER = "Countersign-Connection-Token";
-/** What 0.1.0 sends and reads in its place. */
-const LOGGED_HEADER = "Countersign-Connection";
-const REFUSED = 400;
 
-/** `retry` is for what is harmless to do twice. */
+/** Set `retry` only for an idempotent method. */
 export function callConversation<T>(
   env: Env,
   conversationId: string,
@@ -52,13 +44,4 @@ function send(env: Env, connection: Connection, header: string): Promise<Respons
     const response = await conversation.fetch(request);
     return response.status === REFUSED ? response.json() : { ok: true, value: response };
   });
-}
-
-export async function readConnection(request: Request): Promise<Connection> {
-  const header = request.headers.get(CONNECTION_HEADER) ?? request.headers.get(LOGGED_HEADER);
-  return header ? JSON.parse(decodeURIComponent(header)) : request.json();
-}
-
-export function toResponse(reply: Reply<Response>): Response {
-  return reply.ok ? reply.value : Response.json(reply, { status: REFUSED });
 }

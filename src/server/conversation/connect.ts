@@ -6,13 +6,31 @@ import { frameOf } from "../../core/runs/entry.ts";
 import { noteIdentity, notePresence } from "../../core/runs/presence.ts";
 import type { Caller, Turn } from "../../core/runs/run.ts";
 import { acceptMessage, relayedRun } from "../../core/runs/runs.ts";
+import type { Reply } from "../durable/object.ts";
 import type { Host } from "./host.ts";
 
-export interface SocketRequest {
+interface SocketRequest {
   caller: Caller;
   after: number | undefined;
   /** Whether the client offered our subprotocol, which a browser then needs to see named. */
   offeredSubprotocol: boolean;
+}
+
+export type Connection = ({ over: "socket" } & SocketRequest) | { over: "http"; turn: Turn };
+
+/** Cloudflare logs a request's headers, but redacts those with "token" in their name. */
+export const CONNECTION_HEADER = "Countersign-Connection-Token";
+/** What 0.1.0 sends and reads in its place. */
+export const LOGGED_HEADER = "Countersign-Connection";
+export const REFUSED = 400;
+
+export async function readConnection(request: Request): Promise<Connection> {
+  const header = request.headers.get(CONNECTION_HEADER) ?? request.headers.get(LOGGED_HEADER);
+  return header ? JSON.parse(decodeURIComponent(header)) : request.json();
+}
+
+export function toResponse(reply: Reply<Response>): Response {
+  return reply.ok ? reply.value : Response.json(reply, { status: REFUSED });
 }
 
 /** Callers that are about to open a socket. Kept in memory: a lost ticket costs only a retry. */

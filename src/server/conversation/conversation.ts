@@ -21,8 +21,7 @@ import { loadPolicyContext } from "../db/policy-cache.ts";
 import { type Reply, replyWith } from "../durable/object.ts";
 import type { Env } from "../settings/settings.ts";
 import { toOpenedRun } from "./backend.ts";
-import { readConnection, toResponse } from "./client.ts";
-import { openSocket, postMessage, Tickets } from "./connect.ts";
+import { openSocket, postMessage, readConnection, Tickets, toResponse } from "./connect.ts";
 import { Host } from "./host.ts";
 import { relay } from "./relay.ts";
 import { erase, prune, pruneAt } from "./retention.ts";
@@ -41,7 +40,7 @@ export interface McpOptions {
 /** One principal's thread with one agent. The Worker has verified whoever reaches it. */
 export class Conversation extends DurableObject<Env> {
   #current = this.#start();
-  /** Each socket's last frame, so that the next waits its turn across any I/O. */
+  /** The work on each socket's last frame, so that frames are handled in order. */
   readonly #turns = new WeakMap<WebSocket, Promise<void>>();
   readonly #tickets = new Tickets();
 

@@ -2,7 +2,7 @@ import type { RefusalFrame } from "../../core/protocol/frames.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
 import type { Run } from "../../core/runs/run.ts";
 
-interface Reader {
+interface Subscriber {
   writer: WritableStreamDefaultWriter<Uint8Array>;
   tokenExpiresAt: number;
   unreadBytes: number;
@@ -22,14 +22,14 @@ const EXPIRED: RefusalFrame = {
 };
 
 interface Watcher {
-  /** Whether a reader's leaving must be noticed at once. */
+  /** Whether a disconnect must be noticed at once. */
   isUrgent(): boolean;
   onLeft(): void;
 }
 
 /** The conversation's open SSE responses. */
 export class EventStreams {
-  readonly #readers = new Set<Reader>();
+  readonly #readers = new Set<Subscriber>();
   readonly #watcher: Watcher;
   #timer: number | undefined;
 
@@ -74,7 +74,7 @@ export class EventStreams {
     }
   }
 
-  #write(reader: Reader, text: string): void {
+  #write(reader: Subscriber, text: string): void {
     if (reader.unreadBytes > MAX_UNREAD_BYTES) {
       this.#remove(reader);
       reader.writer.abort().catch(ignore);
@@ -93,12 +93,12 @@ export class EventStreams {
     );
   }
 
-  #end(reader: Reader): void {
+  #end(reader: Subscriber): void {
     this.#remove(reader);
     reader.writer.close().catch(ignore);
   }
 
-  #remove(reader: Reader): boolean {
+  #remove(reader: Subscriber): boolean {
     const wasThere = this.#readers.delete(reader);
     if (this.#readers.size === 0 && this.#timer !== undefined) {
       // A timer would keep the object from hibernating.
@@ -109,5 +109,5 @@ export class EventStreams {
   }
 }
 
-/** The reader has gone, which is all that closing its stream was for. */
+/** Closing fails only if the reader has gone already. */
 function ignore(): void {}

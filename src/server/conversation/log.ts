@@ -19,7 +19,7 @@ const BYTES_PER_VALUE = 16;
 
 const FORGOTTEN_KEY = "forgottenSeq";
 
-/** A conversation's entries, by `seq`. A row is filed under the last `seq` that it holds. */
+/** A conversation's entries, by `seq`. A row's position is the last `seq` that it holds. */
 export class Log {
   readonly #rows: ChunkedTable<Row>;
   readonly #sql: SqlStorage;
@@ -45,19 +45,19 @@ export class Log {
   append(entry: Entry, now: number): void {
     const { body, ...place } = entry;
     const row = this.#gathering?.row;
-    const piece = body.type === "text" ? body.text : body.type === "chunk" ? body.chunk : undefined;
+    const part = body.type === "text" ? body.text : body.type === "chunk" ? body.chunk : undefined;
     const continues =
       row?.runId === place.runId && row.iteration === place.iteration && row.sent === place.sent;
-    if (piece === undefined || !continues) this.#storeGathered();
+    if (part === undefined || !continues) this.#storeGathered();
     this.#lastSeq = entry.seq;
-    if (piece === undefined) {
+    if (part === undefined) {
       this.#rows.insert(entry.seq, storedFormOf(entry));
       return;
     }
     this.#gathering ??= { row: { ...place, texts: [] }, length: 0, since: now };
     const gathering = this.#gathering;
-    gathering.row.texts.push(piece);
-    gathering.length += (typeof piece === "string" ? piece : JSON.stringify(piece)).length;
+    gathering.row.texts.push(part);
+    gathering.length += (typeof part === "string" ? part : JSON.stringify(part)).length;
     const isFull =
       gathering.row.texts.length >= TEXT_ROW.frames ||
       gathering.length >= TEXT_ROW.length ||
@@ -116,7 +116,7 @@ export class Log {
   }
 
   *#sizedBefore(seq: number): Generator<SizedEntry> {
-    // Text is filed under its last `seq`, so a later row may begin before `seq`.
+    // A row of text is stored under its last `seq`, so a later row may begin before `seq`.
     const [next] = this.#rowsAfter(seq - 1);
     if (seq <= this.#lastSeq && next && "texts" in next && next.seq < seq) {
       yield sized({ ...next, texts: next.texts.slice(0, seq - next.seq) }, 0);
@@ -147,11 +147,11 @@ export class Log {
   }
 }
 
-/** One entry for a row, with no more in it than messages are made from. */
+/** One entry for a row, with only what the transcript needs. */
 function sized(row: Row, bytes: number): SizedEntry {
   if ("texts" in row) {
     const { texts, ...place } = row;
-    const text = texts.filter((piece) => typeof piece === "string").join("");
+    const text = texts.filter((part) => typeof part === "string").join("");
     const body: Entry["body"] = text === "" ? { type: "chunk", chunk: {} } : { type: "text", text };
     return { entry: { ...place, body }, size: bytes };
   }
@@ -165,10 +165,9 @@ function sized(row: Row, bytes: number): SizedEntry {
 function entriesOf(row: Row): Entry[] {
   if (!("texts" in row)) return [row];
   const { texts, ...place } = row;
-  return texts.map((piece, i) => ({
+  return texts.map((part, i) => ({
     ...place,
     seq: place.seq + i,
-    body:
-      typeof piece === "string" ? { type: "text", text: piece } : { type: "chunk", chunk: piece },
+    body: typeof part === "string" ? { type: "text", text: part } : { type: "chunk", chunk: part },
   }));
 }

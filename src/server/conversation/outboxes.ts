@@ -1,10 +1,10 @@
 import { AuditOutbox, Outbox } from "../durable/outbox.ts";
 import type { Env } from "../settings/settings.ts";
 import { callTenant } from "../tenant/client.ts";
-import type { Filing } from "../tenant/tenant.ts";
+import type { TenantMessage } from "../tenant/tenant.ts";
 import { deliverNotice } from "./webhook.ts";
 
-/** What a conversation owes to others once a step is committed. None waits for another. */
+/** What a conversation must send once a transaction is committed. No outbox waits for another. */
 export interface Outboxes {
   audit: AuditOutbox;
   tenant: Outbox;
@@ -24,7 +24,7 @@ export function outboxesOf(
       batchSize: 200,
       longestRetryMs: 30_000,
       async deliver(messages): Promise<void> {
-        const entries = messages.map(({ json }): Filing => JSON.parse(json));
+        const entries = messages.map(({ json }): TenantMessage => JSON.parse(json));
         const [first] = entries;
         if (!first) return;
         await callTenant(env, first.tenantId, (tenant) => tenant.file(entries), { retry: true });

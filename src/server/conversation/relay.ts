@@ -148,7 +148,7 @@ async function readReply(
       try {
         for (const chunk of chunks) parser.feed(decoder.decode(chunk, { stream: true }));
       } finally {
-        // One step for the whole burst, and what came before a bad event still counts.
+        // One transaction for the whole burst. The events before a bad one are still taken.
         if (events.length > 0) take(events.splice(0));
       }
     }

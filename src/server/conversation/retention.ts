@@ -6,12 +6,12 @@ import type { Host } from "./host.ts";
 import { SCHEMA } from "./schema.ts";
 
 const PRUNE_AT_KEY = "tidyAt";
-/** Tidying is put off by up to this, so that a busy conversation does it in batches. */
+/** Pruning is delayed by up to this, so that a busy conversation does it in batches. */
 const PRUNE_EVERY_MS = 3_600_000;
 /** How long an erasure waits for the webhook, before it leaves the notices to the alarm. */
 const WEBHOOK_WAIT_MS = 1000;
 
-/** When the conversation next looks for something to forget. */
+/** When the conversation is next pruned. */
 export function pruneAt({ env, storage }: Host): number {
   const known = storage.kv.get<number>(PRUNE_AT_KEY);
   if (known !== undefined) return known;
@@ -20,12 +20,12 @@ export function pruneAt({ env, storage }: Host): number {
   return first;
 }
 
-/** Forgets the runs that ended over TRANSCRIPT_RETENTION ago. True if it then deleted everything. */
+/** Deletes the runs that ended over TRANSCRIPT_RETENTION ago. True if it then deleted everything. */
 export async function prune(host: Host): Promise<boolean> {
   const now = Date.now();
   if (now < pruneAt(host)) return false;
   const { transcriptRetentionMs: retentionMs } = settingsOf(host.env);
-  const oldest = host.transact(() => host.store.forgetRunsEndedBy(now - retentionMs));
+  const oldest = host.transact(() => host.store.pruneRunsEndedBy(now - retentionMs));
   const soonest = now + Math.min(retentionMs, PRUNE_EVERY_MS);
   host.storage.kv.put(PRUNE_AT_KEY, Math.max(soonest, (oldest ?? 0) + retentionMs));
 

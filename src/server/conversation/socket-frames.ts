@@ -90,8 +90,8 @@ async function act(
   if (frame.type === "answer") {
     await host.orchestrator.answer(frame, { principalId: identity.principalId, roles: [] });
     if (id === undefined) return undefined;
-    const isParked = host.store.findCallByRequest(frame.authorizationId)?.state.is === "pending";
-    return { type: "accepted", id, waiting: isParked || undefined };
+    const isPending = host.store.findCallByRequest(frame.authorizationId)?.state.is === "pending";
+    return { type: "accepted", id, waiting: isPending || undefined };
   }
   requireBackend(agent);
   const { body: stock, text = lastUserText(stock?.messages) } = frame;

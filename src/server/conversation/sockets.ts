@@ -85,7 +85,7 @@ export class Sockets {
     for (const socket of this.#peers.keys()) this.close(socket, 1001, reason);
   }
 
-  /** A peer that vanishes raises no event. One that used to ping gives itself away by stopping. */
+  /** A peer that vanishes raises no event, so one that has stopped pinging is closed. */
   closeSilent(now: number): void {
     for (const [socket, peer] of this.#peers) {
       if (now >= (this.#silentAt(socket, peer) ?? Infinity)) {
@@ -94,7 +94,7 @@ export class Sockets {
     }
   }
 
-  /** When to look for silence next. A first ping wakes nobody, so every socket is looked at. */
+  /** When to run `closeSilent` next. A first ping does not wake the object, so every socket counts. */
   nextSilenceCheck(now: number): number {
     const times = [...this.#peers].map(
       ([socket, peer]) => this.#silentAt(socket, peer) ?? now + TIMING.silentSocketMs,

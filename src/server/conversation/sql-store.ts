@@ -266,7 +266,7 @@ export class SqlStore implements ConversationStore {
   }
 
   /** Returns when the oldest of the remaining runs ended, or will. Undefined if none remains. */
-  forgetRunsEndedBy(time: number): number | undefined {
+  pruneRunsEndedBy(time: number): number | undefined {
     const old = "SELECT id FROM runs WHERE run ->> 'endedAt' <= ?";
     this.#write(`DELETE FROM questions WHERE call_ref ->> 'runId' IN (${old})`, time);
     this.#write(`DELETE FROM attempts WHERE run_id IN (${old})`, time);

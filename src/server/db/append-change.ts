@@ -5,7 +5,7 @@ import { systemClock } from "../clock.ts";
 import { type Form, latestVersion, type Subject, versionOf } from "./documents.ts";
 import { PolicyCache } from "./policy-cache.ts";
 import { query, TIMEOUT_MS } from "./query.ts";
-import { auditEvents, changes, nextSeq, pieces } from "./schema.ts";
+import { auditEvents, changes, chunks, nextSeq } from "./schema.ts";
 
 /** Stands as `principalId` in the audit event of a change that was made with that token. */
 const ADMINISTRATOR = "ADMIN_TOKEN";
@@ -50,10 +50,10 @@ export async function appendChange(db: D1Database, change: Change): Promise<Appe
         )
         .returning({ version: changes.version }),
       ...forms.flatMap((form) =>
-        (content?.[form] === undefined ? [] : toChunks(content[form])).map((piece, position) =>
+        (content?.[form] === undefined ? [] : toChunks(content[form])).map((chunk, position) =>
           orm
-            .insert(pieces)
-            .select(sql`select version, ${form}, ${position}, ${piece} from ${added}`),
+            .insert(chunks)
+            .select(sql`select version, ${form}, ${position}, ${chunk} from ${added}`),
         ),
       ),
       orm

@@ -1,7 +1,7 @@
 import { and, desc, eq, lt, lte, ne, type SQL, sql } from "drizzle-orm";
 import { DEPLOYMENT_TENANT } from "../../core/audit/event.ts";
 import { type Page, type PageRequest, pageOf, query, TIMEOUT_MS } from "./query.ts";
-import { changes, pieces } from "./schema.ts";
+import { changes, chunks } from "./schema.ts";
 
 /** Names a versioned document. */
 export interface Subject {
@@ -10,7 +10,7 @@ export interface Subject {
   id: string;
 }
 
-export type Form = typeof pieces.$inferSelect.form;
+export type Form = typeof chunks.$inferSelect.form;
 
 export const BUNDLE: Subject = { type: "bundle", tenantId: DEPLOYMENT_TENANT, id: "" };
 
@@ -67,10 +67,10 @@ export async function readDocument(
   const timeoutMs = subject.type === "bundle" ? TIMEOUT_MS.transfer : TIMEOUT_MS.lookup;
   const rows = await query(db, timeoutMs, (orm) =>
     orm
-      .select({ version: pieces.version, content: pieces.content })
-      .from(pieces)
-      .where(and(eq(pieces.version, versionOf(subject, asOf)), eq(pieces.form, form)))
-      .orderBy(pieces.position),
+      .select({ version: chunks.version, content: chunks.content })
+      .from(chunks)
+      .where(and(eq(chunks.version, versionOf(subject, asOf)), eq(chunks.form, form)))
+      .orderBy(chunks.position),
   );
   const [first] = rows;
   return first && { version: first.version, content: rows.map((row) => row.content).join("") };
@@ -136,14 +136,14 @@ export async function readPolicyUnlessKnown(
 ): Promise<{ id: string; json: string } | undefined> {
   const rows = await query(db, TIMEOUT_MS.lookup, (orm) =>
     orm
-      .select({ id: changes.id, content: pieces.content })
+      .select({ id: changes.id, content: chunks.content })
       .from(changes)
       .leftJoin(
-        pieces,
-        and(ne(changes.id, knownId), eq(pieces.version, changes.version), eq(pieces.form, "json")),
+        chunks,
+        and(ne(changes.id, knownId), eq(chunks.version, changes.version), eq(chunks.form, "json")),
       )
       .where(eq(changes.version, versionOf(policySubject(tenantId), asOf)))
-      .orderBy(pieces.position),
+      .orderBy(chunks.position),
   );
   const [first] = rows;
   return first && { id: first.id, json: rows.map(({ content }) => content ?? "").join("") };

@@ -2,7 +2,7 @@ import { sql } from "drizzle-orm";
 import type { JsonObject } from "../../core/protocol/json.ts";
 import { readDocument, type Subject, type Versioned } from "./documents.ts";
 import { type Page, type PageRequest, pageOf, query, TIMEOUT_MS } from "./query.ts";
-import { changes, pieces } from "./schema.ts";
+import { changes, chunks } from "./schema.ts";
 
 export interface Membership {
   roles: string[];
@@ -34,12 +34,12 @@ export async function readMemberships(
   principalIds: readonly string[],
   asOf: number,
 ): Promise<Map<string, Membership>> {
-  // The ids are bound as one value, since D1 takes only 100. A membership is one piece.
+  // The ids are bound as one value, since D1 takes only 100. A membership fits in one chunk.
   const rows = await query(db, TIMEOUT_MS.lookup, (orm) =>
     orm.all<{ principalId: string; content: string }>(sql`
       select ids.value as "principalId", content
-      from json_each(${JSON.stringify(principalIds)}) as ids cross join ${pieces}
-      where form = 'json' and ${pieces.version} = (
+      from json_each(${JSON.stringify(principalIds)}) as ids cross join ${chunks}
+      where form = 'json' and ${chunks.version} = (
         select max(version) from ${changes}
         where tenant_id = ${tenantId} and subject_type = 'member' and subject_id = ids.value
           and version <= ${asOf}
@@ -48,7 +48,7 @@ export async function readMemberships(
   return new Map(rows.map(({ principalId, content }) => [principalId, JSON.parse(content)]));
 }
 
-/** A tenant's present members, by id. The cursor is a version, so it gives away nobody's id. */
+/** A tenant's present members, by id. The cursor is a version, so it reveals no id. */
 export async function listMembers(
   db: D1Database,
   tenantId: string,
@@ -59,7 +59,7 @@ export async function listMembers(
     after === undefined
       ? sql`''`
       : sql`(select subject_id from ${changes} where version = ${after} and ${ofTenant})`;
-  // Beside max(), SQLite takes `removed` from the row that has the maximum. A membership is one piece.
+  // Beside max(), SQLite takes `removed` from the row that has the maximum. A membership fits in one chunk.
   const rows = await query(db, TIMEOUT_MS.transfer, (orm) =>
     orm.all<{ principalId: string; version: number; content: string }>(sql`
       select subject_id as "principalId", version, content
@@ -67,7 +67,7 @@ export async function listMembers(
         select subject_id, max(version) as version from ${changes}
         where ${ofTenant} and subject_id > ${lastId}
         group by subject_id having not removed order by subject_id limit ${limit + 1}
-      ) join ${pieces} using (version)
+      ) join ${chunks} using (version)
       where form = 'json' order by subject_id`),
   );
   return pageOf(

@@ -2,7 +2,7 @@ import { DrizzleQueryError } from "drizzle-orm";
 import { type DrizzleD1Database, drizzle } from "drizzle-orm/d1";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import { logFailure } from "../log.ts";
-import { auditEvents, changes, pieces } from "./schema.ts";
+import { auditEvents, changes, chunks } from "./schema.ts";
 
 export const TIMEOUT_MS = {
   /** For the small reads that decisions wait on. */
@@ -11,7 +11,7 @@ export const TIMEOUT_MS = {
   transfer: 15_000,
 } as const;
 
-/** The one way to D1. Whatever goes wrong, hanging included, becomes an error fit for a caller. */
+/** Every D1 query goes through this. Whatever goes wrong, hanging included, becomes an error fit for a caller. */
 export async function query<T>(
   db: D1Database,
   timeoutMs: number,
@@ -45,7 +45,7 @@ export async function assertMigrated(db: D1Database): Promise<void> {
   await query(db, TIMEOUT_MS.lookup, (orm) =>
     orm.batch([
       orm.select().from(changes).limit(0),
-      orm.select().from(pieces).limit(0),
+      orm.select().from(chunks).limit(0),
       orm.select().from(auditEvents).limit(0),
     ]),
   );

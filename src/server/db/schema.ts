@@ -29,7 +29,7 @@ export const changes = sqliteTable(
 );
 
 /** What a change wrote, cut to fit D1's rows: the `text` as published, and its parsed `json`. */
-export const pieces = sqliteTable(
+export const chunks = sqliteTable(
   "pieces",
   {
     version: integer("version")

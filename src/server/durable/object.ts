@@ -16,7 +16,7 @@ export async function replyWith<T>(work: () => T | Promise<T>): Promise<Reply<T>
   }
 }
 
-/** The Worker's side. Ask for `retry` only where doing the same twice is harmless. */
+/** The Worker's side. Set `retry` only for an idempotent method. */
 export async function callObject<Stub, T>(
   namespace: DurableObjectNamespace,
   name: string,

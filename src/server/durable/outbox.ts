@@ -32,7 +32,7 @@ export function outboxSchema(table: string): string {
   return `CREATE TABLE ${table} (seq INTEGER PRIMARY KEY, at_ms INTEGER NOT NULL, json TEXT NOT NULL);`;
 }
 
-/** Carries what an object stored in a transaction to somewhere else: in order, whatever fails. */
+/** A transactional outbox: it delivers messages in order, and retries until they arrive. */
 export class Outbox {
   readonly #state: DurableObjectState;
   readonly #options: OutboxOptions;
@@ -40,7 +40,7 @@ export class Outbox {
   #nextDrain: Promise<void> | undefined;
   #flushPending = false;
   #failing = false;
-  /** Every call asks for it, so it is read once after each delivery and counted on from there. */
+  /** Cached, since every call reads it. */
   #backlog: number | undefined;
   #isRetired = false;
 
@@ -66,7 +66,7 @@ export class Outbox {
 
   /** Delivers what is waiting. What cannot be delivered stays, and `dueAt` says when to try again. */
   drain(): Promise<void> {
-    // One runs and one waits, however many ask.
+    // At most one drain runs and one waits, however many callers there are.
     this.#nextDrain ??= this.#lastDrain.then(() => {
       this.#nextDrain = undefined;
       return this.#deliver();

@@ -55,7 +55,7 @@ authzenRoutes.post(EVALUATIONS, async (c) => {
   return Response.json({ evaluations: await evaluateAll(c.env, caller, items, stopAt) });
 });
 
-/** What would fail one item of a batch fails the whole of a request that has no other. */
+/** A single evaluation reports its error as the request's, and a batch as the item's. */
 async function answerOne(c: Ctx, caller: Identity, body: JsonObject): Promise<Response> {
   const evaluation = parseWith(evaluationBody, body, "the request body");
   const [result] = await evaluateAll(c.env, caller, [evaluation]);

@@ -36,7 +36,7 @@ mcpRoutes.post(PATH, async (c) => {
     });
   } catch (error) {
     const response = answerError(error, c);
-    // No login gives a run token, so only a router points to one.
+    // Signing in never gives a run token, so only a router names an authorization server.
     if (response.status === 401 && agent.type === "mcp-router") {
       const metadata = urlOf(c, agent, METADATA_PREFIX);
       response.headers.set("WWW-Authenticate", `Bearer resource_metadata="${metadata}"`);

@@ -91,7 +91,7 @@ runRoutes.delete("/v1/run", async (c) => {
   return c.body(null, 204);
 });
 
-/** For what a run may harmlessly ask twice. */
+/** Retries, so it is only for idempotent requests. */
 function onRun<T>(
   c: Ctx,
   { conversationId }: RunClaims,

@@ -10,9 +10,13 @@ import {
   parseJson,
 } from "../../core/protocol/json.ts";
 import { idSchema, parseWith } from "../../core/protocol/parse.ts";
-import { fieldsToRedact, redactOutput, WITHHELD } from "../../core/protocol/redact.ts";
+import {
+  ERROR_WITHHELD,
+  fieldsToRedact,
+  redactOutput,
+  WITHHELD,
+} from "../../core/protocol/redact.ts";
 import { callDigestOf, editTo } from "../../core/protocol/tool-input.ts";
-import { ERROR_WITHHELD } from "../../sdk/guard/tool-io.ts";
 import { logFailure } from "../log.ts";
 import { ProgressReport } from "./client-stream.ts";
 import { isDeclared, type Offer, type Route, routeTo } from "./directory.ts";
@@ -39,7 +43,7 @@ export async function callTool(
   const call = { tool, input, inputDigest, requestKey: await exchange.keyOf(request.id) };
   const signal = AbortSignal.any([request.signal, client.left]);
   const progress = new ProgressReport(request);
-  const waiter = { client, signal, onParked: (until: string): void => progress.waiting(until) };
+  const waiter = { client, signal, onPending: (until: string): void => progress.waiting(until) };
 
   // A call that cannot run is submitted too, so that it has its frames and its audit event.
   async function follow(route: Route): Promise<CallToolResult> {
@@ -73,7 +77,7 @@ async function untilCancelled<T>(
 ): Promise<T> {
   const cancelled = new AbortController();
   const look = async (): Promise<void> => {
-    // A look that fails must not stop a tool whose caller is still waiting.
+    // A failed check must not stop a tool whose caller is still waiting.
     if (await release.isCancelled().catch(() => false)) cancelled.abort();
   };
   const timer = setInterval(look, CANCELLATION_POLL_MS);

@@ -5,7 +5,7 @@ const WATCH_EVERY_MS = 250;
 /** The first write to a closed connection succeeds, and only draws the reset that fails a later one. */
 const FINAL_CHECK = { writes: 4, everyMs: 40 };
 
-/** The reply's way back to the client. A Worker learns that its client has left only when it writes. */
+/** The response stream to the client. A Worker learns that its client has left only when it writes. */
 export class ClientStream {
   readonly #stream = new IdentityTransformStream();
   readonly #writer = this.#stream.writable.getWriter();

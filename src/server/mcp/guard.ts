@@ -35,10 +35,10 @@ export interface Waiter {
   client: ClientStream;
   /** Aborts when the client has given up. */
   signal: AbortSignal;
-  onParked(expiresAt: string): void;
+  onPending(expiresAt: string): void;
 }
 
-/** What stands between a verified caller and the tools: a run's conversation, or the policy alone. */
+/** Enforces the calls of a verified caller: through a run's conversation, or inline for a router. */
 export interface McpGuard {
   who: Who;
   policyContext(): Promise<PolicyContext>;

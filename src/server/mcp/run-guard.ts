@@ -21,7 +21,7 @@ export function runGuard(env: Env, agent: Agent, run: RunClaims): McpGuard {
   /** Watching releases nothing, so the client is known to be there when the call is released. */
   async function settle(
     submission: Parameters<Conversation["submit"]>[0],
-    { client, signal, onParked }: Waiter,
+    { client, signal, onPending }: Waiter,
   ): Promise<Extract<CallReply, { status: "allowed" }> | ({ status: "denied" } & Denial)> {
     const { attempt } = submission;
     const left = new Promise<void>((resolve) => {
@@ -36,7 +36,7 @@ export function runGuard(env: Env, agent: Agent, run: RunClaims): McpGuard {
           isSettled = true;
           return reply;
         }
-        onParked(reply.expiresAt);
+        onPending(reply.expiresAt);
         const answered = ask((object) => object.watch(runId, attempt, PROGRESS_EVERY_MS));
         await client.watchDuring(Promise.race([answered, left]));
         await client.checkConnection();

@@ -119,7 +119,7 @@ function headersFor(env: Env, server: McpServer, who: Who): Headers {
 }
 
 async function fetchWithinLimits(url: string | URL, init?: RequestInit): Promise<Response> {
-  // The stream on which a server speaks unasked would hold a connection, and nobody listens.
+  // The stream for a server's notifications would hold a connection, and nothing reads it.
   if (init?.method === "GET" && !new Headers(init.headers).has("Last-Event-ID")) {
     return new Response(null, { status: 405 });
   }

@@ -45,7 +45,7 @@ function isHttpsOrigin(text: string): boolean {
 }
 
 export const DEFAULT_TENANT = "default";
-/** Starts the tenant of one that `tenantFallback` gives a user. */
+/** The prefix of the personal tenant that `tenantFallback` gives a user. */
 export const PERSONAL_TENANT_PREFIX = "user:";
 
 const LOOPBACK_HOST = /^(?:(?:.+\.)?localhost|127(?:\.\d+){3}|\[::1\])$/;
@@ -139,7 +139,7 @@ function fromJsonText(value: unknown, context: z.RefinementCtx): unknown {
   }
 }
 
-/** A principal is an id within a tenant, so two issuers clash only if both can coincide. */
+/** Two issuers clash only if they can give both the same tenant and the same principal. */
 function findClash(a: Issuer, b: Issuer, nameOfB: string): string | undefined {
   if (a.issuer === b.issuer) {
     return `repeats the issuer of ${nameOfB}; give one entry a list as its audience`;

@@ -20,7 +20,7 @@ export interface Repeatable {
   requestId?: string | undefined;
 }
 
-/** `retry` is for what is harmless to do twice. */
+/** Set `retry` only for an idempotent method. */
 export function callTenant<T>(
   env: Env,
   tenantId: string,

@@ -24,7 +24,7 @@ export interface Reader {
   roles: string[];
 }
 
-/** A tenant's open questions, filed under each principal and role that may see them. */
+/** A tenant's approval requests, indexed by each principal and role that may see them. */
 export class Inbox {
   readonly #sql: SqlStorage;
 
@@ -47,7 +47,7 @@ export class Inbox {
     this.#setListed(address, position, open !== undefined);
   }
 
-  /** Where a question lives, open or settled, if this reader may see it. */
+  /** Which conversation has a request, pending or settled, if this reader may see it. */
   find(authorizationId: string, reader: Reader): Address | undefined {
     const query = "SELECT address FROM questions WHERE id = ?";
     const [row] = this.#sql.exec<{ address: string }>(query, authorizationId).toArray();
@@ -56,14 +56,17 @@ export class Inbox {
     return address && audiencesOf(address).some((it) => theirs.includes(it)) ? address : undefined;
   }
 
-  /** One question, as a page would list it. */
+  /** One request, as a page would list it. */
   read(authorizationId: string, reader: Reader, now: number): OpenApproval {
     const address = this.find(authorizationId, reader);
     if (!address) throw new CountersignError("not_found", NO_SUCH_REQUEST);
     const query = "SELECT open FROM questions WHERE id = ?";
     const { open } = this.#sql.exec<{ open: string | null }>(query, authorizationId).one();
     if (open === null || address.deadline <= now) {
-      throw new CountersignError("conflict", "this question is settled, replaced or out of time");
+      throw new CountersignError(
+        "conflict",
+        "this approval request is settled, replaced or expired",
+      );
     }
     return approvalOf({ open, deadline: address.deadline }, now);
   }
@@ -72,7 +75,7 @@ export class Inbox {
     const address = this.find(authorizationId, reader);
     if (!address) throw new CountersignError("not_found", NO_SUCH_REQUEST);
     if (address.outcome) return address.outcome;
-    // A passed deadline does not prove an expiry: word of a last-moment yes may be on its way.
+    // A passed deadline does not prove an expiry: a last-moment approval may still be in an outbox.
     const query = `SELECT open -> '$.approvedBy' AS approvedBy FROM questions
       WHERE id = ? AND open IS NOT NULL AND deadline > ?`;
     const [row] = this.#sql

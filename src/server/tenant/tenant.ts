@@ -28,8 +28,8 @@ const MIGRATIONS = [OUTBOX_SCHEMA + INBOX_SCHEMA + TOTALS_SCHEMA + DIRECTORY_SCH
 /** Nothing depends on pruning being prompt, so it is done in batches. */
 const PRUNE_DELAY_MS = 3_600_000;
 
-/** What a conversation tells its tenant. */
-export type Filing = InboxEntry | Listing;
+/** A message from a conversation to its tenant. */
+export type TenantMessage = InboxEntry | Listing;
 
 /**
  * One for each tenant, named by its id, for what spans conversations: the inbox, the totals, and the
@@ -80,7 +80,7 @@ export class Tenant extends DurableObject<Env> {
     );
   }
 
-  file(entries: Filing[]): Promise<Reply<void>> {
+  file(entries: TenantMessage[]): Promise<Reply<void>> {
     return replyWith(() =>
       this.#write(() => {
         for (const entry of entries) {

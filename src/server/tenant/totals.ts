@@ -13,7 +13,7 @@ export const TOTALS_SCHEMA = `
 
 /**
  * Amounts are kept by slices of the window, so a sum reads a bounded number of rows. A slice counts
- * until its end has left the window: a call is counted a little too long, and never too briefly.
+ * until its end has left the window: a total may overcount, but never undercounts.
  */
 const SLICES_PER_WINDOW = 1000;
 

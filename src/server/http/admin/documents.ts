@@ -74,7 +74,7 @@ function answerDocument(
   { type }: Subject,
   { version, content }: Versioned<string>,
 ): Response {
-  // JSON is YAML too, so one type is true of whichever was published.
+  // JSON is valid YAML, so this type fits both.
   const mediaType = type === "member" ? "application/json" : "application/yaml; charset=utf-8";
   return c.body(content, 200, { ...etagOf(version), "Content-Type": mediaType });
 }
@@ -111,8 +111,8 @@ tenantPolicyRoutes.get(`${POLICY_PATH}/names`, async (c) =>
 
 tenantPolicyRoutes.post(`${POLICY_PATH}/explain`, async (c) => {
   const actor = await actorOf(c);
-  const situation = await readBody(c, testCaseSchema);
-  return Response.json(await explainInTenant(c.env, actor, tenantInPath(c), situation));
+  const testCase = await readBody(c, testCaseSchema);
+  return Response.json(await explainInTenant(c.env, actor, tenantInPath(c), testCase));
 });
 
 function policyInPath(c: Ctx): Subject {

@@ -41,7 +41,7 @@ export function answerChange(c: Ctx, policyVersion: number): Response {
   return c.json({ policyVersion }, 200, etagOf(policyVersion));
 }
 
-/** Heeding only one of two values would pass off part of a list as all that matches. */
+/** A repeated parameter is refused: using only one value would give a partial list that looks complete. */
 export function readQuery<T>(c: Ctx, schema: z.ZodType<T>): T {
   const { searchParams } = new URL(c.req.url);
   const query = Object.fromEntries(searchParams);
