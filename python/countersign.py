@@ -39,6 +39,7 @@ from uuid import UUID, uuid4
 
 __all__ = [
     "CallDeniedError",
+    "CountersignBaseError",
     "CountersignError",
     "EditedCallError",
     "OutputWithheldError",
@@ -61,8 +62,12 @@ _log = logging.getLogger("countersign")
 # Errors
 
 
-class CountersignError(Exception):
-    """The guard is miswired, or the gateway refused a request or could not be reached."""
+class CountersignBaseError(Exception):
+    """The base class of this module's errors. `__cause__` is the error that one wraps."""
+
+
+class CountersignError(CountersignBaseError):
+    """The guard is misconfigured, or the gateway refused a request or could not be reached."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(code, message)
@@ -73,7 +78,7 @@ class CountersignError(Exception):
         return self.message
 
 
-class CallDeniedError(Exception):
+class CallDeniedError(CountersignBaseError):
     """The tool did not run. `str(error)` is the JSON that the model should get."""
 
     def __init__(self, code: str, reason: str) -> None:
@@ -86,7 +91,7 @@ class CallDeniedError(Exception):
         return _to_text(self.result)
 
 
-class OutputWithheldError(Exception):
+class OutputWithheldError(CountersignBaseError):
     """The tool ran under a redaction, and what it returned or raised cannot be shown."""
 
     def __init__(self, tool_failed: bool) -> None:
@@ -98,7 +103,7 @@ class OutputWithheldError(Exception):
         return f"the tool {what} was withheld because it could not be redacted"
 
 
-class EditedCallError(Exception):
+class EditedCallError(CountersignBaseError):
     """The tool ran with edited arguments and raised `__cause__`. `str(error)` is for the model."""
 
 
@@ -413,7 +418,11 @@ class _Gateway:
         give_up_at, backoff = 0.0, 0.1
         while True:
             started_at = time.time()
-            status, reply = self._exchange(route, data, timeout)
+            cause: Exception | None = None
+            try:
+                status, reply = self._exchange(route, data, timeout)
+            except (OSError, http.client.HTTPException) as error:
+                status, reply, cause = 0, None, error
             # During downtime a proxy may answer in the gateway's place, with any status.
             is_foreign = retry_until is not None and not (
                 isinstance(reply, dict) and ("status" if status == 200 else "error") in reply
@@ -427,15 +436,14 @@ class _Gateway:
             passing = is_foreign or status in (0, 408, 429) or status >= 500
             left = give_up_at - time.time()
             if not passing or left <= 0:
-                raise self._error(status, reply, passing)
+                raise self._error(status, reply, passing) from cause
             # Jitter, so that the calls that a restart cut off do not all come back at once.
             time.sleep(min(backoff * random.uniform(0.5, 1), left))
             backoff = min(backoff * 2, 2)
             if stopped():
-                raise self._error(status, reply, passing)
+                raise self._error(status, reply, passing) from cause
 
     def _exchange(self, route: str, data: bytes | None, timeout: float) -> tuple[int, object]:
-        """The status is 0 if there was no reply."""
         method, path = route.split()
         url = urlsplit(self.url)
         connection = (
@@ -447,8 +455,6 @@ class _Gateway:
             connection.request(method, url.path.rstrip("/") + path, data, self._headers)
             response = connection.getresponse()
             text = response.read()
-        except (OSError, http.client.HTTPException):
-            return 0, None
         finally:
             connection.close()
         with suppress(ValueError):
@@ -536,23 +542,23 @@ class _Attempt:
         try:
             self.request["input"] = _json_form(given, "input")
         except ValueError as error:
-            raise CallDeniedError("invalid_input", str(error)) from None
-        except RecursionError:
-            raise CallDeniedError("invalid_input", "input is cyclic or too deep") from None
+            raise CallDeniedError("invalid_input", str(error)) from error
+        except RecursionError as error:
+            raise CallDeniedError("invalid_input", "input is cyclic or too deep") from error
 
     def await_release(self) -> bool:
         """True once the call may run, and False if an edit needs its facts. Raises a denial."""
         try:
-            verdict = self._await_verdict()
-            self._status = _field(verdict, "status", str)
+            decision = self._await_decision()
+            self._status = _field(decision, "status", str)
             if self._status == "parked":
-                edited = _field(verdict, "edited", dict)
+                edited = _field(decision, "edited", dict)
                 self._released = cast(_Json, _field(edited, "input", object))
                 return False
             if self._status != "allowed":
-                raise CallDeniedError(_field(verdict, "code", str), _field(verdict, "reason", str))
-            self._released = cast(_Json, _field(verdict, "input", object))
-            for obligation in _field(verdict, "obligations", list):
+                raise CallDeniedError(_field(decision, "code", str), _field(decision, "reason", str))
+            self._released = cast(_Json, _field(decision, "input", object))
+            for obligation in _field(decision, "obligations", list):
                 if _field(obligation, "kind", str) != "redact":
                     problem = "has an obligation that this guard cannot carry out; upgrade it"
                     raise CountersignError("capability_unavailable", f'"{self._tool}" {problem}')
@@ -560,23 +566,24 @@ class _Attempt:
         except CountersignError as error:
             if self._abandoned:  # The first cancel may have overtaken the submission.
                 self._withdraw(CallDeniedError(*_RUN_ENDED))
-            raise CallDeniedError(*_RUN_ENDED) if self._stopped() else _denial_for(error) from None
+            denial = CallDeniedError(*_RUN_ENDED) if self._stopped() else _denial_for(error)
+            raise denial from error
         if not _says(self.request["input"], self._released):
             self.edit = {"edited": True, "note": _EDIT_NOTE, "input": self._released}
         return True
 
-    def _await_verdict(self) -> object:
+    def _await_decision(self) -> object:
         wait = 0
         while not self._stopped():
             next_poll_at = time.monotonic() + (0.25 if wait else 0)
-            verdict = self._ask(wait)
-            if _field(verdict, "status", str) != "parked":
-                return verdict
+            decision = self._ask(wait)
+            if _field(decision, "status", str) != "parked":
+                return decision
             with suppress(ValueError):
-                expires_at = _field(verdict, "expiresAt", str).replace("Z", "+00:00")
+                expires_at = _field(decision, "expiresAt", str).replace("Z", "+00:00")
                 self._deadline = datetime.fromisoformat(expires_at).timestamp()
-            if "facts" in self.request and "edited" in cast(_Arguments, verdict):
-                return verdict
+            if "facts" in self.request and "edited" in cast(_Arguments, decision):
+                return decision
             wait = _MAX_WAIT_SECONDS
             time.sleep(max(0, next_poll_at - time.monotonic()))
         raise CountersignError(*_RUN_ENDED)
@@ -586,9 +593,9 @@ class _Attempt:
         send = functools.partial(self._run._gateway.send, "POST /v1/run/calls")
         if wait:
             with suppress(CountersignError):
-                verdict = send({**self.request, "waitSeconds": wait}, timeout=wait + 5, patience=0)
-                _field(verdict, "status", str)
-                return verdict
+                decision = send({**self.request, "waitSeconds": wait}, timeout=wait + 5, patience=0)
+                _field(decision, "status", str)
+                return decision
         # With the longest backoff, this stays well under the 30 s that a silent guard is given.
         body = {**self.request, "waitSeconds": 0}
         return send(body, timeout=10, patience=6, retry_until=self._deadline, stopped=self._stopped)

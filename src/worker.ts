@@ -5,6 +5,13 @@ import { type Env, settingsOf } from "./server/settings/settings.ts";
 export { Conversation } from "./server/conversation/conversation.ts";
 export { Tenant } from "./server/tenant/tenant.ts";
 
+/**
+ * The gateway. A Worker's entry file re-exports it with its two Durable Object classes.
+ * @example
+ * ```ts
+ * export { Conversation, default, Tenant } from "countersign/worker";
+ * ```
+ */
 export default {
   fetch: (request: Request, env: Env, context: ExecutionContext): Response | Promise<Response> =>
     app.fetch(request, env, context),

@@ -1,4 +1,4 @@
-import { CountersignError, type ErrorBody } from "../core/protocol/errors.ts";
+import { CountersignError, type ErrorBody, unavailable } from "../core/protocol/errors.ts";
 
 const TIMEOUT_MS = 30_000;
 
@@ -44,7 +44,7 @@ export function createApi(credential?: string | Bearer): Api {
     const response = await request(method, path, sending);
     if (response.status === 204) return undefined as T;
     return response.json().catch(() => {
-      throw new CountersignError("unavailable", "the gateway's reply could not be read");
+      throw unavailable("the gateway's reply could not be read");
     });
   }
 
@@ -68,7 +68,7 @@ function fetchWith(
     cache: "no-store",
     signal: AbortSignal.timeout(TIMEOUT_MS),
   }).catch(() => {
-    throw new CountersignError("unavailable", "could not reach the gateway");
+    throw unavailable("could not reach the gateway");
   });
 }
 
@@ -76,5 +76,5 @@ async function errorOf(response: Response): Promise<CountersignError> {
   const body: { error?: ErrorBody } | null = await response.json().catch(() => null);
   const error = body?.error;
   if (error?.code) return new CountersignError(error.code, error.message, error.details);
-  return new CountersignError("unavailable", `the gateway answered ${response.status}`);
+  return unavailable(`the gateway answered ${response.status}`);
 }

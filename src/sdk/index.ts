@@ -8,7 +8,7 @@ export type {
   ToolDescriptor,
 } from "../core/policy/port.ts";
 export type { Obligation, ToolEffect } from "../core/protocol/decision.ts";
-export { CountersignError } from "../core/protocol/errors.ts";
+export { CountersignBaseError, CountersignError } from "../core/protocol/errors.ts";
 export type { Json, JsonObject } from "../core/protocol/json.ts";
 export type { Filter, PermissionScope } from "../core/protocol/scope.ts";
 export { CallDeniedError, OutputWithheldError } from "./guard/tool-io.ts";

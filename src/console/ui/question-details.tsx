@@ -46,7 +46,7 @@ export function QuorumRows({ question, requester }: QuorumProps): ReactElement {
   const needed = [...(asksRequester ? [requester] : []), ...approvers.map(describeApprovers)];
   return (
     <>
-      <dt>RequiredApprovals</dt>
+      <dt>Needs</dt>
       <dd>
         <Names names={needed} />
       </dd>

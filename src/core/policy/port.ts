@@ -13,6 +13,7 @@ export interface ExecutionContext {
   readonly conversationId?: string;
 }
 
+/** What an action is done to. Conditions read its `attributes`. */
 export interface ResourceRef {
   type: string;
   tenantId: string;
@@ -20,7 +21,7 @@ export interface ResourceRef {
   attributes?: JsonObject;
 }
 
-/** `allow` alone is never enough: the caller must also meet every obligation. */
+/** The policy's answer. `allow` alone is never enough: the caller must also meet every obligation. */
 export type Decision =
   | {
       allow: true;
@@ -53,12 +54,15 @@ export interface ToolDescriptor {
 
 /** For a tool, the call that is being decided. */
 export interface CanOptions {
+  /** The call's arguments. */
   input?: Json;
+  /** The model's id for the call. */
   toolCallId?: string;
 }
 
-/** A method that rejects has decided nothing, so the action must not go ahead. */
+/** Decides what a principal may do. If a method rejects, the action must not go ahead. */
 export interface AuthorizationPolicy {
+  /** Decides one action on one resource. */
   can(
     context: ExecutionContext,
     action: string,

@@ -1,3 +1,4 @@
+/** What a tool does to the world, as the bundle declares it. */
 export type ToolEffect = "read" | "internal-write" | "external-write" | "destructive";
 
 /** `count` (default 1) different people who hold one of the roles, never the requester. */
@@ -13,6 +14,7 @@ export type Obligation =
 /** Why the policy refuses. Where several apply, the first of these is given. */
 export type PolicyDenialCode = "cross_tenant" | "no_permission" | "restricted" | "condition_error";
 
+/** Why a call did not run. */
 export type DenialCode =
   | PolicyDenialCode
   | "denied_by_person"

@@ -25,17 +25,30 @@ export interface ErrorBody {
   details?: ErrorDetail[];
 }
 
-/** A failure whose message was written for the caller. No other error's message is ever sent. */
-export class CountersignError extends Error {
+/** The base class of every error that this package throws. `cause` is the error that it wraps. */
+export abstract class CountersignBaseError extends Error {}
+
+/** A refused or failed request, or a misconfiguration. Its message is safe to show to the caller. */
+export class CountersignError extends CountersignBaseError {
   override readonly name = "CountersignError";
   readonly code: ErrorCode;
   readonly details: ErrorDetail[] | undefined;
 
-  constructor(code: ErrorCode, message: string, details?: ErrorDetail[]) {
-    super(message);
+  constructor(code: ErrorCode, message: string, details?: ErrorDetail[], options?: ErrorOptions) {
+    super(message, options);
     this.code = code;
     this.details = details;
   }
+}
+
+/** A mistake in the setup. The message must name the setting to fix. */
+export function misconfigured(message: string): CountersignError {
+  return new CountersignError("capability_unavailable", message);
+}
+
+/** A failure that may pass, such as a lost connection. */
+export function unavailable(message: string, options?: ErrorOptions): CountersignError {
+  return new CountersignError("unavailable", message, undefined, options);
 }
 
 /** What a caller may be told about any thrown value. */

@@ -148,6 +148,7 @@ export interface StopFrame {
   drop?: string[];
 }
 
+/** Any frame that the gateway sends on a conversation's socket. */
 export type ServerFrame = ReadyFrame | AcceptedFrame | RefusalFrame | RunFrame;
 
 export type ClientFrame =

@@ -1,7 +1,9 @@
 import { CountersignError } from "./errors.ts";
 import { LIMITS } from "./limits.ts";
 
+/** Any value that JSON can carry. */
 export type Json = null | boolean | number | string | Json[] | JsonObject;
+/** A JSON object. */
 export interface JsonObject {
   [key: string]: Json;
 }
@@ -71,7 +73,7 @@ export function parseJson(text: string, what: string, ifInexact: IfInexact = "re
   try {
     value = JSON.parse(text);
   } catch {
-    // The parser's own message quotes the text, which may hold a token.
+    // No `cause`: the parser's own message quotes the text, which may hold a token.
     throw new CountersignError("invalid_input", `${what} is not valid JSON`);
   }
   if (nestsDeeperThan(value, LIMITS.jsonDepth)) {

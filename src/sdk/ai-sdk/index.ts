@@ -14,6 +14,7 @@ import { isEdited, resultOf } from "../guard/tool-io.ts";
 
 export * from "../guard/index.ts";
 
+/** Which run the tools belong to, and each tool's `facts` function. */
 export type GuardOptions<Tools extends ToolSet = ToolSet> = AdapterOptions<{
   [Name in keyof Tools]?: Facts<InferToolInput<Tools[Name]>>;
 }>;
@@ -21,8 +22,16 @@ export type GuardOptions<Tools extends ToolSet = ToolSet> = AdapterOptions<{
 type Execute = (input: unknown, options: ToolExecutionOptions<unknown>) => unknown;
 
 /**
- * The tools that this person's agent may see, each of which asks the gateway before it executes.
- * The type still names every tool, so that results and UI parts keep theirs.
+ * Returns the tools that the policy shows to this user. Each asks the gateway before it executes.
+ * The type still names every tool, so that results and UI parts keep their types.
+ * @example
+ * ```ts
+ * import type { ToolSet } from "ai";
+ * import { guard } from "countersign/ai-sdk";
+ *
+ * // Pass the result to `streamText` as `tools`.
+ * const toolsFor = (request: Request, all: ToolSet) => guard(all, { agent: "assistant", request });
+ * ```
  */
 export async function guard<Tools extends ToolSet>(
   tools: Tools,

@@ -1,4 +1,4 @@
-import { CountersignError } from "../../core/protocol/errors.ts";
+import { CountersignError, unavailable } from "../../core/protocol/errors.ts";
 import type { AcceptedFrame, RunFrame } from "../../core/protocol/frames.ts";
 import { findVerdict } from "./snapshot.ts";
 import type { ConversationSocket } from "./socket.ts";
@@ -156,9 +156,5 @@ export class Answers {
 /** An answer that the gateway may have is never reported as refused. */
 function toRejection({ state }: OpenAnswer, cause: CountersignError): CountersignError {
   if (state === "queued" || state === "sent") return cause;
-  const error = new CountersignError(
-    "unavailable",
-    `${cause.message}; the answer may have been taken`,
-  );
-  return Object.assign(error, { cause });
+  return unavailable(`${cause.message}; the answer may have been taken`, { cause });
 }

@@ -1,4 +1,4 @@
-import { CountersignError } from "../../core/protocol/errors.ts";
+import { CountersignError, unavailable } from "../../core/protocol/errors.ts";
 import type {
   Message,
   ReadyFrame,
@@ -31,7 +31,18 @@ import type {
   Verdict,
 } from "./types.ts";
 
-/** Loads a conversation, and follows it until `close()`. */
+/**
+ * Loads a conversation, and follows it until `close()`.
+ * @example
+ * ```ts
+ * import { openConversation } from "countersign/client";
+ *
+ * const url = "https://gateway.example.com";
+ * const conversation = openConversation({ url, threadId: "t1", token: "<the user's JWT>" });
+ * conversation.subscribe(() => console.log(conversation.getSnapshot().pending));
+ * conversation.send("Refund order A1");
+ * ```
+ */
 export function openConversation(options: ConversationOptions): Conversation {
   return new LiveConversation(new ConversationApi(options), options);
 }
@@ -232,5 +243,5 @@ export class LiveConversation implements Conversation {
 }
 
 function closedError(): CountersignError {
-  return new CountersignError("unavailable", "this conversation's client was closed");
+  return unavailable("this conversation's client was closed");
 }

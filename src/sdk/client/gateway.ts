@@ -1,5 +1,5 @@
 import { decodeJwt } from "jose/jwt/decode";
-import { CountersignError, type ErrorBody } from "../../core/protocol/errors.ts";
+import { CountersignError, type ErrorBody, unavailable } from "../../core/protocol/errors.ts";
 import type { Transcript } from "../../core/protocol/transcript.ts";
 import type { ConversationOptions } from "./types.ts";
 
@@ -39,7 +39,7 @@ export class ConversationApi {
     } catch (error) {
       if ((error as CountersignError).code !== "not_found") throw error;
       const message = `${url.origin} gives no socket tickets; upgrade the gateway to this client's release`;
-      throw new CountersignError("unavailable", message);
+      throw unavailable(message, { cause: error });
     }
   }
 
@@ -54,8 +54,7 @@ export class ConversationApi {
     const body: (Body & { error?: ErrorBody }) | null = await response.json().catch(() => null);
     if (response.ok && body?.[field]) return body;
     if (body?.error?.code) throw new CountersignError(body.error.code, body.error.message);
-    throw new CountersignError(
-      "unavailable",
+    throw unavailable(
       `${url.origin} answered ${response.status}, but not as a Countersign gateway does`,
     );
   }
@@ -69,11 +68,9 @@ export class ConversationApi {
     const headers = { Authorization: `Bearer ${await this.tokens.get()}` };
     try {
       return await fetch(url, { method, headers, signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) });
-    } catch {
-      throw new CountersignError(
-        "unavailable",
-        `could not reach ${url.origin}; if it is up, check that ALLOWED_ORIGINS lists this page`,
-      );
+    } catch (cause) {
+      const message = `could not reach ${url.origin}; if it is up, check that ALLOWED_ORIGINS lists this page`;
+      throw unavailable(message, { cause });
     }
   }
 }
@@ -112,8 +109,7 @@ export class TokenCache {
     try {
       return typeof this.#source === "function" ? await this.#source() : this.#source;
     } catch (cause) {
-      const error = new CountersignError("unavailable", "could not get a token to sign in with");
-      throw Object.assign(error, { cause });
+      throw unavailable("could not get a token to sign in with", { cause });
     }
   }
 }
@@ -123,11 +119,9 @@ function remainingMs(token: string): number {
   let claims: { exp?: number; iat?: number };
   try {
     claims = decodeJwt(token);
-  } catch {
-    throw new CountersignError(
-      "unauthorized",
-      "`token` did not give a JWT; is the user signed in?",
-    );
+  } catch (cause) {
+    const message = "`token` did not give a JWT; is the user signed in?";
+    throw new CountersignError("unauthorized", message, undefined, { cause });
   }
   const { exp = 0, iat } = claims;
   const byClock = exp * 1000 - Date.now();

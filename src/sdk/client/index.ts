@@ -1,4 +1,4 @@
-export { CountersignError } from "../../core/protocol/errors.ts";
+export { CountersignBaseError, CountersignError } from "../../core/protocol/errors.ts";
 export type { ServerFrame } from "../../core/protocol/frames.ts";
 export { openConversation } from "./conversation.ts";
 export {

@@ -1,5 +1,5 @@
 import ReconnectingWebSocket from "partysocket/ws";
-import { CountersignError, ERROR_STATUS } from "../../core/protocol/errors.ts";
+import { CountersignError, ERROR_STATUS, unavailable } from "../../core/protocol/errors.ts";
 import {
   CLOSE_RECONNECTING,
   CLOSE_TOKEN_EXPIRED,
@@ -138,8 +138,7 @@ export class ConversationSocket {
     this.#phase = "preparing";
     this.#clearTimers();
     if (code === CLOSE_TOKEN_EXPIRED) this.#options.tokens.forget();
-    const refusedUpgrade = new CountersignError(
-      "unavailable",
+    const refusedUpgrade = unavailable(
       "the gateway answers, but not the WebSocket; a proxy may block it, or too many are open",
     );
     this.#options.onDown(phase === "upgrading" ? refusedUpgrade : undefined);

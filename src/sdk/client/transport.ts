@@ -10,6 +10,7 @@ import { ReplyStream } from "./reply-stream.ts";
 import type { Answer, ConversationOptions, Verdict } from "./types.ts";
 import { awaitsOutcome, outgoingIdOf, runToResume, withoutDropped } from "./ui-history.ts";
 
+/** The options of `createChatTransport`. */
 export interface ChatTransportOptions extends Omit<ConversationOptions, "threadId"> {
   /** Fields for the backend, beside those of each `sendMessage`. */
   body?: object | (() => object | undefined);
@@ -20,7 +21,7 @@ export interface ChatTransportOptions extends Omit<ConversationOptions, "threadI
   messages?: readonly UIMessage[];
 }
 
-/** The chat's `id` is the conversation's `threadId`. */
+/** An AI SDK transport that can answer approval requests. The chat's `id` is the `threadId`. */
 export interface CountersignTransport<Message extends UIMessage = UIMessage>
   extends ChatTransport<Message> {
   /** Answers a question of a reply that is being streamed. The id is the part's `approval.id`. */

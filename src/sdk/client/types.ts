@@ -8,19 +8,21 @@ import type {
 } from "../../core/protocol/frames.ts";
 import type { Json } from "../../core/protocol/json.ts";
 
+/** Which conversation to open, and as whom. */
 export interface ConversationOptions {
   /** The gateway's address: `https://gateway.example.com`. */
   url: string | URL;
   /** Default: the bundle's `defaultAgent`, or its only agent. */
   agent?: string;
+  /** The app's own id for the conversation. It need only be unique for this user and agent. */
   threadId: string;
   /** The user's JWT. A function is asked again before its token expires. */
   token: string | (() => string | Promise<string>);
-  /** How long a silent line is trusted before it is pinged. Default: 20,000. */
+  /** How long the connection may be silent before it is pinged. Default: 20,000. */
   pingIntervalMs?: number;
 }
 
-/** Its functions need no `this`, so they can be passed around as they are. */
+/** A live conversation. Its functions need no `this`, so they can be passed around. */
 export interface Conversation {
   /** Sends a message exactly once, now or when the connection is back. `outbox` shows what became of it. */
   send(text: string): void;
@@ -46,6 +48,7 @@ export interface Conversation {
 
 export type ConnectionStatus = "connecting" | "open" | "reconnecting" | "failed" | "closed";
 
+/** A conversation's state at one moment. Each change gives a new object. */
 export interface ConversationSnapshot {
   readonly status: ConnectionStatus;
   /** Why the connection is not open, or else the last refusal that belongs to no message or answer. */
@@ -72,12 +75,14 @@ export interface Turn {
   readonly error?: { readonly code: RunErrorCode; readonly message: string };
 }
 
+/** What the agent wrote in one step of a turn. */
 export interface TextPart {
   readonly type: "text";
   readonly iteration: number;
   readonly text: string;
 }
 
+/** One tool call of a turn, with its decision and result once they are known. */
 export interface CallPart {
   readonly type: "call";
   readonly tool: string;
@@ -100,21 +105,25 @@ export interface CallPart {
   readonly result?: { readonly output: Json; readonly isError: boolean; readonly truncated?: true };
 }
 
+/** What became of a call, or of an answer to its approval request. */
 export interface Verdict {
   readonly allowed: boolean;
-  /** The answer counts, but the call still waits: for other people, or under a new question. */
+  /** The answer counts, but the call still waits: for other people, or under a new request. */
   readonly waiting?: true;
   readonly code?: DenialCode;
   readonly reason?: string;
 }
 
+/** A person's answer to an approval request. */
 export type Answer = Omit<AnswerFields, "authorizationId">;
 
+/** An approval request that waits for an answer. */
 export interface PendingQuestion extends Readonly<ApprovalRequestFrame> {
   /** When it expires by this device's `Date.now()`, which holds even if that clock is wrong. */
   readonly deadline: number;
 }
 
+/** An answer of this client whose call has no outcome yet. */
 export interface OutgoingAnswer {
   readonly authorizationId: string;
   readonly allow: boolean;
@@ -122,6 +131,7 @@ export interface OutgoingAnswer {
   readonly state: "queued" | "sent" | "unconfirmed" | "accepted";
 }
 
+/** A message that has not started a turn yet. */
 export type OutgoingMessage = {
   readonly id: string;
   readonly text: string;

@@ -1,4 +1,4 @@
-import { CountersignError } from "../../core/protocol/errors.ts";
+import { type CountersignError, misconfigured } from "../../core/protocol/errors.ts";
 import { isJsonObject, type JsonObject } from "../../core/protocol/json.ts";
 import type { Edited } from "./tool-io.ts";
 import { OutputWithheldError } from "./tool-io.ts";
@@ -36,7 +36,7 @@ export function showEdit(result: Edited<unknown>): Edited<unknown> | JsonObject[
 
 /** Passing such a tool through would let it run whatever the policy says. */
 export function unguardable(tool: string, why: string): CountersignError {
-  return new CountersignError("capability_unavailable", `"${tool}" cannot be guarded: ${why}`);
+  return misconfigured(`"${tool}" cannot be guarded: ${why}`);
 }
 
 /** A copy that keeps the class, and the symbols under which frameworks mark their tools. */

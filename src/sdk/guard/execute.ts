@@ -1,7 +1,7 @@
 import canonicalize from "canonicalize";
 import { RUN_ENDED } from "../../core/approvals/denials.ts";
 import { type Denial, type Obligation, toDenialResult } from "../../core/protocol/decision.ts";
-import { CountersignError, toErrorBody } from "../../core/protocol/errors.ts";
+import { misconfigured, toErrorBody } from "../../core/protocol/errors.ts";
 import { byteLength, isJsonObject, type Json, type JsonObject } from "../../core/protocol/json.ts";
 import { LIMITS, TIMING } from "../../core/protocol/limits.ts";
 import { fieldsToRedact } from "../../core/protocol/redact.ts";
@@ -30,7 +30,9 @@ import {
   type ToolOutcome,
 } from "./tool-io.ts";
 
+/** One call for `Run.call` or `Run.stream`. */
 export interface ToolCall<Input> {
+  /** The tool's name in the bundle. */
   tool: string;
   /** The model's id for the call. */
   toolCallId: string;
@@ -99,7 +101,7 @@ export async function lookUp<Input>(facts: Facts<Input>, input: Input): Promise<
   } catch (cause) {
     // The model reads the reason, and an error's text can quote a query or a secret.
     const reason = "the facts about this call could not be looked up";
-    throw Object.assign(new CallDeniedError({ code: "unavailable", reason }), { cause });
+    throw new CallDeniedError({ code: "unavailable", reason }, { cause });
   }
 }
 
@@ -212,8 +214,7 @@ async function pollForDecision(
   if (reply.status === "denied") return reply;
   const obligations = readRedactions(reply.obligations);
   if (!obligations) {
-    throw new CountersignError(
-      "capability_unavailable",
+    throw misconfigured(
       `"${call.tool}" has an obligation that this guard cannot carry out; upgrade countersign`,
     );
   }
@@ -226,7 +227,8 @@ function denialWithoutDecision(error: unknown): CallDeniedError {
   if (error instanceof CallDeniedError) return error;
   const { code, reason } = denialFor(error);
   const doubt = "; the tool did not run, and it is not known whether the gateway had released it";
-  return new CallDeniedError({ code, reason: code === "unavailable" ? reason + doubt : reason });
+  const denial = { code, reason: code === "unavailable" ? reason + doubt : reason };
+  return new CallDeniedError(denial, { cause: error });
 }
 
 export function denialFor(error: unknown): Denial {

@@ -1,5 +1,11 @@
 import type { DenialCode, Obligation } from "../../core/protocol/decision.ts";
-import { CountersignError, ERROR_STATUS, type ErrorCode } from "../../core/protocol/errors.ts";
+import {
+  CountersignError,
+  ERROR_STATUS,
+  type ErrorCode,
+  misconfigured,
+  unavailable,
+} from "../../core/protocol/errors.ts";
 import { isJsonObject, type Json, type JsonObject } from "../../core/protocol/json.ts";
 import type { ApprovedBy, OpenedRun } from "../../core/protocol/runs.ts";
 
@@ -39,7 +45,7 @@ export function gatewayAt(
     const headers = { ...extra, Authorization: `Bearer ${token}` };
     return { url, headers: new Headers({ ...headers, "Content-Type": "application/json" }) };
   } catch {
-    // The runtime's own message quotes the value.
+    // No `cause`: the runtime's own message quotes the token.
     throw new CountersignError(
       "unauthorized",
       "the token or key holds a character that no header can",
@@ -103,8 +109,8 @@ async function sendOnce(
       return { ok: false, error: foreignError(response.status, true), retryable: true };
     }
     return readResponse(response.status, reply);
-  } catch {
-    const error = new CountersignError("unavailable", "the gateway could not be reached");
+  } catch (cause) {
+    const error = unavailable("the gateway could not be reached", { cause });
     return { ok: false, error, retryable: true };
   }
 }
@@ -125,9 +131,8 @@ function errorIn(body: Json | undefined): CountersignError | undefined {
 /** A failure that the gateway did not write: it came from a proxy, or from some other server. */
 function foreignError(status: number, retryable: boolean): CountersignError {
   return retryable
-    ? new CountersignError("unavailable", `the gateway could not be reached (HTTP ${status})`)
-    : new CountersignError(
-        "capability_unavailable",
+    ? unavailable(`the gateway could not be reached (HTTP ${status})`)
+    : misconfigured(
         `COUNTERSIGN_URL must be the gateway's own address, but it answered HTTP ${status}`,
       );
 }
@@ -166,8 +171,7 @@ export function requireSetting(option: keyof typeof VARIABLES, given: string | u
   const runtime: { process?: { env?: Record<string, string | undefined> } } = globalThis;
   const value = given ?? runtime.process?.env?.[VARIABLES[option]];
   if (value) return value;
-  throw new CountersignError(
-    "capability_unavailable",
+  throw misconfigured(
     `the guard needs ${VARIABLES[option]}: set it, or pass the option "${option}"`,
   );
 }
@@ -177,8 +181,7 @@ export function gatewayUrl(given: string | undefined): string {
   const text = requireSetting("url", given);
   const url = URL.canParse(text) ? new URL(text) : undefined;
   if (!url || !["http:", "https:"].includes(url.protocol) || url.username || url.password) {
-    throw new CountersignError(
-      "capability_unavailable",
+    throw misconfigured(
       `${VARIABLES.url} (or the option "url") must be an http or https URL without credentials`,
     );
   }
@@ -262,8 +265,5 @@ function textOf(value: Json | undefined): string {
 }
 
 function malformed(): CountersignError {
-  return new CountersignError(
-    "unavailable",
-    "the gateway's reply was not well formed; check COUNTERSIGN_URL",
-  );
+  return unavailable("the gateway's reply was not well formed; check COUNTERSIGN_URL");
 }

@@ -1,5 +1,5 @@
 export type { DenialCode } from "../../core/protocol/decision.ts";
-export { CountersignError } from "../../core/protocol/errors.ts";
+export { CountersignBaseError, CountersignError } from "../../core/protocol/errors.ts";
 export type { Facts, ToolCall } from "./execute.ts";
 export type { OwnedRun, Run } from "./run.ts";
 export {

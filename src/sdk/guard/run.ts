@@ -103,6 +103,7 @@ async function endAtGateway(gateway: GatewayEndpoint): Promise<void> {
   }
 }
 
+/** The options of `attach`. */
 export interface AttachOptions {
   /** The agent's name in the bundle. */
   agent: string;
@@ -118,9 +119,21 @@ export interface AttachOptions {
   key?: string | undefined;
 }
 
+/** The run that `attach` opens. End it with `end()` or `await using`. */
 export type AttachedRun = OwnedRun;
 
-/** Opens a run for a backend that keeps its own chat transport. */
+/**
+ * Opens a run for a backend that keeps its own chat transport.
+ * @example
+ * ```ts
+ * import { attach } from "countersign/guard";
+ *
+ * await using run = await attach({ agent: "assistant", token: "<the user's JWT>", threadId: "t1" });
+ * await run.discover(["refund_order"]);
+ * const call = { tool: "refund_order", toolCallId: "call_1", input: { amount: 240 } };
+ * const result = await run.call(call, (input) => ({ refunded: input.amount }));
+ * ```
+ */
 export async function attach(options: AttachOptions): Promise<AttachedRun> {
   const { agent, token, threadId, signal } = options;
   const url = gatewayUrl(options.url);
@@ -136,6 +149,7 @@ export async function attach(options: AttachOptions): Promise<AttachedRun> {
 type WebHeaders = { get(name: string): string | null };
 type NodeHeaders = Record<string, string | string[] | undefined>;
 
+/** The options of `relayed`. */
 export interface RelayedOptions {
   /** The agent's name in the bundle. A run of any other agent is refused. */
   agent: string;
@@ -198,8 +212,13 @@ export async function discover(
   return { ...discovery, listed: tools.filter((tool) => visible.has(tool)) };
 }
 
-/** Which run the tools belong to, and a `facts` function for each tool that has facts. */
-export type AdapterOptions<FactsByTool> = (RelayedOptions | { run: Run }) & {
+interface GivenRun {
+  /** A run from `attach`, `relayed` or `child`, in place of `agent` and `request`. */
+  run: Run;
+}
+
+export type AdapterOptions<FactsByTool> = (RelayedOptions | GivenRun) & {
+  /** By tool: looks up what conditions and the approver should know about a call. */
   facts?: FactsByTool | undefined;
 };
 

@@ -1,24 +1,27 @@
 import canonicalize from "canonicalize";
 import { type Denial, type DenialCode, toDenialResult } from "../../core/protocol/decision.ts";
+import { CountersignBaseError } from "../../core/protocol/errors.ts";
 import { findInexact, isJsonObject, type Json } from "../../core/protocol/json.ts";
 import { redactOutput, WITHHELD } from "../../core/protocol/redact.ts";
 import { EDIT_NOTE, type Edit } from "../../core/protocol/tool-input.ts";
 
+/** Frameworks show the model `String(error)`, which must be the message without the class name. */
+abstract class ToolCallError extends CountersignBaseError {
+  override toString(): string {
+    return this.message;
+  }
+}
+
 /** The tool did not run. `message` is the JSON that the model should get as an error result. */
-export class CallDeniedError extends Error {
+export class CallDeniedError extends ToolCallError {
   override readonly name = "CallDeniedError";
   readonly code: DenialCode;
   readonly reason: string;
 
-  constructor(denial: Denial) {
-    super(JSON.stringify(toDenialResult(denial)));
+  constructor(denial: Denial, options?: ErrorOptions) {
+    super(JSON.stringify(toDenialResult(denial)), options);
     this.code = denial.code;
     this.reason = denial.reason;
-  }
-
-  /** Frameworks show the model `String(error)`, which would put the name in front of the JSON. */
-  override toString(): string {
-    return this.message;
   }
 }
 
@@ -27,23 +30,18 @@ export interface Edited<Output> extends Edit {
   output: Output;
 }
 
-/** Goes by shape, so that it also knows a result that came back in a client's history. */
+/** Whether a person edited the call. It tests the shape, so it also works on a stored history. */
 export function isEdited<Output>(result: Output | Edited<Output>): result is Edited<Output> {
   return isJsonObject(result) && result.edited === true && result.note === EDIT_NOTE;
 }
 
 /** The tool ran with edited arguments, and threw `cause`. `message` is the JSON for the model. */
-export class EditedCallError extends Error {
+export class EditedCallError extends ToolCallError {
   override readonly name = "EditedCallError";
 
   constructor(edit: Edit, cause: unknown) {
     const error = cause instanceof Error ? cause.message : String(cause);
     super(JSON.stringify({ ...edit, error }), { cause });
-  }
-
-  /** Frameworks show the model `String(error)`. */
-  override toString(): string {
-    return this.message;
   }
 }
 
@@ -63,7 +61,7 @@ export function jsonFormOf(input: unknown): Json {
   } catch (error) {
     if (error instanceof CallDeniedError) throw error;
     const reason = "input has no JSON form: it is cyclic or too deep, or a toJSON method threw";
-    throw new CallDeniedError({ code: "invalid_input", reason });
+    throw new CallDeniedError({ code: "invalid_input", reason }, { cause: error });
   }
 }
 
@@ -103,7 +101,7 @@ export const ERROR_WITHHELD =
   "the tool failed, and its error was withheld because it could not be redacted";
 
 /** The tool ran under a redaction, and what it gave cannot be shown. It has no `cause`, on purpose. */
-export class OutputWithheldError extends Error {
+export class OutputWithheldError extends ToolCallError {
   override readonly name = "OutputWithheldError";
   /** Whether the tool threw. If not, it did its work. */
   readonly toolFailed: boolean;
@@ -111,11 +109,6 @@ export class OutputWithheldError extends Error {
   constructor({ toolFailed }: { toolFailed: boolean }) {
     super(toolFailed ? ERROR_WITHHELD : WITHHELD);
     this.toolFailed = toolFailed;
-  }
-
-  /** Frameworks show the model `String(error)`. */
-  override toString(): string {
-    return this.message;
   }
 }
 

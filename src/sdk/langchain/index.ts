@@ -14,13 +14,21 @@ type InputOf<Tool> = Tool extends { schema: infer Schema extends InteropZodType 
   ? InferInteropZodOutput<Schema>
   : never;
 
+/** Which run the tools belong to, and each tool's `facts` function. */
 export type GuardOptions<Tool> = AdapterOptions<{
   [Each in Tool as NameOf<Each>]?: Facts<InputOf<Each>>;
 }>;
 
 /**
- * The tools that this person's agent may see, each of which asks the gateway before it executes.
- * They serve `createAgent`, a `ToolNode` and `bindTools` alike.
+ * Returns the tools that the policy shows to this user. Each asks the gateway before it executes.
+ * They work with `createAgent`, a `ToolNode` and `bindTools`.
+ * @example
+ * ```ts
+ * import type { StructuredTool } from "@langchain/core/tools";
+ * import { guard, type Run } from "countersign/langchain";
+ *
+ * const toolsFor = (run: Run, all: StructuredTool[]) => guard(all, { run });
+ * ```
  */
 export async function guard<Tool extends object>(
   tools: readonly Tool[],

@@ -19,14 +19,21 @@ import {
 
 export * from "../guard/index.ts";
 
-/** The SDK's types do not keep a tool's name, so a facts function states its own input's type. */
+/** Which run the tools belong to, and each tool's `facts` function. Annotate that function's input. */
 export type GuardOptions = AdapterOptions<Record<string, Facts<never>>>;
 
 type Invoke = FunctionTool["invoke"];
 
 /**
- * The tools that this person's agent may see, each of which asks the gateway before it executes.
- * Run the agent with `toolNotFoundBehavior: "return_error_to_model"`, or a call to another ends the run.
+ * Returns the tools that the policy shows to this user. Each asks the gateway before it executes.
+ * Set `toolNotFoundBehavior: "return_error_to_model"`, or a call to a hidden tool ends the run.
+ * @example
+ * ```ts
+ * import type { Tool } from "@openai/agents-core";
+ * import { guard, type Run } from "countersign/openai-agents";
+ *
+ * const toolsFor = (run: Run, all: Tool[]) => guard(all, { run });
+ * ```
  */
 export async function guard<Each extends Tool<never>>(
   tools: readonly Each[],

@@ -1,20 +1,22 @@
 import * as z from "zod";
 import type { AuthorizationPolicy, Decision, ExecutionContext } from "../../core/policy/port.ts";
 import type { ContextReply } from "../../core/protocol/decision-requests.ts";
-import { CountersignError, type ErrorCode } from "../../core/protocol/errors.ts";
+import { CountersignError, type ErrorCode, misconfigured } from "../../core/protocol/errors.ts";
 import type { PermissionScope } from "../../core/protocol/scope.ts";
 import { gatewayAt, gatewayUrl, send } from "../guard/gateway.ts";
-import { canText, keepVisible, unavailable } from "./request.ts";
+import { canText, keepVisible, undecided } from "./request.ts";
 
+/** How `connect` reaches the gateway, and for whom. */
 export interface ConnectOptions {
   /** The gateway's address. Default: `COUNTERSIGN_URL`. */
   url?: string;
   /** The agent that is acting. Default: the run's, or else the bundle's default. */
   agent?: string;
-  /** The user's JWT or a run token. A function is called for each question. */
+  /** The user's JWT or a run token. A function is called for each request. */
   token: string | (() => string | Promise<string>);
 }
 
+/** A policy that asks the gateway, on behalf of one token's principal. */
 export interface ConnectedPolicy extends AuthorizationPolicy {
   /** Whom the token names. The other methods refuse any other context. */
   context(): Promise<ExecutionContext>;
@@ -22,7 +24,18 @@ export interface ConnectedPolicy extends AuthorizationPolicy {
 
 type Session = ContextReply & { token: string };
 
-/** The gateway's policy, for the one principal whose token this is. */
+/**
+ * The gateway's policy, for the one principal whose token this is.
+ * @example
+ * ```ts
+ * import { connect } from "countersign";
+ *
+ * const policy = connect({ url: "https://gateway.example.com", token: "<the user's JWT>" });
+ * const context = await policy.context();
+ * const order = { type: "order", id: "A1", tenantId: context.tenantId };
+ * const { allow, obligations } = await policy.can(context, "read", order);
+ * ```
+ */
 export function connect(options: ConnectOptions): ConnectedPolicy {
   const url = gatewayUrl(options.url);
   const issued = new WeakSet<ExecutionContext>();
@@ -38,7 +51,7 @@ export function connect(options: ConnectOptions): ConnectedPolicy {
     const read = reply.safeParse(await send(gatewayAt(url, token), { method, path, body }));
     if (read.success) return read.data;
     const message = `COUNTERSIGN_URL (or the option "url") must be the gateway's own address, but the reply to ${path} is not the gateway's`;
-    throw new CountersignError("capability_unavailable", message);
+    throw misconfigured(message);
   }
 
   async function currentToken(): Promise<string> {
@@ -76,7 +89,7 @@ export function connect(options: ConnectOptions): ConnectedPolicy {
         const body = canText(action, resource, call, agent, crypto.randomUUID());
         return await ask(token, "/v1/can", decisionReply, body);
       } catch (error) {
-        if (hasCode(error, "unavailable", "rate_limited")) return unavailable(error.message, 0);
+        if (hasCode(error, "unavailable", "rate_limited")) return undecided(error.message, 0);
         throw error;
       }
     },

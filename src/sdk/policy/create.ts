@@ -10,22 +10,23 @@ import type { RuleIndex } from "../../core/policy/rules.ts";
 import type { Bundle } from "../../core/policy/spec.ts";
 import { visibleTools } from "../../core/policy/tools.ts";
 import { canBody, scopeBody } from "../../core/protocol/decision-requests.ts";
-import { CountersignError } from "../../core/protocol/errors.ts";
+import { CountersignError, misconfigured, unavailable } from "../../core/protocol/errors.ts";
 import { type JsonObject, parseJson } from "../../core/protocol/json.ts";
 import { listProblems, parseWith } from "../../core/protocol/parse.ts";
-import { canText, clockAt, exactText, keepVisible, unavailable } from "./request.ts";
+import { canText, clockAt, exactText, keepVisible, undecided } from "./request.ts";
 
 export interface Membership {
   roles: readonly string[];
   attributes?: JsonObject;
 }
 
+/** What `createPolicy` needs besides the bundle. */
 export interface PolicyOptions {
   /** Awaited for each event before the answer is given. If it fails, nothing is allowed. */
   audit: (event: AuditEvent) => unknown;
   /** The agent that is acting. Default: the bundle's `defaultAgent`, or its only agent. */
   agent?: string;
-  /** By tenant. */
+  /** Each tenant's own restrictions, by tenant id. */
   tenantPolicies?: Record<string, PolicyDocument>;
   /** By tenant, then by principal. Their roles are added to the context's. */
   memberships?: Record<string, Record<string, Membership>>;
@@ -37,14 +38,14 @@ export interface PolicyOptions {
 
 const SINK_FAILED = "the audit sink failed, so this decision could not be recorded";
 
-/** The policy in this process. It is fixed: for a new version, create a new one. */
+/** Evaluates a bundle in this process. It never changes: for a new version, create a new policy. */
 export function createPolicy(
   document: PolicyDocument,
   options: PolicyOptions,
 ): AuthorizationPolicy {
   if (typeof options?.audit !== "function") {
     const message = 'createPolicy needs the option "audit": a function that stores one event';
-    throw new CountersignError("capability_unavailable", message);
+    throw misconfigured(message);
   }
   const { audit, tenantPolicies = {}, memberships, now = Date.now, policyVersion = 1 } = options;
   const source = loadBundle(document);
@@ -93,7 +94,7 @@ export function createPolicy(
       const json = parseJson(canText(action, resource, call, agent), "the request");
       const request = parseWith(canBody, json, "the request");
       const { answer, events } = await answerCan(callerOf(context), request);
-      return (await record(events)) ? unavailable(SINK_FAILED, policyVersion) : answer;
+      return (await record(events)) ? undecided(SINK_FAILED, policyVersion) : answer;
     },
 
     async filterTools(given, tools) {
@@ -109,7 +110,7 @@ export function createPolicy(
       const request = parseWith(scopeBody, { resourceType, action, agent }, "the request");
       const { answer, events } = answerScope(callerOf(context), request);
       const failure = await record(events);
-      if (failure) throw Object.assign(new CountersignError("unavailable", SINK_FAILED), failure);
+      if (failure) throw unavailable(SINK_FAILED, failure);
       return structuredClone(answer);
     },
   };

@@ -1,5 +1,5 @@
 import type { CanOptions, Decision, ResourceRef, ToolDescriptor } from "../../core/policy/port.ts";
-import { CountersignError } from "../../core/protocol/errors.ts";
+import { CountersignError, misconfigured } from "../../core/protocol/errors.ts";
 import { findInexact } from "../../core/protocol/json.ts";
 import type { Clock } from "../../core/protocol/time.ts";
 
@@ -19,9 +19,9 @@ export function exactText(parts: object): string {
   let text: string;
   try {
     text = JSON.stringify(parts);
-  } catch {
+  } catch (cause) {
     const message = "the request holds a bigint or a cycle, which JSON cannot carry";
-    throw new CountersignError("invalid_input", message);
+    throw new CountersignError("invalid_input", message, undefined, { cause });
   }
   for (const [name, part] of Object.entries(parts)) {
     const inexact = findInexact(part, name);
@@ -30,7 +30,7 @@ export function exactText(parts: object): string {
   return text;
 }
 
-export function unavailable(reason: string, policyVersion: number): Decision {
+export function undecided(reason: string, policyVersion: number): Decision {
   return { allow: false, code: "unavailable", reason, obligations: [], policyVersion };
 }
 
@@ -42,8 +42,7 @@ export async function keepVisible<T extends ToolDescriptor>(
 ): Promise<T[]> {
   const agentOf = ({ name, agent = defaultAgent }: T): string => {
     if (agent !== undefined) return agent;
-    throw new CountersignError(
-      "capability_unavailable",
+    throw misconfigured(
       `the tool "${name}" names no agent and the bundle has no default; pass the option "agent"`,
     );
   };

@@ -16,16 +16,30 @@ import { latestToken, useLatest } from "./use-conversation.ts";
 
 type StockInit<Message extends UIMessage> = Exclude<StockOptions<Message>, { chat: unknown }>;
 
+/** The AI SDK's options, with `gateway` in place of `transport`. */
 export type UseChatOptions<Message extends UIMessage = UIMessage> = Omit<
   StockInit<Message>,
   "transport"
-> & { gateway: Omit<ChatTransportOptions, "messages"> };
+> & {
+  /** The gateway's address, the agent and the user's token. */
+  gateway: Omit<ChatTransportOptions, "messages">;
+};
 
+/** The AI SDK's helpers, plus `answer` and the progress of messages, answers and a stop. */
 export type UseChatHelpers<Message extends UIMessage = UIMessage> = StockHelpers<Message> &
   Pick<CountersignTransport, "answer"> &
   Pick<ChatSnapshot, "outbox" | "answers" | "isStopping">;
 
-/** The AI SDK's `useChat`, through the gateway. `id` is the conversation's `threadId`. */
+/**
+ * The AI SDK's `useChat`, through the gateway. `id` is the conversation's `threadId`.
+ * @example
+ * ```ts
+ * import { useChat } from "countersign/react";
+ *
+ * const useSupportChat = (id: string, token: string) =>
+ *   useChat({ id, gateway: { url: "https://gateway.example.com", token } });
+ * ```
+ */
 export function useChat<Message extends UIMessage = UIMessage>(
   options: UseChatOptions<Message>,
 ): UseChatHelpers<Message> {

@@ -15,7 +15,9 @@ type Actions = Pick<
   "send" | "discard" | "answer" | "stop" | "loadEarlier" | "reconnect"
 >;
 
+/** What `useConversation` returns: the conversation's state and its actions. */
 export type ConversationHelpers = ConversationSnapshot & Actions;
+/** What `useApprovals` returns: the pending approval requests, and the way to answer them. */
 export type Approvals = Pick<ConversationHelpers, "pending" | "answer" | "status" | "error">;
 
 interface Store extends Pick<Conversation, "subscribe" | "getSnapshot"> {
@@ -42,7 +44,7 @@ export function useConversation(options: ConversationOptions): ConversationHelpe
   return useMemo(() => ({ ...snapshot, ...store.actions }), [snapshot, store]);
 }
 
-/** The open questions of a conversation, for an app that keeps its own chat transport. */
+/** A conversation's pending approval requests, for an app that keeps its own chat transport. */
 export function useApprovals(options: ConversationOptions): Approvals {
   const { pending, answer, status, error } = useConversation(options);
   return useMemo(() => ({ pending, answer, status, error }), [pending, answer, status, error]);

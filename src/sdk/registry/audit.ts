@@ -24,9 +24,13 @@ export async function audit(call: LayerCall, note: AuditNote): Promise<void> {
 }
 
 /** Audits one of the layer's own denials, and gives the error to throw. */
-export async function refuse(call: LayerCall, { code, reason }: Denial): Promise<CallDeniedError> {
+export async function refuse(
+  call: LayerCall,
+  { code, reason }: Denial,
+  options?: ErrorOptions,
+): Promise<CallDeniedError> {
   await ignoringErrors(() => audit(call, { kind: "denied", code, reason }));
-  return new CallDeniedError({ code, reason });
+  return new CallDeniedError({ code, reason }, options);
 }
 
 // Kept by listener, since providers make their tools, and hosts their registries, for each request.
@@ -58,7 +62,7 @@ export async function ignoringErrors(callback: () => unknown): Promise<void> {
   } catch {}
 }
 
-/** Runs something that the call cannot go ahead without. Its error may quote secrets, so is not shown. */
+/** Denies the call if `work` throws. The error may quote secrets, so it is only the `cause`. */
 export async function orUnavailable<T>(
   call: LayerCall,
   what: string,
@@ -66,8 +70,8 @@ export async function orUnavailable<T>(
 ): Promise<T> {
   try {
     return await work();
-  } catch {
+  } catch (cause) {
     const reason = `the tool "${call.tool}" did not run, because ${what} failed`;
-    throw await refuse(call, { code: "unavailable", reason });
+    throw await refuse(call, { code: "unavailable", reason }, { cause });
   }
 }

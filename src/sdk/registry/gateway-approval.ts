@@ -1,6 +1,7 @@
 import canonicalize from "canonicalize";
 import { ALREADY_RELEASED } from "../../core/approvals/denials.ts";
 import { type Denial, toDenialResult } from "../../core/protocol/decision.ts";
+import { misconfigured } from "../../core/protocol/errors.ts";
 import { awaitRelease, denialFor, newAttempt, report } from "../guard/execute.ts";
 import { LINK, type RunLink, untilEnded } from "../guard/gateway.ts";
 import type { Run } from "../guard/run.ts";
@@ -42,24 +43,26 @@ async function askGateway(
 ): Promise<ApprovalCheckResult> {
   const { tool, agent, context } = request;
   const declaration = `agents.${agent}.tools`;
-  if (agent !== link.agent)
-    return misconfigured(`its run is for the agent "${link.agent}", not "${agent}"`);
+  if (agent !== link.agent) {
+    throw misconfigured(`its run is for the agent "${link.agent}", not "${agent}"`);
+  }
   const { context: owner, undeclared } = await discover(link, [tool]);
   if (owner.tenantId !== context.tenantId || owner.principalId !== context.principalId) {
-    return misconfigured("its run belongs to another principal; open a run for each caller");
+    throw misconfigured("its run belongs to another principal; open a run for each caller");
   }
-  if (undeclared.length > 0)
-    return misconfigured(`the gateway's bundle lacks it under ${declaration}`);
+  if (undeclared.length > 0) {
+    throw misconfigured(`the gateway's bundle lacks it under ${declaration}`);
+  }
 
   const attempt = { ...newAttempt(request), listApprovals: true };
   const release = await awaitRelease(link.gateway, attempt, untilEnded(link, request.signal));
   const settle = (outcome: ToolOutcome): Promise<void> => report(link.gateway, attempt, outcome);
 
-  // A release says that the gateway's policy is content. It is an approval only if somebody was asked.
-  const problem = release.asked
-    ? undefined
-    : `the gateway released it without asking anybody; gate it under ${declaration} there too`;
-  const denial = problem ? misconfiguration(problem) : findEdit(attempt.input, release.input);
+  // A release counts as an approval only if a person was asked.
+  const reason = `the gateway released it without asking anybody; gate it under ${declaration} there too`;
+  const denial: Denial | undefined = release.asked
+    ? findEdit(attempt.input, release.input)
+    : { code: "capability_unavailable", reason };
   const { approvals, obligations } = release;
   if (!denial) return { approved: true, approvals, obligations, settle };
   await settle({ output: toDenialResult(denial), isError: true });
@@ -69,14 +72,6 @@ async function askGateway(
 function findEdit(submitted: unknown, released: unknown): Denial | undefined {
   if (canonicalize(submitted) === canonicalize(released)) return undefined;
   return { code: "approval_required", reason: "what was approved is not this call's input" };
-}
-
-function misconfiguration(reason: string): Denial {
-  return { code: "capability_unavailable", reason };
-}
-
-function misconfigured(reason: string): ApprovalCheckResult {
-  return refused(misconfiguration(reason));
 }
 
 function refused({ code, reason }: Denial): ApprovalCheckResult {

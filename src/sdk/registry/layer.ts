@@ -59,7 +59,8 @@ export function snapshot(call: LayerCall, input: unknown): () => Promise<Json> {
     return async () => json;
   } catch (error) {
     return async () => {
-      throw error instanceof CallDeniedError ? await refuse(call, error) : error;
+      if (error instanceof CallDeniedError) await refuse(call, error);
+      throw error;
     };
   }
 }

@@ -1,6 +1,6 @@
 import { newCallId } from "../../core/approvals/call.ts";
 import type { ExecutionContext, ToolDescriptor } from "../../core/policy/port.ts";
-import { CountersignError } from "../../core/protocol/errors.ts";
+import { misconfigured } from "../../core/protocol/errors.ts";
 import { clockAt } from "../policy/request.ts";
 import { type LayerCall, orUnavailable, refuse } from "./audit.ts";
 import { runInLayer, snapshot, takeHandoff } from "./layer.ts";
@@ -12,7 +12,9 @@ import type {
   ToolRegistryConfig,
 } from "./types.ts";
 
+/** One call for `ToolRegistry.execute`. */
 export interface RegistryCall {
+  /** The tool's name. */
   tool: string;
   /** The model's id for the call. */
   toolCallId: string;
@@ -22,6 +24,7 @@ export interface RegistryCall {
   signal?: AbortSignal | undefined;
 }
 
+/** A host's tools, behind a policy. */
 export interface ToolRegistry {
   /** What this context may see. A descriptor has no `execute`: every call goes through the registry. */
   listTools(context: ExecutionContext): Promise<ToolDescriptor[]>;
@@ -64,7 +67,7 @@ export function createToolRegistry(config: ToolRegistryConfig): ToolRegistry {
   return {
     async listTools(context) {
       const { tools, clash } = await gather(providers, context);
-      if (clash) throw new CountersignError("capability_unavailable", clash);
+      if (clash) throw misconfigured(clash);
       return visible(context, [...tools.values()]);
     },
 

@@ -16,17 +16,20 @@ export interface ToolExecution {
   readonly signal?: AbortSignal | undefined;
 }
 
+/** A tool's description and its function. */
 export interface ProvidedTool extends Omit<ToolDescriptor, "agent"> {
   /** `input` is the JSON that was decided and approved. A stream gives its last value. */
   execute(input: Json, execution: ToolExecution): unknown;
 }
 
+/** A source of tools, such as a module or an MCP server. */
 export interface ToolProvider {
   /** Names it in errors. Default: its place in `providers`. */
   name?: string;
   listTools(context: ExecutionContext): ProvidedTool[] | Promise<ProvidedTool[]>;
 }
 
+/** The call that an `ApprovalCheck` is asked about. */
 export interface ApprovalCheckRequest extends ToolExecution {
   readonly agent: string;
   readonly tool: string;
@@ -36,6 +39,7 @@ export interface ApprovalCheckRequest extends ToolExecution {
   readonly obligations: readonly Obligation[];
 }
 
+/** An `ApprovalCheck`'s answer. Only `approved: true` lets the call go on. */
 export type ApprovalCheckResult =
   | {
       approved: true;
@@ -59,6 +63,7 @@ export type ApprovalCheckResult =
       code?: "capability_unavailable" | "unavailable";
     };
 
+/** Gets a person's answer to a call that requires approval. If it throws, the call is denied. */
 export type ApprovalCheck = (
   request: ApprovalCheckRequest,
 ) => ApprovalCheckResult | Promise<ApprovalCheckResult>;
@@ -73,27 +78,31 @@ export interface ToolMisconfiguration {
 }
 
 export interface LayerConfig {
+  /** Decides each call. It comes from `createPolicy` or `connect`. */
   policy: AuthorizationPolicy;
   /** The agent of the bundle that declares the tools. */
   agent: string;
-  /** Hears of each tool once for each layer, however many registries share this function. */
+  /** Called once for each tool and layer, however many registries share this function. */
   onMisconfiguration?: ((problem: ToolMisconfiguration) => unknown) | undefined;
   /** Gets what the policy cannot know: approvals, and the layer's own denials. */
   audit?: ((event: AuditEvent) => unknown) | undefined;
 }
 
+/** The options of `createToolRegistry`. */
 export interface ToolRegistryConfig extends LayerConfig {
+  /** Where the tools come from. No two may serve the same name. */
   providers: readonly ToolProvider[];
   /** Covers every tool. Without it, a call that requires approval is `capability_unavailable`. */
   approval?: ApprovalCheck | undefined;
 }
 
+/** The options of `delegatingTool`. */
 export interface DelegatingToolDeps extends LayerConfig {
   /** Covers this tool. Without it, a call that requires approval is `capability_unavailable`. */
   approvals?: ApprovalCheck | undefined;
 }
 
-/** One of the two independent gates in front of a tool. */
+/** One of the two independent enforcement points in front of a tool. */
 export interface Layer extends LayerConfig {
   field: ApprovalField;
   check: ApprovalCheck | undefined;

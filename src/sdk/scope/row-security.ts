@@ -16,7 +16,9 @@ const TENANT_TYPES = ["text", "citext", "uuid", "integer", "bigint"] as const;
 /** The parts of a scope that are the same for every principal. Any scope of the type will do. */
 export type ResourceShape = Pick<PermissionScope, "resourceType" | "fields" | "tenantColumn">;
 
+/** The options of `rowSecuritySql`. */
 export interface RowSecurityOptions {
+  /** The table's schema. Default: the search path decides. */
   schema?: string;
   /** The tenant column's type, so that its index is used. Default: `text`, also for `varchar`. */
   tenantType?: (typeof TENANT_TYPES)[number];

@@ -1,9 +1,10 @@
 import { toJsonPath } from "../../core/cel/query/json-path.ts";
 import { storable } from "../../core/cel/query/leaf.ts";
-import { CountersignError } from "../../core/protocol/errors.ts";
+import { CountersignError, misconfigured } from "../../core/protocol/errors.ts";
 import type { PermissionScope } from "../../core/protocol/scope.ts";
 import { SETTINGS } from "./row-security.ts";
 
+/** The options of `withScope`. */
 export interface WithScopeOptions {
   /** A role to take for the transaction, where the connection's own bypasses row-level security. */
   role?: string;
@@ -21,6 +22,14 @@ const handles = new WeakSet<Connection>();
 /**
  * Runs `work` in a Postgres transaction in which tables under `rowSecuritySql` hold only the
  * scope's rows. `db` is a pg `Pool`, a pg `Client` or PGlite; `work` gets the driver's own `query`.
+ * @example
+ * ```ts
+ * import { type PermissionScope, withScope } from "countersign/scope";
+ * import type { Pool } from "pg";
+ *
+ * const visibleOrders = (pool: Pool, scope: PermissionScope) =>
+ *   withScope(pool, scope, (db) => db.query("SELECT * FROM orders"));
+ * ```
  */
 export async function withScope<Db extends Connection, T>(
   db: Db,
@@ -52,8 +61,7 @@ interface Standing {
 
 function refuseBypass({ role, bypasses }: Standing): void {
   if (bypasses === false) return;
-  throw new CountersignError(
-    "capability_unavailable",
+  throw misconfigured(
     `the Postgres role "${role}" is a superuser or has BYPASSRLS, so it bypasses row-level security; connect as another role, or pass one to withScope as { role }`,
   );
 }

@@ -1,7 +1,8 @@
 /** The bundle, a tenant's policy and a membership are read and changed in the same way. */
+
 import { useState } from "react";
 import useSWR, { type SWRResponse, useSWRConfig } from "swr";
-import { CountersignError } from "../../../core/protocol/errors.ts";
+import { CountersignError, unavailable } from "../../../core/protocol/errors.ts";
 import type { Api } from "../../api.ts";
 import { useSession } from "../../session.ts";
 
@@ -55,7 +56,7 @@ function explain(error: CountersignError): CountersignError {
   if (error.code === "conflict") return OVERTAKEN;
   if (error.code !== "unavailable") return error;
   const message = `Could not confirm the change: ${error.message}. If it was made, the history will list it.`;
-  return new CountersignError("unavailable", message);
+  return unavailable(message);
 }
 
 export function useChange(): Change {

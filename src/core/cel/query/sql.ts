@@ -11,8 +11,10 @@ import {
 } from "./dialects.ts";
 import { type FilterLeaf, LIST_TESTS, type ScopeField, storable, translate } from "./leaf.ts";
 
+/** The databases that `toSql` writes for. */
 export type SqlDialect = "sqlite" | "postgres";
 
+/** The options of `toSql`. */
 export interface SqlOptions {
   /** The table or alias that qualifies each column, for joins. */
   table?: string;
@@ -20,6 +22,7 @@ export interface SqlOptions {
   firstParameter?: number;
 }
 
+/** A SQL expression, and the values of its placeholders in order. */
 export interface BoundSql {
   text: string;
   params: unknown[];
