@@ -130,6 +130,17 @@ with opened() as run:
   ]);
 });
 
+test("every error has the base class, and a denial keeps its cause", async () => {
+  const { lines } = await play(`
+kinds = [CountersignError, CallDeniedError, EditedCallError, OutputWithheldError]
+print([issubclass(kind, CountersignBaseError) for kind in kinds])
+print(issubclass(CallDeniedError, CountersignError))
+with opened() as run:
+    try: run.call("lookup_order", {"orderId": {1}}, lambda _: "ran")
+    except CountersignBaseError as error: print(type(error.__cause__).__name__)`);
+  expect(await lines()).toEqual(["[True, True, True, True]", "False", "ValueError"]);
+});
+
 test("under a redaction, neither prose nor an error gets out", async () => {
   const { lines } = await play(`
 with opened() as run:

@@ -1,6 +1,7 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { manifest, surface } from "./surface.ts";
+import { manifest } from "./compiler.ts";
+import { surface } from "./surface.ts";
 
 const folder = join(import.meta.dirname, manifest.version);
 mkdirSync(folder, { recursive: true });

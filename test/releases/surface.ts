@@ -1,12 +1,14 @@
-// Everything that a user's program can name, one fact to a line.
+// Everything that a user's program can name, and its signature, one fact to a line.
+
 import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { Command } from "commander";
 import { ROOT } from "../../scripts/lib/wrangler.ts";
 import { COMMANDS } from "../../src/cli/commands/index.ts";
+import { ENTRY_POINTS } from "./compiler.ts";
+import { pythonSignatures, typeScriptSignatures } from "./signatures.ts";
 
 const read = (path: string) => readFileSync(join(ROOT, path), "utf8");
-export const manifest = JSON.parse(read("package.json"));
 
 function exportsOf(path: string): string[] {
   const source = read(path);
@@ -68,10 +70,11 @@ function* protocol(): Generator<string> {
 }
 
 export function surface(): string[] {
-  const imports = Object.entries(manifest.exports).flatMap(([path, files]) =>
-    exportsOf(files["countersign-source"]).map((it) => `import ${join("countersign", path)} ${it}`),
+  const imports = ENTRY_POINTS.flatMap(({ name, path }) =>
+    exportsOf(path).map((it) => `import ${name} ${it}`),
   );
-  const python = /^__all__ = \[([^\]]*)\]/m.exec(read("python/countersign.py"))[1].match(/\w+/g);
+  const source = read("python/countersign.py");
+  const python = /^__all__ = \[([^\]]*)\]/m.exec(source)[1].match(/\w+/g);
   const commands = COMMANDS.flatMap(({ name, configure }) => {
     const command = new Command(name);
     configure?.(command);
@@ -80,5 +83,5 @@ export function surface(): string[] {
     );
   });
   const facts = [...imports, ...python.map((it) => `python ${it}`), ...commands, ...protocol()];
-  return [...new Set(facts)];
+  return [...new Set([...facts, ...typeScriptSignatures(), ...pythonSignatures(source, python)])];
 }
