@@ -43,3 +43,36 @@ test("the index lists every page", () => {
   const manual = globSync("docs/*/*.md").map((page) => relative("docs", page));
   expect(linksOf("docs/README.md")).toEqual(expect.arrayContaining(manual));
 });
+
+/** Paths in code spans and commands. A test is named without its extension, so a prefix will do. */
+function missingPaths(text: string): string[] {
+  const paths =
+    text.match(/(?<=[`\s@])(?:src|test|examples|scripts|bench|\.ci)\/[\w./-]*\w/g) ?? [];
+  const tests = text.match(/(?<=`)(?:unit|worker|e2e|crash|browser)\/[\w/-]+(?=`)/g) ?? [];
+  return [...paths, ...tests.map((name) => `test/${name}`)].filter(
+    (path) => !existsSync(path) && globSync(`${path}.*`).length === 0,
+  );
+}
+
+test.for(pages)("every source path in %s exists", (page) => {
+  expect(missingPaths(readFileSync(page, "utf8"))).toEqual([]);
+});
+
+test("a missing source path or test is found", () => {
+  const text = "`src/worker.ts`, `src/gone.ts`, `unit/docs-links` and `unit/gone`";
+  expect(missingPaths(text)).toEqual(["src/gone.ts", "test/unit/gone"]);
+});
+
+test("every page that the code, templates and scripts name exists", () => {
+  const files = globSync([
+    "{src,scripts,examples,python,bench}/**/*.{ts,tsx,js,sh,py,yaml}",
+    "templates/*",
+    "*.{yaml,toml}",
+    ".ci/run",
+  ]).filter((file) => !file.includes("node_modules"));
+  const links = files.flatMap(
+    (file) => readFileSync(file, "utf8").match(/\bdocs\/[\w/-]+\.md(#[\w-]+)?/g) ?? [],
+  );
+  expect(links).toContain("docs/guides/deploy.md");
+  expect(links.filter((link) => !resolves("README.md", link))).toEqual([]);
+});
