@@ -2,8 +2,8 @@ import type { Answer, Conversation, OutgoingAnswer, PendingQuestion } from "coun
 import { createContext, type ReactElement, use, useId, useRef } from "react";
 import { AnswerForm } from "../../src/console/ui/answer-form.tsx";
 import { Countdown } from "../../src/console/ui/countdown.tsx";
-import { CallDetails, QuestionTitle, QuorumRows } from "../../src/console/ui/question-details.tsx";
-import { standingOf } from "../../src/console/ui/standing.ts";
+import { CallDetails, QuorumRows, RequestTitle } from "../../src/console/ui/request-details.tsx";
+import { answerOptionsFor } from "../../src/console/ui/standing.ts";
 
 /** The principal's id. In their own conversation, they are the requester of every call. */
 export const SignedInAs = createContext("");
@@ -25,10 +25,10 @@ export function QuestionCard(props: QuestionCardProps): ReactElement {
   const { question, answers, conversation } = props;
   const { authorizationId, approvers } = question;
   const me = use(SignedInAs);
-  const standing = standingOf(question, me, me);
+  const options = answerOptionsFor(question, me, me);
   const given = answers.find((it) => it.authorizationId === authorizationId);
   const mayBeTaken = given?.state === "unconfirmed" || given?.state === "accepted";
-  const waiting = standing.mayAllow ? "Waiting for your answer" : "Waiting for others";
+  const waiting = options.mayAllow ? "Waiting for your answer" : "Waiting for others";
   const headingId = useId();
   const card = useRef<HTMLElement>(null);
 
@@ -38,17 +38,17 @@ export function QuestionCard(props: QuestionCardProps): ReactElement {
   }
 
   return (
-    <section ref={card} className="question" aria-labelledby={headingId}>
+    <section ref={card} className="approval-request" aria-labelledby={headingId}>
       <header>
         <span>{given ? ANSWER_LABELS[given.state] : waiting}</span>
         {!mayBeTaken && <Countdown deadline={question.deadline} />}
       </header>
-      <QuestionTitle id={headingId} tool={question.tool} />
-      <CallDetails question={question} />
+      <RequestTitle id={headingId} tool={question.tool} />
+      <CallDetails request={question} />
       {approvers && (
         <>
           <dl className="particulars">
-            <QuorumRows question={question} requester={me} />
+            <QuorumRows request={question} requester={me} />
           </dl>
           <p className="muted">
             The others answer in{" "}
@@ -69,7 +69,7 @@ export function QuestionCard(props: QuestionCardProps): ReactElement {
       )}
       {/* Hidden and not removed, so that it can still show a refusal. */}
       <div hidden={mayBeTaken}>
-        <AnswerForm question={question} standing={standing} onAnswer={answer} />
+        <AnswerForm request={question} options={options} onAnswer={answer} />
       </div>
     </section>
   );

@@ -10,7 +10,7 @@ export interface SourceFile {
   text: string;
 }
 
-/** The one way in for a person's file. It keeps a UTF-8 BOM and CRLF, which the parsers take. */
+/** Reads any file that the user names. It keeps a UTF-8 BOM and CRLF, which the parsers take. */
 export async function readSource(
   path: string,
   limitBytes: number = LIMITS.bundleBytes,

@@ -15,7 +15,7 @@ const errorSchema = z.object({
 type ErrorReply = z.output<typeof errorSchema>["error"];
 
 /** The gateway's own refusal, as opposed to a failure to reach it. */
-export class Refusal extends CliError {
+export class GatewayError extends CliError {
   readonly details: ErrorReply["details"];
 
   constructor({ code, message, details }: ErrorReply) {
@@ -25,7 +25,7 @@ export class Refusal extends CliError {
   }
 }
 
-export interface GatewayRequest {
+export interface AdminRequest {
   method?: string;
   path: string;
   headers?: Record<string, string>;
@@ -36,8 +36,8 @@ export interface GatewayRequest {
   isText?: boolean;
 }
 
-/** Calls the gateway at COUNTERSIGN_URL. Throws a `Refusal`, or a `CliError` if none answers. */
-export async function callGateway<T>(request: GatewayRequest, schema: z.ZodType<T>): Promise<T> {
+/** Calls the gateway at COUNTERSIGN_URL. Throws a `GatewayError`, or a `CliError` if none answers. */
+export async function callGateway<T>(request: AdminRequest, schema: z.ZodType<T>): Promise<T> {
   const { method, path, body, anonymous } = request;
   const url = gatewayUrl();
   const headers = { ...request.headers, ...(!anonymous && { Authorization: `Bearer ${token()}` }) };
@@ -59,7 +59,7 @@ export async function callGateway<T>(request: GatewayRequest, schema: z.ZodType<
     if (answer.success) return answer.data;
   }
   const refusal = errorSchema.safeParse(reply);
-  if (refusal.success) throw new Refusal(refusal.data.error);
+  if (refusal.success) throw new GatewayError(refusal.data.error);
   const how = response.headers.has("Location")
     ? "and redirects are not followed"
     : "but not as a Countersign gateway does";

@@ -9,7 +9,7 @@ interface Visit {
   problem?: Error | undefined;
 }
 
-/** Who is here as the page loads. Call it once: an issuer's code is good only once. */
+/** The credential at page load. Call it once: an issuer's code is good only once. */
 export async function arrive(): Promise<Visit> {
   const token = recall("token");
   const stored = token ? { token } : undefined;

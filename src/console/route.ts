@@ -1,13 +1,13 @@
 import { useMemo, useSyncExternalStore } from "react";
 
 /** `#/inbox/auth_1?a=b` has the page `inbox`, the rest `["auth_1"]` and the query `a=b`. */
-export interface Route {
+export interface HashRoute {
   page: string;
   rest: string[];
   query: URLSearchParams;
 }
 
-export function useRoute(): Route {
+export function useRoute(): HashRoute {
   const hash = useSyncExternalStore(onHashChange, () => location.hash);
   return useMemo(() => parseRoute(hash), [hash]);
 }
@@ -29,7 +29,7 @@ function onHashChange(notify: () => void): () => void {
   return () => removeEventListener("hashchange", notify);
 }
 
-function parseRoute(hash: string): Route {
+function parseRoute(hash: string): HashRoute {
   const [, path = "", search] = hash.match(/^#?\/?([^?]*)(.*)$/s) ?? [];
   const [page = "", ...rest] = path.split("/").filter(Boolean).map(decodeSegment);
   return { page, rest, query: new URLSearchParams(search) };

@@ -184,7 +184,7 @@ test("an accepted allow is shown as answered when the connection then fails", as
   expect(await button("Allow").count()).toBe(0);
 });
 
-test("useChat does not call a question denied while its stop has not arrived", async () => {
+test("useChat does not call an approval request denied while its stop has not arrived", async () => {
   const { page, line, button, sees, hold } = await open("use-chat");
   await hold(240);
   line.cut();

@@ -169,7 +169,7 @@ test("an order's note talks the model into a mail, which is held", async () => {
   await sees("I did not run send_mail");
 });
 
-test("a reload keeps the conversation and the open question, and later the outcome", async () => {
+test("a reload keeps the conversation and the open approval request, and later the outcome", async () => {
   const { page, say, sees, card, button } = await openChat();
   await say("Refund 242 on A-1");
   await card.waitFor();

@@ -63,7 +63,7 @@ async function expectSound(page: Page) {
   expect(await page.evaluate(() => document.documentElement.scrollWidth - innerWidth)).toBe(0);
 }
 
-test("a call's story runs from its question, through an edit, to its result", async () => {
+test("a call's story runs from its approval request, through an edit, to its result", async () => {
   const { chat, call, id, me, person } = await askForRefund(site.gateway, 3000);
   await (await person("early", "manager")).answer(id);
   await me.answer(id, { allow: true, input: { orderId: "A-1", amount: 2000 } });

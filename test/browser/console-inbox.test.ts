@@ -23,7 +23,7 @@ const button = (within, name: string) => within.getByRole("button", { name, exac
 const amounts = (page: Page) =>
   cards(page).locator("dt:has(:text-is('amount')) + dd").allTextContents();
 
-test("a question arrives unasked, with all that an approver needs, by any device's clock", async () => {
+test("an approval request arrives unasked, with all that an approver needs, by any device's clock", async () => {
   const { chat, run, me } = await refund(5);
   const page = await site.open(managerOf(chat), "#/inbox");
   await page.getByText("Nothing is waiting for you").waitFor();
@@ -54,7 +54,7 @@ test("the keyboard alone can deny with a note, and keeps its place", async () =>
   const { chat, call, id } = await refund(2000);
   const page = await site.open(managerOf(chat), `#/inbox/${id}`);
   await cards(page).waitFor();
-  await page.getByRole("link", { name: "All open questions" }).focus();
+  await page.getByRole("link", { name: "All pending requests" }).focus();
   for (const _ of ["its link", "the note"]) await page.keyboard.press("Tab");
   await page.keyboard.type("needs a receipt");
   await page.keyboard.press("Enter");
@@ -64,13 +64,13 @@ test("the keyboard alone can deny with a note, and keeps its place", async () =>
   expect(await page.locator(":focus").inputValue()).toBe("needs a receipt");
   expect(await axeViolations(page)).toEqual([]);
   await page.reload();
-  await page.getByRole("heading", { name: "This question is closed" }).waitFor();
+  await page.getByRole("heading", { name: "This request is closed" }).waitFor();
 });
 
 test("a link shows nothing to somebody who may not answer", async () => {
   const { chat, id } = await refund(2000);
   const page = await site.open({ ...managerOf(chat), roles: ["finance"] }, `#/inbox/${id}`);
-  await page.getByRole("heading", { name: "This question is not in your inbox" }).waitFor();
+  await page.getByRole("heading", { name: "This request is not in your inbox" }).waitFor();
   expect(await cards(page).count()).toBe(0);
 });
 
@@ -97,7 +97,7 @@ test("the requester can edit, and a refused edit loses nothing", async () => {
   expect(await call.ask()).toMatchObject({ status: "allowed", input: { amount: 120 } });
 });
 
-test("a question that somebody else settles keeps its place, so no click lands on the next", async () => {
+test("an approval request that somebody else settles keeps its place, so no click lands on the next", async () => {
   const { chat, run, id, me } = await refund(2001);
   await run.attempt("refund_order", { amount: 2002 }).ask();
   const page = await site.open(managerOf(chat), "#/inbox", NARROW);
@@ -122,7 +122,7 @@ test("a long inbox comes in pages, oldest first", async () => {
   await page.getByText("20 open on this page").waitFor();
   expect(await amounts(page)).toEqual(asked.slice(0, 20));
 
-  await page.getByRole("link", { name: "Later questions" }).click();
+  await page.getByRole("link", { name: "Later requests" }).click();
   await page.getByText("3 open on this page").waitFor();
   expect(await amounts(page)).toEqual(asked.slice(20));
   await page.getByRole("link", { name: "Back to the oldest" }).click();

@@ -121,18 +121,18 @@ test("an edited call links to its replacement", async () => {
   const { page, id, me } = await allowAsManager();
   await me.answer(id, { allow: true, input: { orderId: "A-1", amount: 3000 } });
   await expectHeader(page, "Replaced");
-  await card(page).getByRole("link", { name: "Open the new question" }).click();
-  await page.getByRole("link", { name: "All open questions" }).waitFor();
+  await card(page).getByRole("link", { name: "Open the new request" }).click();
+  await page.getByRole("link", { name: "All pending requests" }).waitFor();
   await expectHeader(page, "Waiting for your answer");
   expect(await card(page).innerText()).toContain("3000");
 });
 
-test("a link to a closed question says how it ended", async () => {
+test("a link to a closed approval request says how it ended", async () => {
   const { chat, id } = await refund(2000, "hasty");
   const page = await site.open(managerOf(chat), "#/health");
   await expect.poll(async () => (await chat.story()).at(-1), SOON).toContain("denied");
   await page.goto(`${site.gateway.url}/console/#/inbox/${id}`);
-  await page.getByRole("heading", { name: "This question is closed" }).waitFor();
+  await page.getByRole("heading", { name: "This request is closed" }).waitFor();
   await page.getByText("Expired", { exact: true }).waitFor(SOON);
 });
 

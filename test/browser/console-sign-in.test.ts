@@ -81,7 +81,7 @@ async function paste(page: Page, text: string): Promise<void> {
 describe("with the demo issuer", () => {
   beforeAll(() => configure({ parameters: { audience: "countersign" } }));
 
-  test("a link to a question survives the sign-in and a reload, and no code stays in it", async () => {
+  test("a link to an approval request survives the sign-in and a reload, and no code stays in it", async () => {
     const route = `#/inbox/auth_${"0".repeat(32)}`;
     const page = await site.open(null, route);
     await button(page, "Sign in with a demo account").waitFor();

@@ -89,7 +89,7 @@ test("from another origin, an answer given after the token has expired runs the 
   expect(await timesRefunded(240)).toBe(1);
 });
 
-test("a reload keeps the question, and so does going offline", async () => {
+test("a reload keeps the approval request, and so does going offline", async () => {
   const { page, button, hold, sees } = await open("chat");
   await hold(241);
   const isQuestion = ({ payload }) => /^{"type":"tool_authorization"/.test(payload);
@@ -107,7 +107,7 @@ test("a reload keeps the question, and so does going offline", async () => {
   expect(await timesRefunded(241)).toBe(1);
 });
 
-test("a question that was settled while the page was away comes back settled", async () => {
+test("an approval request that was settled while the page was away comes back settled", async () => {
   const { page, button, hold, sees } = await open("chat");
   await hold(242);
   const threadId = await page.evaluate(() => sessionStorage.getItem("id"));
@@ -124,7 +124,7 @@ test("a question that was settled while the page was away comes back settled", a
   expect(await button("Allow").count()).toBe(0);
 });
 
-test("stop takes the question off the page, and the chat carries on", async () => {
+test("stop takes the approval request off the page, and the chat carries on", async () => {
   const { button, hold, sees } = await open("chat");
   await hold(243);
   await button("Stop").click();
@@ -135,7 +135,7 @@ test("stop takes the question off the page, and the chat carries on", async () =
   expect(await timesRefunded(243)).toBe(0);
 });
 
-test("an app with its own transport gets an attached run's question, on one socket", async () => {
+test("an app with its own transport gets an attached run's approval request, on one socket", async () => {
   const { sockets, button } = await open("approvals");
   const run = await attachRun(gateway, { token: await supportToken(), threadId: "attached" });
   const call = run.attempt("refund_order", { amount: 245 });

@@ -196,7 +196,7 @@ test("a plain function that returns a stream gives the model its last value", as
   expect(toldToModel).toEqual([{ type: "text", value: "finished" }]);
 });
 
-test("aborting streamText withdraws the question, and a late Allow runs nothing", async () => {
+test("aborting streamText withdraws the approval request, and a late Allow runs nothing", async () => {
   const { run, socket } = await openRun();
   const execute = vi.fn();
   const abort = new AbortController();

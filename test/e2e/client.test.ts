@@ -122,7 +122,7 @@ test("a denial resolves with its reason, and a late or stray answer rejects with
   expect(await backend.refunds()).not.toContain(241);
 });
 
-test("a client opened during a wait has the same turns and the open question", async () => {
+test("a client opened during a wait has the same turns and the open approval request", async () => {
   const first = await start();
   const id = await first.hold(242);
   const second = await start({ threadId: first.threadId });
@@ -137,7 +137,7 @@ test("a client opened during a wait has the same turns and the open question", a
   await first.until({ turns: [{}, { prompt: "Look up A-1", state: "done" }] });
 });
 
-test("frames missed offline come once, and a question settled meanwhile is never shown", async () => {
+test("frames missed offline come once, and an approval request settled meanwhile is never shown", async () => {
   const away = await start();
   const other = await start({ threadId: away.threadId });
   await away.until({ status: "open" });
@@ -302,7 +302,7 @@ test("a message that a stop drops from the queue is reported", async () => {
   });
 });
 
-test("a delegate's question reaches the person, and its end does not end the turn", async () => {
+test("a delegate's approval request reaches the person, and its end does not end the turn", async () => {
   const { client, now, until, attach, threadId } = await start();
   const run = await attach();
   const child = runWith(

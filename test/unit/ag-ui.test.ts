@@ -1,6 +1,6 @@
 import { EventSchemas, RunAgentInputSchema } from "@ag-ui/core/schemas";
 import { describe, expect, test } from "vitest";
-import { agUiDialect } from "../../src/core/adapters/ag-ui.ts";
+import { agUiAdapter } from "../../src/core/adapters/ag-ui.ts";
 
 const DENIAL = { authorized: false, reason: "a person denied this call" };
 const asked = { role: "user", runId: "run_2", iteration: 1, text: "again" };
@@ -33,8 +33,8 @@ const told = (toolCallId: string, content: unknown, id: unknown = expect.any(Str
   content,
 });
 
-function requestBody(stock?: object) {
-  const body = agUiDialect.requestBody({ ...prompt, stock });
+function requestBody(clientBody?: object) {
+  const body = agUiAdapter.requestBody({ ...prompt, clientBody });
   RunAgentInputSchema.parse(body);
   return body;
 }
@@ -95,7 +95,7 @@ describe("the request", () => {
 
 /** Every event must be one that the protocol's own schemas accept. */
 function read(...events: object[]) {
-  const reader = agUiDialect.replyReader(false, prompt);
+  const reader = agUiAdapter.replyReader(false, prompt);
   return events.flatMap((event) => reader.read(JSON.stringify(EventSchemas.parse(event))));
 }
 

@@ -16,7 +16,7 @@ test("a countdown does not depend on the gateway's and the device's clocks agree
   expect(pending[0].deadline).toBe(10_000);
 });
 
-test("an agent that emits no signal still has its questions settled", () => {
+test("an agent that emits no signal still has its approval requests settled", () => {
   const result = { type: "tool_result", ...call, output: "ok", isError: false };
   expect(after(question, result)).toMatchObject({
     pending: [],

@@ -1,5 +1,8 @@
 import * as z from "zod";
-import { DIAGNOSTICS_PATH, findingSchema } from "../../../src/core/protocol/diagnostics.ts";
+import {
+  DIAGNOSTICS_PATH,
+  diagnosticResultSchema,
+} from "../../../src/core/protocol/diagnostics.ts";
 import type { Abilities, Me, SignInOption } from "../../../src/core/protocol/identity.ts";
 import type { Operation } from "./operation.ts";
 import { named, objectOf, record, text, texts } from "./parts.ts";
@@ -45,7 +48,7 @@ export const DEPLOYMENT: Operation[] = [
     id: "getDiagnostics",
     summary: "Run the checks of `countersign doctor`",
     tokens: ["admin"],
-    replies: { 200: ["What they found.", z.object({ findings: z.array(findingSchema) })] },
+    replies: { 200: ["What they found.", z.object({ findings: z.array(diagnosticResultSchema) })] },
   },
   {
     route: "GET /openapi.json",

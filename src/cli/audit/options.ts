@@ -1,7 +1,7 @@
 import { InvalidArgumentError } from "commander";
 import { parseDuration } from "../../core/protocol/time.ts";
 
-/** The gateway judges whatever is not a duration. */
+/** Anything but a duration is passed on for the gateway to check. */
 export function parseTime(text: string): string {
   const agoMs = parseDuration(text);
   return agoMs === undefined ? text : new Date(Math.max(0, Date.now() - agoMs)).toISOString();

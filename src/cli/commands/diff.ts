@@ -6,7 +6,7 @@ import { type CliCommand, CliError, EXIT } from "../command.ts";
 import { changeLines, replayLines } from "../diff/lines.ts";
 import { type ReplayOptions, replayRecent } from "../diff/recent.ts";
 import { readSource } from "../files.ts";
-import { type Faulty, refuseFiles } from "../output/faulty.ts";
+import { type InvalidFile, refuseFiles } from "../output/faulty.ts";
 
 const REPLAY_OPTIONS = ["tenant", "since", "limit", "tokenRoles"];
 
@@ -40,15 +40,15 @@ export const diff: CliCommand = {
       throw new CliError("usage", "--tenant, --since, --limit and --no-token-roles need --replay");
     }
     const bundles: Bundle[] = [];
-    const faulty: Faulty[] = [];
+    const invalid: InvalidFile[] = [];
     for (const path of command.processedArgs) {
       const file = await readSource(path);
       const read = readBundleWithoutWarnings(file.text);
       if (read.ok) bundles.push(read.bundle);
-      else faulty.push({ file, problems: read.problems });
+      else invalid.push({ file, problems: read.problems });
     }
     const [old, fresh] = bundles;
-    if (!old || !fresh) return refuseFiles(output, faulty, "Nothing was compared.");
+    if (!old || !fresh) return refuseFiles(output, invalid, "Nothing was compared.");
 
     const changes = diffBundles(old, fresh);
     const widens = changes.some(

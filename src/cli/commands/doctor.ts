@@ -1,17 +1,17 @@
 import * as z from "zod";
 import {
   DIAGNOSTICS_PATH,
-  type Finding,
-  findingSchema,
-  settingFinding,
+  type DiagnosticResult,
+  diagnosticResultSchema,
+  settingFailure,
 } from "../../core/protocol/diagnostics.ts";
 import { type CliCommand, CliError, EXIT } from "../command.ts";
-import { callGateway, gatewayUrl, Refusal } from "../gateway.ts";
+import { callGateway, GatewayError, gatewayUrl } from "../gateway.ts";
 import { counted, type Line, styled } from "../output/text.ts";
 
 const COLOURS = { ok: "green", warning: "yellow", failed: "red", skipped: "dim" } as const;
 const healthSchema = z.object({ status: z.literal("ok") });
-const diagnosticsSchema = z.object({ findings: z.array(findingSchema) });
+const diagnosticsSchema = z.object({ findings: z.array(diagnosticResultSchema) });
 
 export const doctor: CliCommand = {
   name: "doctor",
@@ -36,7 +36,7 @@ export const doctor: CliCommand = {
   },
 };
 
-async function examine(): Promise<Finding[]> {
+async function examine(): Promise<DiagnosticResult[]> {
   // First and without the token, which a server that is no gateway then never sees.
   const publicFindings = await checkHealth();
   try {
@@ -53,22 +53,22 @@ async function examine(): Promise<Finding[]> {
 }
 
 /** What the gateway tells anybody. */
-async function checkHealth(): Promise<Finding[]> {
+async function checkHealth(): Promise<DiagnosticResult[]> {
   try {
     await callGateway({ path: "/health", anonymous: true }, healthSchema);
     return [{ check: "health", status: "ok", message: "the settings and migrations are in place" }];
   } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
+    if (!(error instanceof GatewayError)) throw error;
     if (!error.code.endsWith("unavailable")) {
       const message = `${gatewayUrl()} has no gateway's /health (${error.code}); check COUNTERSIGN_URL`;
       throw new CliError("not_a_gateway", message);
     }
-    if (error.details.length > 0) return error.details.map(settingFinding);
+    if (error.details.length > 0) return error.details.map(settingFailure);
     return [{ check: "health", status: "failed", message: error.message }];
   }
 }
 
-function linesOf({ check, status, message, repair }: Finding): Line[] {
+function linesOf({ check, status, message, repair }: DiagnosticResult): Line[] {
   const line = [styled(COLOURS[status], status.padEnd(9)), `${check.padEnd(11)} ${message}`];
   return repair ? [line, [styled("bold", "repair: ".padStart(29)), repair]] : [line];
 }

@@ -6,7 +6,7 @@ import { CountersignError } from "../../core/protocol/errors.ts";
 import { type Json, parseJson } from "../../core/protocol/json.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
 import { checkWith } from "../../core/protocol/parse.ts";
-import { explain as explainSituation } from "../../tooling/explain/explain.ts";
+import { explain as explainCase } from "../../tooling/explain/explain.ts";
 import {
   requireKnownCall,
   requireKnownTotals,
@@ -17,12 +17,12 @@ import { inWords } from "../../tooling/explain/words.ts";
 import { readBundle } from "../../tooling/lint/index.ts";
 import { type CliCommand, CliError, EXIT, type ExitCode } from "../command.ts";
 import { readSource, type SourceFile } from "../files.ts";
-import { accountLines } from "../output/account.ts";
+import { explanationLines } from "../output/account.ts";
 import type { Output } from "../output/output.ts";
 import { problemLines } from "../output/problems.ts";
 import { counted } from "../output/text.ts";
 
-/** The option behind each part of a situation, the more exact paths first. */
+/** The option behind each part of a test case, the more exact paths first. */
 const OPTION_AT = Object.entries({
   "principal.id": "--principal",
   "principal.tenantId": "--tenant",
@@ -67,7 +67,7 @@ export const explain: CliCommand = {
   },
 
   async run(command, output) {
-    const situation = situationOf(command);
+    const testCase = testCaseOf(command);
     const file = await readSource(command.processedArgs[0]);
     const read = readBundle(file.text);
     if (!read.ok) return refuse(output, file, read.problems);
@@ -81,10 +81,10 @@ export const explain: CliCommand = {
     const restrictions = tenant?.ok ? compileTenantPolicy(tenant.policy) : undefined;
     const policy = policyOf(compileBundle(read.bundle), 0, restrictions);
     try {
-      requireKnownCall(policy.bundle, situation.call);
-      requireKnownTotals(policy.bundle, situation.totals);
-      const explanation = explainSituation(policy, situation, Date.now());
-      output.result(explanation, accountLines(inWords(explanation)));
+      requireKnownCall(policy.bundle, testCase.call);
+      requireKnownTotals(policy.bundle, testCase.totals);
+      const explanation = explainCase(policy, testCase, Date.now());
+      output.result(explanation, explanationLines(inWords(explanation)));
       return EXIT.ok;
     } catch (error) {
       throw error instanceof CountersignError ? new CliError(error.code, error.message) : error;
@@ -105,7 +105,7 @@ function json(text: string): { value: Json } {
   }
 }
 
-function situationOf(command: Command): TestCase {
+function testCaseOf(command: Command): TestCase {
   const given = command.opts();
   const [, type, id] = /^([^:]*)(?::(.*))?$/s.exec(given.resource ?? "") ?? [];
   const hasResource = given.resource ?? given.resourceAttributes ?? given.resourceTenant;

@@ -6,7 +6,7 @@ import type { Source } from "../import/source.ts";
 import { remark, writePart } from "../output/stream.ts";
 import { counted, type Line, styled } from "../output/text.ts";
 
-interface Options {
+interface ImportOptions {
   header?: string[];
   export?: string;
   agent: string;
@@ -36,7 +36,7 @@ export const importTools: CliCommand = {
   },
 
   async run(command, output) {
-    const options = command.opts<Options>();
+    const options = command.opts<ImportOptions>();
     const source = await readTools(command.processedArgs[0], options);
     const { text, tools, warnings } = firstBundle(source, options.agent);
     const path = options.out === "-" ? undefined : options.out;
@@ -61,7 +61,7 @@ export const importTools: CliCommand = {
   },
 };
 
-async function readTools(source: string, options: Options): Promise<Source> {
+async function readTools(source: string, options: ImportOptions): Promise<Source> {
   if (!/^https?:\/\//i.test(source)) {
     if (!options.header) return fromModule(source, options.export);
     throw new CliError("usage", "--header is for an MCP server, whose URL starts with https://");

@@ -1,5 +1,5 @@
 import { type CliCommand, EXIT } from "../command.ts";
-import { type Change, scaffold } from "../init/scaffold.ts";
+import { type FileChange, scaffold } from "../init/scaffold.ts";
 import { type Line, styled } from "../output/text.ts";
 
 const COLOURS = { created: "green", updated: "green", kept: "dim" } as const;
@@ -42,13 +42,13 @@ export const init: CliCommand = {
   },
 };
 
-function stepsAfter(changes: Change[]): string[] {
+function stepsAfter(changes: FileChange[]): string[] {
   const written = changes.filter(({ action }) => action !== "kept");
   if (written.length === 0) return [];
   return written.every(({ path }) => path.startsWith("migrations/")) ? UPGRADE_STEPS : FIRST_STEPS;
 }
 
-function lineOf({ path, action, added = [] }: Change): Line {
+function lineOf({ path, action, added = [] }: FileChange): Line {
   const detail = { created: "", updated: `: added ${added.join(", ")}`, kept: ", as it is" }[
     action
   ];

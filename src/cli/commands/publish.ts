@@ -4,7 +4,7 @@ import type { Problem } from "../../core/bundle/read.ts";
 import { readBundle } from "../../tooling/lint/index.ts";
 import { type CliCommand, EXIT, type ExitCode } from "../command.ts";
 import { readSource, type SourceFile } from "../files.ts";
-import { callGateway, gatewayUrl, Refusal } from "../gateway.ts";
+import { callGateway, GatewayError, gatewayUrl } from "../gateway.ts";
 import type { Output } from "../output/output.ts";
 import { problemLines, tally } from "../output/problems.ts";
 
@@ -48,7 +48,8 @@ export const publish: CliCommand = {
       return EXIT.ok;
     } catch (error) {
       // A gateway of another release may find what this one's check did not.
-      const problems = error instanceof Refusal && problemsSchema.safeParse(error.details).data;
+      const problems =
+        error instanceof GatewayError && problemsSchema.safeParse(error.details).data;
       if (problems) return refuse(output, file, problems);
       throw error;
     }

@@ -9,10 +9,10 @@ import { readPolicyTest } from "../../tooling/test/read.ts";
 import { type Failure, runPolicyTest } from "../../tooling/test/run.ts";
 import { type CliCommand, CliError, EXIT } from "../command.ts";
 import { readSource, type SourceFile } from "../files.ts";
-import { type Faulty, refuseFiles } from "../output/faulty.ts";
+import { type InvalidFile, refuseFiles } from "../output/faulty.ts";
 import { counted, type Line, styled } from "../output/text.ts";
 
-interface Subject {
+interface TestedBundle {
   file: SourceFile;
   policy: Policy;
   coverage: Coverage;
@@ -22,7 +22,7 @@ interface Place extends Position {
   file: string;
 }
 
-interface Tally {
+interface TestReport {
   passed: number;
   failures: (Failure & Place)[];
   unreached: (Place & { rule: string; path: string })[];
@@ -30,7 +30,7 @@ interface Tally {
 
 export const test: CliCommand = {
   name: "test",
-  summary: "run tables of principals, calls and expected outcomes",
+  summary: "run policy tests: principals, calls and expected outcomes",
   examples: [
     "countersign test",
     "countersign test tests/*.yaml --bundle next.yaml --fail-unreached",
@@ -38,52 +38,47 @@ export const test: CliCommand = {
 
   configure(command) {
     command
-      .argument("[tables...]", "the tables, as YAML or JSON", ["countersign.test.yaml"])
-      .option("--bundle <file>", "the bundle to test, whichever the tables name")
+      .argument("[files...]", "the policy tests, as YAML or JSON", ["countersign.test.yaml"])
+      .option("--bundle <file>", "the bundle to test, whichever the files name")
       .option("--fail-unreached", "exit 1 if some rule was reached by no case");
   },
 
   async run(command, output) {
     const options = command.opts<{ bundle?: string; failUnreached?: true }>();
-    const tally: Tally = { passed: 0, failures: [], unreached: [] };
-    const faulty: Faulty[] = [];
-    // Tables of one bundle share its coverage.
-    const subjects = new Map<string, Subject | undefined>();
+    const report: TestReport = { passed: 0, failures: [], unreached: [] };
+    const invalid: InvalidFile[] = [];
+    // Tests of one bundle share its coverage.
+    const bundles = new Map<string, TestedBundle | undefined>();
 
-    async function subjectAt(path: string): Promise<Subject | undefined> {
+    async function bundleAt(path: string): Promise<TestedBundle | undefined> {
       const key = resolve(path);
-      if (!subjects.has(key)) subjects.set(key, subjectOf(await readSource(path), faulty));
-      return subjects.get(key);
+      if (!bundles.has(key)) bundles.set(key, loadBundle(await readSource(path), invalid));
+      return bundles.get(key);
     }
 
     async function runFile(file: SourceFile): Promise<Problem[]> {
       const read = readPolicyTest(file.text);
       if (!read.ok) return read.problems;
-      const subject = await subjectAt(options.bundle ?? bundlePath(file, read.test.bundle));
-      const problems = subject ? checkPolicyTest(subject.policy, read) : [];
-      if (!subject || problems.length > 0) return problems;
-      const { passed, failures } = runPolicyTest(
-        subject.policy,
-        read,
-        subject.coverage,
-        Date.now(),
-      );
-      tally.passed += passed;
-      for (const failure of failures) tally.failures.push({ file: file.path, ...failure });
+      const tested = await bundleAt(options.bundle ?? bundlePath(file, read.test.bundle));
+      const problems = tested ? checkPolicyTest(tested.policy, read) : [];
+      if (!tested || problems.length > 0) return problems;
+      const { passed, failures } = runPolicyTest(tested.policy, read, tested.coverage, Date.now());
+      report.passed += passed;
+      for (const failure of failures) report.failures.push({ file: file.path, ...failure });
       return [];
     }
 
     for (const path of new Set<string>(command.processedArgs[0])) {
       const file = await readSource(path);
       const problems = await runFile(file);
-      if (problems.length > 0) faulty.push({ file, problems });
+      if (problems.length > 0) invalid.push({ file, problems });
     }
-    if (faulty.length > 0) return refuseFiles(output, faulty, "Nothing was tested.");
+    if (invalid.length > 0) return refuseFiles(output, invalid, "Nothing was tested.");
 
-    tally.unreached = [...subjects.values()].flatMap((it) => (it ? unreachedIn(it) : []));
+    report.unreached = [...bundles.values()].flatMap((it) => (it ? unreachedIn(it) : []));
     const ok =
-      tally.failures.length === 0 && !(options.failUnreached && tally.unreached.length > 0);
-    output.result({ ok, ...tally }, linesOf(tally));
+      report.failures.length === 0 && !(options.failUnreached && report.unreached.length > 0);
+    output.result({ ok, ...report }, linesOf(report));
     return ok ? EXIT.ok : EXIT.failed;
   },
 };
@@ -97,17 +92,17 @@ function bundlePath({ path }: SourceFile, named: string | undefined): string {
   return isAbsolute(name) ? name : join(dirname(path), name);
 }
 
-function subjectOf(file: SourceFile, faulty: Faulty[]): Subject | undefined {
+function loadBundle(file: SourceFile, invalid: InvalidFile[]): TestedBundle | undefined {
   const read = readBundleWithoutWarnings(file.text);
   if (read.ok) {
     const { bundle } = read;
     return { file, policy: policyOf(compileBundle(bundle), 0), coverage: new Coverage(bundle) };
   }
-  faulty.push({ file, problems: read.problems });
+  invalid.push({ file, problems: read.problems });
   return undefined;
 }
 
-function unreachedIn({ file, coverage }: Subject): Tally["unreached"] {
+function unreachedIn({ file, coverage }: TestedBundle): TestReport["unreached"] {
   const document = readDocument(file.text);
   if (!document.ok) return [];
   return coverage.unreached
@@ -120,7 +115,7 @@ function unreachedIn({ file, coverage }: Subject): Tally["unreached"] {
     .sort(byPosition);
 }
 
-function linesOf({ passed, failures, unreached }: Tally): Line[] {
+function linesOf({ passed, failures, unreached }: TestReport): Line[] {
   const place = ({ file, line, column }: Place): string => `${file}:${line}:${column}: `;
   const reach =
     unreached.length > 0

@@ -21,7 +21,7 @@ const CAUSES: Record<Gap, string> = {
   roles:
     "it depends on the token's roles, which are not logged; if tokens carry none, pass --no-token-roles",
   mismatch:
-    "the old bundle does not give the logged verdict; the bundle, a member or the tenant's policy has changed",
+    "the old bundle does not give the logged decision; the bundle, a member or the tenant's policy has changed",
 };
 
 export function changeLines(changes: readonly Change[]): Line[] {
@@ -51,7 +51,7 @@ export function replayLines(replay: RecentReplay): Line[] {
       `    was  ${briefly(was)}`,
       `    now  ${briefly(now)}`,
     ]),
-    `${changed.length} would change, ${unchanged} would not, ${open} cannot be judged.`,
+    `${changed.length} would change, ${unchanged} would not, ${open} cannot be evaluated.`,
     ...GAPS.flatMap((gap) => (unjudged[gap] ? `  ${unjudged[gap]}: ${CAUSES[gap]}` : [])),
     ...(complete ? [] : ["Older events were left unread; raise --limit to take them in."]),
   ];

@@ -10,7 +10,7 @@ import { callsIn } from "../../tooling/replay/logged.ts";
 import { type Replay, replay } from "../../tooling/replay/replay.ts";
 import { pagesOf } from "../audit/pages.ts";
 import { CliError } from "../command.ts";
-import { callGateway, Refusal } from "../gateway.ts";
+import { callGateway, GatewayError } from "../gateway.ts";
 
 const memberSchema = z.object({ roles: z.array(z.string()), attributes: jsonObject.optional() });
 
@@ -82,6 +82,6 @@ async function tenantRestrictions(path: string): Promise<RestrictionSpec[]> {
 }
 
 function unlessMissing(error: unknown): undefined {
-  if (error instanceof Refusal && error.code === "not_found") return undefined;
+  if (error instanceof GatewayError && error.code === "not_found") return undefined;
   throw error;
 }

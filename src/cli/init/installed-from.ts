@@ -5,8 +5,8 @@ import { PACKAGE_ROOT } from "../own-package.ts";
 import { dependencyIn, parseManifest } from "./manifest.ts";
 
 /**
- * How a project in `folder` can depend on this very package. It is never a bare version of our
- * making, which would fetch whatever has this name in the registry.
+ * How a project in `folder` can depend on this very package. It never makes up a bare version,
+ * which would fetch whatever has this name in the registry.
  */
 export async function installedFrom(folder: string): Promise<string> {
   const fileSpec = (target: string): string =>

@@ -7,7 +7,7 @@ import { completeGitignore } from "./gitignore.ts";
 import { installedFrom } from "./installed-from.ts";
 import { type Completed, completeManifest } from "./manifest.ts";
 
-export interface Change {
+export interface FileChange {
   path: string;
   action: "created" | "updated" | "kept";
   /** The entries that an existing file gained. */
@@ -27,7 +27,9 @@ const TEMPLATES = {
 };
 const ELSEWHERE = "Give the gateway a folder of its own: countersign init gateway";
 
-export async function scaffold(folder: string): Promise<{ changes: Change[]; warnings: string[] }> {
+export async function scaffold(
+  folder: string,
+): Promise<{ changes: FileChange[]; warnings: string[] }> {
   const migrations = await sqlFilesIn(PACKAGE_ROOT);
   const config = CONFIGS.find((name) => existsSync(join(folder, name)));
   const warnings = await findClashes(folder, config, migrations);
@@ -68,7 +70,7 @@ async function sqlFilesIn(root: string): Promise<string[]> {
   return names.filter((name) => name.endsWith(".sql")).map((name) => `migrations/${name}`);
 }
 
-async function create(folder: string, path: string, source: string): Promise<Change> {
+async function create(folder: string, path: string, source: string): Promise<FileChange> {
   const content = await readFile(join(PACKAGE_ROOT, source));
   await mkdir(dirname(join(folder, path)), { recursive: true });
   try {
@@ -84,7 +86,7 @@ async function complete(
   folder: string,
   path: string,
   addMissing: (text: string | undefined) => Completed,
-): Promise<Change> {
+): Promise<FileChange> {
   const file = join(folder, path);
   const existing = existsSync(file) ? await readSource(file) : undefined;
   const { text, added } = addMissing(existing?.text);

@@ -8,8 +8,8 @@ const STYLES = {
   neutral: "dim",
 } satisfies Record<Tone, Style>;
 
-/** An explanation for a terminal. The outcome comes last, where the eye lands. */
-export function accountLines({ title, sections, outcome }: ExplanationText): Line[] {
+/** An explanation for a terminal. The outcome comes last, next to the prompt. */
+export function explanationLines({ title, sections, outcome }: ExplanationText): Line[] {
   return [
     title,
     ...sections.flatMap(({ title, entries, notes }): Line[] => [

@@ -1,7 +1,7 @@
 import { Component, type ReactNode } from "react";
 import { ErrorNotice } from "../ui/notice.tsx";
 
-/** A page that fails to draw leaves the navigation and the way out standing. */
+/** If a page fails to render, the navigation and the sign-out button stay. */
 export class PageBoundary extends Component<{ children: ReactNode }, { failed: boolean }> {
   override state = { failed: false };
 

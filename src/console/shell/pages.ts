@@ -4,7 +4,7 @@ import { AuditPage } from "../pages/audit/index.tsx";
 import { InboxPage } from "../pages/inbox/index.tsx";
 import { PolicyPage } from "../pages/policy/index.tsx";
 
-export interface Page {
+export interface ConsolePage {
   /** The first segment of its route. */
   name: string;
   title: string;
@@ -14,13 +14,14 @@ export interface Page {
   refusal: string;
 }
 
-export const PAGES: Page[] = [
+export const PAGES: ConsolePage[] = [
   {
     name: "inbox",
     title: "Inbox",
     Content: InboxPage,
     isOpenTo: (me) => me.kind === "user",
-    refusal: "Only people answer questions, never ADMIN_TOKEN. Sign out, and sign in as yourself.",
+    refusal:
+      "Only people answer approval requests, never ADMIN_TOKEN. Sign out, and sign in as yourself.",
   },
   {
     name: "audit",

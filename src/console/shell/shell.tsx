@@ -8,7 +8,7 @@ import { SessionContext } from "../session.ts";
 import { recall, remember } from "../sign-in/stored.ts";
 import { Brand } from "./brand.tsx";
 import { PageBoundary } from "./page-boundary.tsx";
-import { PAGES, type Page } from "./pages.ts";
+import { type ConsolePage, PAGES } from "./pages.ts";
 import { TenantPicker } from "./tenant-picker.tsx";
 
 const LOADING: SWRConfiguration = {
@@ -17,15 +17,15 @@ const LOADING: SWRConfiguration = {
   shouldRetryOnError: ({ code }: Partial<CountersignError>) => code === "unavailable",
 };
 
-interface Props {
+interface ShellProps {
   me: Me;
   api: Api;
   onSignOut(): void;
-  /** Stands above the page. */
+  /** Shown above the page. */
   children?: ReactNode;
 }
 
-export function Shell({ me, api, onSignOut, children }: Props): ReactNode {
+export function Shell({ me, api, onSignOut, children }: ShellProps): ReactNode {
   const [pickedTenant, setPickedTenant] = useState(recall("tenant"));
   const tenantId = me.kind === "user" ? me.tenantId : (pickedTenant ?? me.firstTenant);
   const session = useMemo(
@@ -90,7 +90,7 @@ function Who({ me }: { me: Me }): ReactNode {
   );
 }
 
-function Content({ page, me }: { page: Page | undefined; me: Me }): ReactNode {
+function Content({ page, me }: { page: ConsolePage | undefined; me: Me }): ReactNode {
   if (page?.isOpenTo(me)) return <page.Content />;
   return (
     <div className="empty">

@@ -1,13 +1,13 @@
 import type { ReactNode } from "react";
 import { LIMITS } from "../../core/protocol/limits.ts";
 
-interface Props {
+interface TenantPickerProps {
   tenantId: string;
   onPick(tenantId: string): void;
 }
 
 /** A field and not a list, since a tenant exists as soon as a token names it. */
-export function TenantPicker({ tenantId, onPick }: Props): ReactNode {
+export function TenantPicker({ tenantId, onPick }: TenantPickerProps): ReactNode {
   function pick(form: FormData): void {
     const typed = String(form.get("tenant")).trim();
     if (typed) onPick(typed);

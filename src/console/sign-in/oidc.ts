@@ -15,7 +15,7 @@ interface Provider {
   server: oauth.AuthorizationServer;
 }
 
-interface Attempt extends Provider {
+interface PendingSignIn extends Provider {
   verifier: string;
   state: string;
   nonce: string;
@@ -32,7 +32,7 @@ export async function beginSignIn(option: SignInOption): Promise<void> {
     throw new Error(`the issuer ${option.issuer} names no https authorization_endpoint`);
   }
 
-  const attempt: Attempt = {
+  const attempt: PendingSignIn = {
     option,
     server,
     verifier: oauth.generateRandomCodeVerifier(),
@@ -63,7 +63,7 @@ export async function finishSignIn(): Promise<Credential | undefined> {
   const reply = new URLSearchParams(location.search);
   if (!reply.has("code") && !reply.has("error")) return undefined;
 
-  const attempt: Attempt | null = JSON.parse(recall("attempt") ?? "null");
+  const attempt: PendingSignIn | null = JSON.parse(recall("attempt") ?? "null");
   forget("attempt");
   history.replaceState(null, "", redirectUri() + (attempt?.hash ?? ""));
   if (attempt?.state !== reply.get("state")) {

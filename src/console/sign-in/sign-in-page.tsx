@@ -4,18 +4,18 @@ import type { SignInOption, SignInOptions } from "../../core/protocol/identity.t
 import { createApi } from "../api.ts";
 import { ErrorNotice, Loading } from "../ui/notice.tsx";
 import { checkAdminToken } from "./admin-token.ts";
-import { Doorway } from "./doorway.tsx";
+import { SignInLayout } from "./doorway.tsx";
 import { beginSignIn } from "./oidc.ts";
 
 const anonymous = createApi();
 
-interface Props {
+interface SignInPageProps {
   /** Why the last sign-in failed or ended. */
   problem: Error | undefined;
   onToken(token: string): void;
 }
 
-export function SignInPage({ problem: earlierProblem, onToken }: Props): ReactNode {
+export function SignInPage({ problem: earlierProblem, onToken }: SignInPageProps): ReactNode {
   const { data, error, mutate } = useSWR("/v1/sign-in", anonymous.get<SignInOptions>);
   const [problem, attempt, isBusy] = useActionState(
     (_: Error | undefined, step: () => Promise<void>) =>
@@ -36,14 +36,14 @@ export function SignInPage({ problem: earlierProblem, onToken }: Props): ReactNo
 
   if (!data) {
     return (
-      <Doorway title="Sign in">
+      <SignInLayout title="Sign in">
         {error ? <ErrorNotice error={error} retry={mutate} /> : <Loading />}
-      </Doorway>
+      </SignInLayout>
     );
   }
 
   return (
-    <Doorway title="Sign in">
+    <SignInLayout title="Sign in">
       <ErrorNotice error={isBusy ? undefined : problem} />
       {data.issuers.map((option) => (
         <form key={option.issuer} className="stack" action={() => leaveFor(option)}>
@@ -71,6 +71,6 @@ export function SignInPage({ problem: earlierProblem, onToken }: Props): ReactNo
           <p className="muted">It stays in this tab until you sign out or close it.</p>
         </form>
       </details>
-    </Doorway>
+    </SignInLayout>
   );
 }

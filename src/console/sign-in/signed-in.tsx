@@ -6,18 +6,18 @@ import { createApi } from "../api.ts";
 import { Shell } from "../shell/shell.tsx";
 import { ErrorNotice, Loading } from "../ui/notice.tsx";
 import { bearerOf } from "./bearer.ts";
-import { Doorway } from "./doorway.tsx";
+import { SignInLayout } from "./doorway.tsx";
 import type { Credential } from "./oidc.ts";
 import { remember } from "./stored.ts";
 
-interface Props {
+interface SignedInProps {
   credential: Credential;
   onSignOut(): void;
   /** Goes back to the sign-in page, and keeps the route. */
   onEnded(problem?: Error): void;
 }
 
-export function SignedIn({ credential, onSignOut, onEnded }: Props): ReactNode {
+export function SignedIn({ credential, onSignOut, onEnded }: SignedInProps): ReactNode {
   const [token, onRenewed] = useState(credential.token);
   const [hasExpired, setExpired] = useState(false);
   const api = useMemo(
@@ -57,11 +57,11 @@ export function SignedIn({ credential, onSignOut, onEnded }: Props): ReactNode {
   }
   if (!error) return <Loading />;
   return (
-    <Doorway title="The console cannot open">
+    <SignInLayout title="The console cannot open">
       <ErrorNotice error={error} retry={mutate} />
       <button type="button" onClick={onSignOut}>
         Sign out
       </button>
-    </Doorway>
+    </SignInLayout>
   );
 }

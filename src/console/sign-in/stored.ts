@@ -1,5 +1,5 @@
 /** What the console remembers. It is this tab's alone, and goes when the tab is closed. */
-interface Stored {
+interface TabStorage {
   token: string;
   /** The one that the administrator is looking at. */
   tenant: string;
@@ -9,14 +9,14 @@ interface Stored {
   signedOut: string;
 }
 
-export function recall(name: keyof Stored): string | undefined {
+export function recall(name: keyof TabStorage): string | undefined {
   return sessionStorage.getItem(`countersign.${name}`) ?? undefined;
 }
 
-export function remember(name: keyof Stored, value: string): void {
+export function remember(name: keyof TabStorage, value: string): void {
   sessionStorage.setItem(`countersign.${name}`, value);
 }
 
-export function forget(...names: (keyof Stored)[]): void {
+export function forget(...names: (keyof TabStorage)[]): void {
   for (const name of names) sessionStorage.removeItem(`countersign.${name}`);
 }

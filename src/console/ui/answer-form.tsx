@@ -1,20 +1,19 @@
 import { type MouseEvent, type ReactElement, useState } from "react";
-import type { Answer, ApprovalRequestBody } from "../../core/protocol/frames.ts";
+import type { ApprovalRequestBody } from "../../core/protocol/frames.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
+import type { Answer } from "../../sdk/client/types.ts";
 import { type Draft, draftOf, readEdit } from "./draft.ts";
 import { DraftFields } from "./draft-fields.tsx";
-import type { Standing } from "./standing.ts";
-
-export type Reply = Omit<Answer, "authorizationId">;
+import type { AnswerOptions } from "./standing.ts";
 
 interface AnswerFormProps {
-  question: ApprovalRequestBody;
-  standing: Standing;
-  /** The question takes no more answers. The form stays, with its focus and its note. */
+  request: ApprovalRequestBody;
+  options: AnswerOptions;
+  /** The request takes no more answers. The form stays, with its focus and its note. */
   isClosed?: boolean;
   /** Shown as an alert, for a page that follows up an unconfirmed answer itself. */
   warning?: string;
-  onAnswer(reply: Reply): Promise<unknown>;
+  onAnswer(reply: Answer): Promise<unknown>;
 }
 
 const DURATIONS = { "10m": "For 10 minutes", "1h": "For 1 hour", "24h": "For 24 hours" };
@@ -30,7 +29,7 @@ export function couldNotConfirm({ message }: Error): string {
 
 /** It never takes the focus: a key that was meant for something else must not answer. */
 export function AnswerForm(props: AnswerFormProps): ReactElement {
-  const { question, standing, isClosed = false, warning, onAnswer } = props;
+  const { request, options, isClosed = false, warning, onAnswer } = props;
   const [note, setNote] = useState("");
   const [draft, setDraft] = useState<Draft>();
   const [remember, setRemember] = useState("");
@@ -38,11 +37,11 @@ export function AnswerForm(props: AnswerFormProps): ReactElement {
   const [problem, setProblem] = useState("");
   // Not `disabled`, which would drop the focus.
   const isIdle = !isClosed && !isSending;
-  const canAllow = isIdle && standing.mayAllow;
+  const canAllow = isIdle && options.mayAllow;
 
   const alert = !isSending && (problem || warning);
 
-  async function send(reply: () => Reply): Promise<void> {
+  async function send(reply: () => Answer): Promise<void> {
     setIsSending(true);
     setProblem("");
     try {
@@ -67,26 +66,26 @@ export function AnswerForm(props: AnswerFormProps): ReactElement {
     if (!canAllow || click.detail > 1) return;
     void send(() => ({
       allow: true,
-      input: draft && readEdit(draft, question.input),
+      input: draft && readEdit(draft, request.input),
       remember: remember || undefined,
     }));
   }
 
   return (
     <div className="answer">
-      {(standing.mayEdit || standing.mayRemember) && (
+      {(options.mayEdit || options.mayRemember) && (
         <div className="options">
-          {standing.mayEdit && (
+          {options.mayEdit && (
             <button
               type="button"
               className="link"
               aria-expanded={draft !== undefined}
-              onClick={() => setDraft(draft ? undefined : draftOf(question.input))}
+              onClick={() => setDraft(draft ? undefined : draftOf(request.input))}
             >
               {draft ? "Discard the edit" : "Edit the arguments"}
             </button>
           )}
-          {standing.mayRemember && (
+          {options.mayRemember && (
             <label>
               Remember
               <select value={remember} onChange={(event) => setRemember(event.target.value)}>
@@ -101,7 +100,7 @@ export function AnswerForm(props: AnswerFormProps): ReactElement {
           )}
         </div>
       )}
-      {draft && standing.mayEdit && <DraftFields draft={draft} onChange={setDraft} />}
+      {draft && options.mayEdit && <DraftFields draft={draft} onChange={setDraft} />}
       <form onSubmit={deny}>
         <input
           aria-label="Note for the agent, if you deny"
@@ -115,7 +114,7 @@ export function AnswerForm(props: AnswerFormProps): ReactElement {
           Deny
         </button>
         <button type="button" className="primary" aria-disabled={!canAllow} onClick={allow}>
-          {draft && standing.mayEdit ? "Allow as edited" : "Allow"}
+          {draft && options.mayEdit ? "Allow as edited" : "Allow"}
         </button>
       </form>
       {alert ? (
@@ -124,17 +123,16 @@ export function AnswerForm(props: AnswerFormProps): ReactElement {
         </p>
       ) : (
         <p className="muted hint">
-          {isSending ? "Sending your answer…" : hintFor(standing, draft, remember)}
+          {isSending ? "Sending your answer…" : hintFor(options, draft, remember)}
         </p>
       )}
     </div>
   );
 }
 
-function hintFor(standing: Standing, draft: Draft | undefined, remember: string): string {
-  if (standing.hasAllowed)
-    return "You have allowed it. Until the others do, you can still deny it.";
-  if (!standing.mayAllow) return "Only others can allow it. You can still deny it.";
+function hintFor(options: AnswerOptions, draft: Draft | undefined, remember: string): string {
+  if (options.hasAllowed) return "You have allowed it. Until the others do, you can still deny it.";
+  if (!options.mayAllow) return "Only others can allow it. You can still deny it.";
   const runs = draft
     ? "Values are JSON, so text goes in quotes. The policy checks your edit afresh."
     : "It runs once, with exactly these arguments. No answer means no.";

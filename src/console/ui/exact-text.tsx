@@ -1,7 +1,7 @@
 import type { ReactElement } from "react";
 import { splitHidden } from "./hidden-characters.ts";
 
-/** Somebody else's text, with nothing in it left unseen. */
+/** Untrusted text, with every invisible character marked. */
 export function ExactText({ text }: { text: string }): ReactElement {
   return (
     <span className="exact">

@@ -1,25 +1,25 @@
 import type { ApprovalRequestBody } from "../../core/protocol/frames.ts";
 
 /** What to offer one person. The gateway checks every answer for itself. */
-export interface Standing {
+export interface AnswerOptions {
   hasAllowed: boolean;
   mayAllow: boolean;
   mayEdit: boolean;
   mayRemember: boolean;
 }
 
-export function standingOf(
-  question: ApprovalRequestBody,
+export function answerOptionsFor(
+  request: ApprovalRequestBody,
   requester: string,
   reader: string,
-): Standing {
+): AnswerOptions {
   const isOwn = reader === requester;
-  const hasAllowed = question.approvedBy?.includes(reader) ?? false;
-  const mayAllow = !hasAllowed && (!isOwn || question.asksRequester !== false);
+  const hasAllowed = request.approvedBy?.includes(reader) ?? false;
+  const mayAllow = !hasAllowed && (!isOwn || request.asksRequester !== false);
   return {
     hasAllowed,
     mayAllow,
-    mayEdit: isOwn && mayAllow && question.editable === true,
-    mayRemember: isOwn && mayAllow && question.rememberable === true,
+    mayEdit: isOwn && mayAllow && request.editable === true,
+    mayRemember: isOwn && mayAllow && request.rememberable === true,
   };
 }

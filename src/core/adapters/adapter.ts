@@ -8,11 +8,11 @@ export interface Prompt {
   /** The conversation so far, ending with `message`. */
   messages: TranscriptMessage[];
   /**
-   * The body that a stock client sent, unchecked: extra fields, and perhaps its own history as
-   * `messages`. A dialect forwards it under the ids that it sets itself, less any approval state,
+   * The body that a standard client sent, unchecked: extra fields, and perhaps its own history as
+   * `messages`. An adapter forwards it with its own ids and without any approval state,
    * and closes the calls that it left open (see `outcomeFinder`).
    */
-  stock?: JsonObject;
+  clientBody?: JsonObject;
 }
 
 /** Reads one reply. It throws a `CountersignError` on data that the protocol does not allow. */
@@ -26,6 +26,6 @@ export interface ReplyReader {
 /** One backend protocol. */
 export interface StreamAdapter {
   requestBody(prompt: Prompt): object;
-  /** `verbatim`: a stock client reads this reply, so it wants the protocol's other events too. */
+  /** `verbatim`: a standard client reads this reply, so it wants the protocol's other events too. */
   replyReader(verbatim: boolean, prompt: Prompt): ReplyReader;
 }

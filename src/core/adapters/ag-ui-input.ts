@@ -2,18 +2,18 @@ import { isJsonObject, type Json, type JsonObject } from "../protocol/json.ts";
 import type { ToolMessage, TranscriptMessage } from "../protocol/transcript.ts";
 import { hasHistory, objectsIn } from "../protocol/transcript.ts";
 import type { Prompt } from "./adapter.ts";
-import { type Outcome, outcomeFinder, type ShownCall } from "./recorded-outcomes.ts";
+import { outcomeFinder, type RecordedOutcome, type ShownCall } from "./recorded-outcomes.ts";
 
 /** AG-UI's `RunAgentInput`. `resume` answers an interrupt, which only the gateway may do. */
 export function toRunAgentInput(prompt: Prompt): JsonObject {
-  const { resume: _, forwardedProps = {}, ...stock } = prompt.stock ?? {};
+  const { resume: _, forwardedProps = {}, ...clientBody } = prompt.clientBody ?? {};
   return {
     runId: prompt.messages.findLast(({ role }) => role === "user")?.runId ?? prompt.threadId,
     // Optional since 1.0, but a backend on an earlier SDK refuses a body without them.
     state: {},
     tools: [],
     context: [],
-    ...stock,
+    ...clientBody,
     forwardedProps: withoutResume(forwardedProps),
     threadId: prompt.threadId,
     messages: messagesToSend(prompt),
@@ -27,10 +27,10 @@ function withoutResume(props: Json): Json {
   return { ...props, command };
 }
 
-export function messagesToSend({ stock, messages }: Prompt): JsonObject[] {
-  const history = objectsIn(stock?.messages);
+export function messagesToSend({ clientBody, messages }: Prompt): JsonObject[] {
+  const history = objectsIn(clientBody?.messages);
   // Messages with `parts` are the AI SDK's, which this backend could not read.
-  const isAgUi = hasHistory(stock) && !history.some((message) => "parts" in message);
+  const isAgUi = hasHistory(clientBody) && !history.some((message) => "parts" in message);
   return isAgUi ? closeHistory(history, messages) : fromTranscript(messages);
 }
 
@@ -59,7 +59,11 @@ function toToolCall({ toolCallId: id, tool: name, input }: ToolMessage): JsonObj
   return { id, type: "function", function: { name, arguments: JSON.stringify(input) } };
 }
 
-function toResult(id: string, toolCallId: string, { output, isError }: Outcome): JsonObject {
+function toResult(
+  id: string,
+  toolCallId: string,
+  { output, isError }: RecordedOutcome,
+): JsonObject {
   const content = typeof output === "string" ? output : JSON.stringify(output);
   return { id, role: "tool", toolCallId, content, ...(isError && { error: content }) };
 }

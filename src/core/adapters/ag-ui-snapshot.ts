@@ -23,7 +23,7 @@ const toolMessage = z.object({
   error: z.string().nullish(),
 });
 
-/** Enough to find where the messages that were sent end. A turn may be slow, so it keeps no more. */
+/** Enough to find where the messages that were sent end. It is held in memory for a whole turn. */
 export interface SentMessages {
   lastIds: string[];
   lastUserText: string;

@@ -51,7 +51,7 @@ const parseEvent = eventParser([
 type AgUiEvent = NonNullable<ReturnType<typeof parseEvent>>;
 
 /** AG-UI over HTTP, as its `HttpAgent` would ask for and read it. */
-export const agUiDialect: StreamAdapter = {
+export const agUiAdapter: StreamAdapter = {
   requestBody: toRunAgentInput,
   replyReader: (_verbatim, prompt) => new AgUiReader(prompt),
 };

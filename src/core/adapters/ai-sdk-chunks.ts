@@ -1,7 +1,7 @@
 import type { JsonObject } from "../protocol/json.ts";
 import type { BackendEvent } from "../runs/streamed.ts";
 
-/** A list of what may pass, so that no chunk which asks or answers a question ever does. */
+/** An allowlist, so that a backend can never forge an approval request or an answer. */
 const PASSED = new Set([
   "start",
   "finish",
@@ -24,7 +24,7 @@ const PASSED = new Set([
 const DATA_FIELDS = new Set(["type", "id", "data", "transient"]);
 
 /**
- * Adds to the events of one chunk whatever else the chunk says, for a stock client. Text, inputs and
+ * Adds to the events of one chunk whatever else the chunk says, for a standard client. Text, inputs and
  * results travel in their own frames alone, so that `emit` and redaction hold.
  */
 export function chunkPasser(): (chunk: JsonObject, events: BackendEvent[]) => BackendEvent[] {
@@ -61,7 +61,7 @@ export function chunkPasser(): (chunk: JsonObject, events: BackendEvent[]) => Ba
   };
 }
 
-/** The SDK makes the whole chunk a part, so other fields could dress it up as a held call. */
+/** The SDK makes the whole chunk a part, so other fields could make it look like a pending call. */
 function dataFieldsOf(chunk: JsonObject): JsonObject {
   return Object.fromEntries(Object.entries(chunk).filter(([key]) => DATA_FIELDS.has(key)));
 }

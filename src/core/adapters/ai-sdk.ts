@@ -34,16 +34,18 @@ const parseChunk = eventParser([
 ]);
 
 /** The AI SDK's UI message stream, as its `useChat` would ask for and read it. */
-export const aiSdkDialect: StreamAdapter = {
-  requestBody: ({ threadId, messages, stock = {} }) => ({
+export const aiSdkAdapter: StreamAdapter = {
+  requestBody: ({ threadId, messages, clientBody = {} }) => ({
     trigger: "submit-message",
-    ...stock,
+    ...clientBody,
     // A route that keeps the history itself is sent the newest message under this name.
-    ...(isJsonObject(stock.message) && { message: closeHistory([stock.message], messages)[0] }),
+    ...(isJsonObject(clientBody.message) && {
+      message: closeHistory([clientBody.message], messages)[0],
+    }),
     id: threadId,
     threadId,
-    messages: hasHistory(stock)
-      ? closeHistory(objectsIn(stock.messages), messages)
+    messages: hasHistory(clientBody)
+      ? closeHistory(objectsIn(clientBody.messages), messages)
       : toUiMessages(messages),
   }),
 

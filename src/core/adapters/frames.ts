@@ -28,9 +28,9 @@ const parseFrame = eventParser([
 ]);
 
 /** Countersign's own frames, for a backend with no framework's protocol. */
-export const framesDialect: StreamAdapter = {
-  requestBody: ({ stock, threadId, message, messages }) => ({
-    ...stock,
+export const framesAdapter: StreamAdapter = {
+  requestBody: ({ clientBody, threadId, message, messages }) => ({
+    ...clientBody,
     threadId,
     message,
     messages,

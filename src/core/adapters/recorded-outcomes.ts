@@ -9,18 +9,18 @@ export interface ShownCall {
   tool: string;
   /** The run that made it, if the history says. */
   runId?: string;
-  /** The question that was asked about it, if the history says. */
+  /** Its approval request, if the history says. */
   authorizationId?: string;
 }
 
-export interface Outcome {
+export interface RecordedOutcome {
   /** What was submitted or ran. Absent if the call is not on record. */
   input?: Json;
   output: Json;
   isError: boolean;
 }
 
-const NOT_ON_RECORD: Outcome = { output: toDenialResult(RUN_ENDED), isError: true };
+const NOT_ON_RECORD: RecordedOutcome = { output: toDenialResult(RUN_ENDED), isError: true };
 
 /**
  * Gives the recorded outcome of each of `shown`, which lists every call of a client's history in
@@ -33,7 +33,7 @@ const NOT_ON_RECORD: Outcome = { output: toDenialResult(RUN_ENDED), isError: tru
 export function outcomeFinder(
   transcript: TranscriptMessage[],
   shown: ShownCall[],
-): (call: ShownCall) => Outcome {
+): (call: ShownCall) => RecordedOutcome {
   const recorded = transcript.filter((message) => message.role === "tool");
   const runIds = new Set<string | undefined>(recorded.map(({ runId }) => runId));
   const named = new Set(shown.map(({ runId }) => runId).filter((runId) => runIds.has(runId)));

@@ -9,7 +9,7 @@ import { objectsIn } from "../protocol/transcript.ts";
 /** Past this many, a result counts as an unknown tool's, so that the work stays linear. */
 const MOST_TOOLS_OF_ONE_ID = 16;
 
-interface Result {
+interface HistoryResult {
   /** Absent if the history does not say. */
   tool: Json | undefined;
   output: Json | undefined;
@@ -30,7 +30,7 @@ export function holdsUntrusted(
     transcript.filter((it) => it.role === "tool"),
     ({ tool }): Json | undefined => tool,
   );
-  // The bundle does not say which tool a delegate stands in, so any output may repeat what it read.
+  // The bundle does not say which tool calls a delegate, so any output may quote what one read.
   const mayBeDelegates = delegatesReadUntrusted(agent, agents);
   const texts = new Map<Json | undefined, Set<string>>();
 
@@ -63,7 +63,7 @@ function delegatesReadUntrusted(agent: Agent, agents: ReadonlyMap<string, Agent>
 }
 
 /** It reads every format whatever the protocol, since a backend may hand its model any of them. */
-function* resultsIn(messages: JsonObject[]): Generator<Result> {
+function* resultsIn(messages: JsonObject[]): Generator<HistoryResult> {
   const toolsById = new Map<Json | undefined, Set<Json | undefined>>();
   for (const message of messages) {
     for (const [id, calls] of Map.groupBy(objectsIn(message.toolCalls), ({ id }) => id)) {
@@ -84,7 +84,7 @@ function* resultsIn(messages: JsonObject[]): Generator<Result> {
   }
 }
 
-function resultOfPart(outer: JsonObject): Result[] {
+function resultOfPart(outer: JsonObject): HistoryResult[] {
   const part = isJsonObject(outer.toolInvocation) ? outer.toolInvocation : outer;
   const type = typeof part.type === "string" ? part.type : "";
   const isNamedByType = type.startsWith("tool-") && type !== "tool-result";

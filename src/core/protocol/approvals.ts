@@ -2,7 +2,7 @@ import type { Approvers, DenialCode } from "./decision.ts";
 import type { ApprovalRequestFrame } from "./frames.ts";
 import type { Json } from "./json.ts";
 
-/** An open question, as the inbox shows it. */
+/** A pending approval request, as the inbox shows it. */
 export interface OpenApproval extends ApprovalRequestFrame {
   agent: string;
   principalId: string;
@@ -19,7 +19,7 @@ export interface InboxPage {
 
 /** What became of a request that takes no more answers. It holds no arguments and no notes. */
 export type ApprovalOutcome =
-  /** It has every yes. The call is decided again before its release, so this is not final. */
+  /** It has every approval. The call is decided again before its release, so this is not final. */
   | { status: "approved"; edited?: true }
   /** `edited`: with the requester's arguments in place of the agent's. */
   | { status: "released"; edited?: true }
@@ -33,7 +33,7 @@ export type ApprovalStatus =
   /** It takes no more answers, and its conversation has not reported why. */
   | { status: "unknown" };
 
-/** A remembered answer. It frees matching calls of one tool, in one conversation, for a time. */
+/** A remembered answer. Until it expires, matching calls in its conversation need no approval. */
 export interface Grant {
   id: string;
   agent: string;
@@ -51,7 +51,7 @@ interface NoticeData {
   tool: string;
 }
 
-/** A webhook's payload, less the link. It holds no arguments, and nothing that could answer. */
+/** A webhook's payload, without the link. It holds no arguments, and nothing that could answer. */
 export type Notice = { timestamp: string } & (
   | {
       type: "approval.requested";

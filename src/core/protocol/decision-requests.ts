@@ -7,7 +7,7 @@ import { idSchema, toolCallIdSchema } from "./parse.ts";
 /** Taken as it is: a copy would drop `__proto__`. */
 export const jsonObject = z.custom<JsonObject>(isJsonObject, "must be an object");
 
-/** The same for every retry of one question, so that it is audited once. */
+/** The same for every retry of one request, so that it is audited once. */
 const requestId = idSchema.optional();
 
 export const canBody = z.object({
@@ -54,7 +54,7 @@ export const evaluationBody = z.object({
   context: jsonObject.nullish(),
 });
 
-/** The top level holds the defaults. An item is checked when it has been laid over them. */
+/** The top level holds the defaults. Each item is checked after it is merged with them. */
 export const evaluationsBody = evaluationBody.partial().extend({
   evaluations: z.array(jsonObject).nullish(),
   options: z

@@ -2,7 +2,7 @@ import * as z from "zod";
 
 export const DIAGNOSTICS_PATH = "/v1/admin/diagnostics";
 
-export const findingSchema = z.object({
+export const diagnosticResultSchema = z.object({
   /** Such as `settings` or `backends`. Open, so that an older command can show a newer check. */
   check: z.string(),
   status: z.enum(["ok", "warning", "failed", "skipped"]),
@@ -11,10 +11,16 @@ export const findingSchema = z.object({
 });
 
 /** The result of one check of a deployment. It never holds a secret's value. */
-export type Finding = z.output<typeof findingSchema>;
+export type DiagnosticResult = z.output<typeof diagnosticResultSchema>;
 
 /** For a setting that the gateway has refused. `path` is such as `AUTH_ISSUERS[0].audience`. */
-export function settingFinding({ path, message }: { path: string; message: string }): Finding {
+export function settingFailure({
+  path,
+  message,
+}: {
+  path: string;
+  message: string;
+}): DiagnosticResult {
   const name = path.replace(/\W.*/s, "");
   return {
     check: "settings",

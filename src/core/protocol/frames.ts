@@ -34,7 +34,7 @@ export interface ApprovalRequestBody {
   expiresAt: string;
   /** What the backend's own code looked up for this call. */
   facts?: JsonObject;
-  /** The id under which the question was asked before it changed. */
+  /** The `authorizationId` of the approval request that this one replaces. */
   replaces?: string;
   /** Set when others must approve, with the two fields below. */
   approvers?: Approvers[];
@@ -47,7 +47,7 @@ export interface ApprovalRequestBody {
   rememberable?: true;
 }
 
-export interface Answer {
+export interface AnswerBody {
   authorizationId: string;
   allow: boolean;
   note?: string;
@@ -85,7 +85,7 @@ export type FrameBody =
       /** Set on a replay when `output` is only the start of the output's JSON text. */
       truncated?: true;
     }
-  /** Something else that the backend's stream said. Only in a run started with a client's history. */
+  /** Any other chunk of the backend's stream. Only in a run started with a client's history. */
   | { type: "chunk"; chunk: JsonObject }
   | { type: "done"; text: string }
   | { type: "error"; code: RunErrorCode; message: string };
@@ -136,7 +136,7 @@ export interface Message {
   id?: string;
   /** Default: the last of `body.messages`. */
   text?: string;
-  /** What a stock client would POST: its history as `messages`, and any other fields. */
+  /** What a standard client would POST: its history as `messages`, and any other fields. */
   body?: JsonObject;
 }
 
@@ -153,6 +153,6 @@ export type ServerFrame = ReadyFrame | AcceptedFrame | RefusalFrame | RunFrame;
 
 export type ClientFrame =
   | ({ type: "message" } & Message)
-  | ({ type: "answer"; id?: string } & Answer)
+  | ({ type: "answer"; id?: string } & AnswerBody)
   | StopFrame
   | { type: "auth"; token: string };

@@ -4,14 +4,14 @@ import type { JsonObject } from "./json.ts";
 export interface Identity {
   principalId: string;
   tenantId: string;
-  /** From the issuer's `rolesClaim`, before the bundle and the membership have their say. */
+  /** From the issuer's `rolesClaim`, before default and membership roles are added. */
   claimedRoles: string[];
   claims: JsonObject;
   /** The token's `exp`, in milliseconds. */
   expiresAt: number;
 }
 
-/** What a principal may do in their own tenant, for a page to offer. Each route decides afresh. */
+/** What a principal may do in their own tenant, so a page knows what to show. Routes still check. */
 export interface Abilities {
   readAudit: boolean;
   readPolicy: boolean;

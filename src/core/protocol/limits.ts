@@ -54,9 +54,9 @@ export const LIMITS = {
 export const TIMING = {
   /** The longest that a request about a parked call is held. */
   maxWaitSeconds: 25,
-  /** A pending call whose guard has not polled for this long has a silent guard. */
+  /** A guard that has not polled its pending call for this long counts as silent. */
   silentGuardMs: 30_000,
-  /** How much longer that call is kept. It counts from when the gateway notices, so downtime is free. */
+  /** How much longer that call is kept. The gateway's own downtime does not count. */
   silentGuardGraceMs: 30_000,
   /** How long the Worker that holds an MCP call has to come back after its object restarts. */
   proxyReturnMs: 2000,

@@ -23,7 +23,7 @@ export const toolCallIdSchema: z.ZodString = z
   .max(LIMITS.toolCallIdLength, `is longer than the limit of ${LIMITS.toolCallIdLength} characters`)
   .refine((id) => id.isWellFormed(), "holds half of a surrogate pair");
 
-export type Checked<T> = { ok: true; value: T } | { ok: false; problems: ErrorDetail[] };
+export type ParseResult<T> = { ok: true; value: T } | { ok: false; problems: ErrorDetail[] };
 
 /** Parses outside data. `what` names it in the error: "the request body". */
 export function parseWith<T>(schema: z.ZodType<T>, value: unknown, what: string): T {
@@ -34,8 +34,8 @@ export function parseWith<T>(schema: z.ZodType<T>, value: unknown, what: string)
 }
 
 /** As `parseWith`, for a caller whose error is not `invalid_input`. */
-export function checkWith<T>(schema: z.ZodType<T>, value: unknown): Checked<T> {
-  // Options slow every parse down, so they are given only to word a failure.
+export function checkWith<T>(schema: z.ZodType<T>, value: unknown): ParseResult<T> {
+  // Options slow every parse down, so they are passed only to get the messages of a failure.
   const abortEarly = measure(value, MOST_CHECKED_IN_FULL).values > MOST_CHECKED_IN_FULL;
   const options = { error: phrase, abortEarly };
   let result = schema.safeParse(value, abortEarly ? options : undefined);

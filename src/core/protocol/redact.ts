@@ -62,7 +62,7 @@ function redactMcpResult(result: McpResult, fields: readonly string[]): Json | u
   const isWrapped = isSameSet(dataKeys, new Set([MCP_WRAPPER])) && !textKeys.has(MCP_WRAPPER);
   const unwrapped = isWrapped && isJsonObject(data) ? (data[MCP_WRAPPER] ?? null) : data;
   if (isProse(texts) || isProse(unwrapped)) return undefined;
-  // If a field holds all that the text says, no part of the text can stay.
+  // If the text is a copy of one redacted field, all of it must be withheld.
   const isWholeText = (field: string): boolean =>
     isJsonObject(data) && !textKeys.has(field) && isSameSet(keysOf(data[field] ?? null), textKeys);
   if (textKeys.size > 0 && fields.some(isWholeText)) return undefined;

@@ -13,7 +13,7 @@ const json = z.custom<Json>((value) => value !== undefined, "is required");
 const messageText = z.string().min(1, "must not be empty");
 
 /** It is checked and not copied, so that it reaches the backend intact. */
-export const stockBody = z
+export const clientBodySchema = z
   .custom<JsonObject>(isJsonObject, { error: "must be a JSON object", abort: true })
   .refine(
     ({ messages }) =>
@@ -27,7 +27,7 @@ const messageFrame = z
     type: z.literal("message"),
     id: idSchema.optional(),
     text: messageText.optional(),
-    body: stockBody.optional(),
+    body: clientBodySchema.optional(),
   })
   .refine(({ text, body }) => text !== undefined || hasHistory(body), {
     path: ["text"],

@@ -24,7 +24,7 @@ export interface ListedTool {
 export interface Catalog {
   context: { principalId: string; tenantId: string; roleIds: string[]; conversationId: string };
   tools: ListedTool[];
-  /** The names asked about that the bundle does not declare: a wiring mistake, not a refusal. */
+  /** The names asked about that the bundle does not declare: a misconfiguration, not a refusal. */
   undeclared: string[];
   /** Those of the request's `unguarded` that were left out, because the policy must see their calls. */
   unguarded?: string[];

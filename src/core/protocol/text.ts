@@ -1,18 +1,18 @@
 import { distance } from "fastest-levenshtein";
 
-/** At three UTF-8 bytes for each UTF-16 unit at worst, a piece stays well inside a 2 MB row. */
-const PIECE_LENGTH = 500_000;
+/** At three UTF-8 bytes for each UTF-16 unit at worst, a chunk stays well inside a 2 MB row. */
+const CHUNK_LENGTH = 500_000;
 
-/** Cuts text into pieces that each fit a row. `pieces.join("")` restores it. */
+/** Cuts text into chunks that each fit a row. `chunks.join("")` restores it. */
 export function toChunks(text: string): string[] {
-  const pieces: string[] = [];
+  const chunks: string[] = [];
   let start = 0;
   do {
-    const piece = prefixOf(text.slice(start), PIECE_LENGTH);
-    pieces.push(piece);
-    start += piece.length;
+    const chunk = prefixOf(text.slice(start), CHUNK_LENGTH);
+    chunks.push(chunk);
+    start += chunk.length;
   } while (start < text.length);
-  return pieces;
+  return chunks;
 }
 
 /** At most `length` units of `text`. Never ends inside a surrogate pair, which UTF-8 would mangle. */
@@ -21,7 +21,7 @@ export function prefixOf(text: string, length: number): string {
   return text.slice(0, splitsPair ? length - 1 : length);
 }
 
-/** The candidate that `name` is most likely a slip for, if any is close enough to suggest. */
+/** The candidate that `name` is most likely a typo of, if any is close enough to suggest. */
 export function nearestName(name: string, candidates: Iterable<string>): string | undefined {
   const typed = name.toLowerCase();
   let nearest: string | undefined;

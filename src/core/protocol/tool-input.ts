@@ -21,7 +21,7 @@ export function callDigestOf(tool: string, input: Json, facts?: JsonObject): Pro
   return digestOf({ tool, input, facts });
 }
 
-/** SHA-256 of a value's canonical JSON (RFC 8785), in hex. Stored data hangs on it. */
+/** SHA-256 of a value's canonical JSON (RFC 8785), in hex. Digests are stored, so it must not change. */
 export async function digestOf(value: Json): Promise<string> {
   const bytes = new TextEncoder().encode(canonicalize(value));
   const hash = new Uint8Array(await crypto.subtle.digest("SHA-256", bytes));
@@ -31,12 +31,12 @@ export async function digestOf(value: Json): Promise<string> {
 export const EDIT_NOTE =
   "a person changed the arguments before allowing this call; `input` is what ran";
 
-export interface Edit {
+export interface EditNotice {
   edited: true;
   note: string;
   input: Json;
 }
 
-export function editTo(input: Json): Edit {
+export function editTo(input: Json): EditNotice {
   return { edited: true, note: EDIT_NOTE, input };
 }

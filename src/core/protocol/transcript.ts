@@ -73,8 +73,8 @@ export interface Transcript {
 export const DELEGATE_CALL_PREFIX = "countersign-delegate:";
 
 /** Only a client that keeps its own history can use the backend's own chunks. */
-export function hasHistory(stock: JsonObject | undefined): boolean {
-  return Array.isArray(stock?.messages);
+export function hasHistory(clientBody: JsonObject | undefined): boolean {
+  return Array.isArray(clientBody?.messages);
 }
 
 /** What the user last wrote, in `parts` or `content`. Empty if the history ends otherwise. */

@@ -5,7 +5,7 @@ import { STALE_FACTS } from "../approvals/denials.ts";
 import type { CallEvaluation } from "../approvals/evaluator.ts";
 import type { DecidedEdit } from "../approvals/lifecycle.ts";
 import { CountersignError } from "../protocol/errors.ts";
-import type { Answer, ApprovalRequestFrame } from "../protocol/frames.ts";
+import type { AnswerBody, ApprovalRequestFrame } from "../protocol/frames.ts";
 import type { Identity } from "../protocol/identity.ts";
 import type { Json } from "../protocol/json.ts";
 import { parseDuration } from "../protocol/time.ts";
@@ -23,7 +23,7 @@ export interface Answerer {
   identity?: Identity;
 }
 
-export interface CheckedAnswer extends Omit<Answer, "input"> {
+export interface CheckedAnswer extends Omit<AnswerBody, "input"> {
   edit?: { input: Json; inputDigest: string };
 }
 

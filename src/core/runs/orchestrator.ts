@@ -12,7 +12,7 @@ import {
   type PolicySource,
 } from "../approvals/evaluator.ts";
 import { CountersignError } from "../protocol/errors.ts";
-import type { Answer } from "../protocol/frames.ts";
+import type { AnswerBody } from "../protocol/frames.ts";
 import type { Json, JsonObject } from "../protocol/json.ts";
 import { TIMING } from "../protocol/limits.ts";
 import type { CallReply } from "../protocol/runs.ts";
@@ -123,7 +123,7 @@ export class Orchestrator {
   }
 
   /** Takes an answer, from any route. Only one that edits the call needs an evaluation. */
-  async answer(given: Answer, by: Answerer): Promise<void> {
+  async answer(given: AnswerBody, by: Answerer): Promise<void> {
     const { input, ...rest } = given;
     const { identity } = by;
     if (identity) this.transact((tx) => noteIdentity(tx, identity));

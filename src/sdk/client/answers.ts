@@ -1,8 +1,8 @@
 import { CountersignError, unavailable } from "../../core/protocol/errors.ts";
 import type { AcceptedFrame, RunFrame } from "../../core/protocol/frames.ts";
-import { findVerdict } from "./snapshot.ts";
+import { findDecision } from "./snapshot.ts";
 import type { ConversationSocket } from "./socket.ts";
-import { toVerdict } from "./turns.ts";
+import { toDecision } from "./turns.ts";
 import type {
   Answer,
   ConversationSnapshot,
@@ -23,11 +23,11 @@ interface OpenAnswer extends PromiseWithResolvers<Verdict> {
 /** Answers that were given and whose outcome is not known yet, by `authorizationId`. */
 export class Answers {
   readonly #open = new Map<string, OpenAnswer>();
-  readonly #line: ConversationSocket;
+  readonly #socket: ConversationSocket;
   readonly #onChange: (answers: OutgoingAnswer[]) => void;
 
-  constructor(line: ConversationSocket, onChange: (answers: OutgoingAnswer[]) => void) {
-    this.#line = line;
+  constructor(socket: ConversationSocket, onChange: (answers: OutgoingAnswer[]) => void) {
+    this.#socket = socket;
     this.#onChange = onChange;
   }
 
@@ -35,7 +35,7 @@ export class Answers {
     if (this.#open.has(id)) {
       return Promise.reject(new CountersignError("conflict", "this call was already answered"));
     }
-    const runId = pending.find((question) => question.authorizationId === id)?.runId;
+    const runId = pending.find((request) => request.authorizationId === id)?.runId;
     const resolvers = Promise.withResolvers<Verdict>();
     this.#open.set(id, { ...resolvers, answer, runId, state: "queued" });
     this.#send(id);
@@ -43,15 +43,15 @@ export class Answers {
     return resolvers.promise;
   }
 
-  /** The connection has failed, and any reply with it. */
+  /** The connection failed, so replies to the answers that were sent are lost. */
   markUnconfirmed(): void {
     for (const [id, { state }] of this.#open) if (state === "sent") this.#set(id, "unconfirmed");
   }
 
-  /** An answer whose question is still open after a reconnect may never have arrived. */
+  /** An answer whose request is still pending after a reconnect may never have arrived. */
   resend(pending: readonly PendingQuestion[]): void {
     for (const [id, { state, isAbandoned }] of this.#open) {
-      const isPending = pending.some((question) => question.authorizationId === id);
+      const isPending = pending.some((request) => request.authorizationId === id);
       if (state !== "queued" && !isPending) this.#set(id, "accepted");
       else if (isAbandoned) this.#take(id);
       else this.#send(id);
@@ -65,13 +65,13 @@ export class Answers {
 
   settle(frame: RunFrame, { turns }: ConversationSnapshot): void {
     if (frame.type === "signal" && frame.signal === "authorize") {
-      this.#take(frame.authorizationId)?.resolve(toVerdict(frame));
+      this.#take(frame.authorizationId)?.resolve(toDecision(frame));
     }
     if (frame.type === "tool_authorization" && frame.replaces) this.#keepWaiting(frame.replaces);
     // An agent's `emit` may leave out `signal`.
     for (const [id, { runId }] of this.#open) {
       if (runId !== frame.runId) continue;
-      const verdict = frame.type === "tool_result" && findVerdict(turns, id);
+      const verdict = frame.type === "tool_result" && findDecision(turns, id);
       if (verdict) this.#take(id)?.resolve(verdict);
       if (frame.type === "done" || frame.type === "error") {
         const error = new CountersignError("conflict", "the run ended with no word of this call");
@@ -85,7 +85,7 @@ export class Answers {
     if (open && error.code === "unauthorized" && !open.wasRetried) {
       // The token ran out before its timer fired, as it does on a device that slept.
       open.wasRetried = true;
-      await this.#line.renew();
+      await this.#socket.renew();
       this.#send(id);
     } else if (open?.state !== "unconfirmed") {
       this.#take(id)?.reject(error);
@@ -107,7 +107,7 @@ export class Answers {
     }
   }
 
-  /** The questions are gone, and so are their outcomes. */
+  /** The approval requests are gone, and so are their outcomes. */
   clear(error: CountersignError): void {
     for (const id of this.#open.keys()) this.#reject(id, error);
   }
@@ -126,7 +126,7 @@ export class Answers {
     const open = this.#open.get(authorizationId);
     if (!open) return;
     const frame = { ...open.answer, type: "answer", authorizationId, id: authorizationId } as const;
-    if (this.#line.send(frame) && open.state === "queued") this.#set(authorizationId, "sent");
+    if (this.#socket.send(frame) && open.state === "queued") this.#set(authorizationId, "sent");
   }
 
   #set(id: string, state: OutgoingAnswer["state"]): void {

@@ -21,7 +21,7 @@ export class ChatProgress {
   readonly #live = new Map<object, ConversationSnapshot>();
   /** Messages that no connection is sending: dropped ones, and those queued before a reload. */
   #others: readonly OutgoingMessage[] = [];
-  /** Messages that this chat has sent. It has newer word of them than a transcript may have. */
+  /** Messages that this chat has sent. Their state here may be newer than in a transcript. */
   readonly #sent = new Set<string>();
   #snapshot = NO_PROGRESS;
 

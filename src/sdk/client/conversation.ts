@@ -10,7 +10,7 @@ import type { Transcript } from "../../core/protocol/transcript.ts";
 import { Answers } from "./answers.ts";
 import { ConversationApi } from "./gateway.ts";
 import { awaitsResult, doubtfulCalls, TranscriptPoller, withResults } from "./late-results.ts";
-import { Outbox } from "./outbox.ts";
+import { MessageOutbox } from "./outbox.ts";
 import {
   EMPTY,
   listen,
@@ -54,9 +54,9 @@ export interface LiveOptions extends Pick<ConversationOptions, "pingIntervalMs">
 
 export class LiveConversation implements Conversation {
   readonly #gateway: ConversationApi;
-  readonly #line: ConversationSocket;
+  readonly #socket: ConversationSocket;
   readonly #answers: Answers;
-  readonly #outbox: Outbox;
+  readonly #outbox: MessageOutbox;
   readonly #poller: TranscriptPoller;
   readonly #replayAfter: LiveOptions["replayAfter"];
   readonly #subscribers = new Set<() => void>();
@@ -70,7 +70,7 @@ export class LiveConversation implements Conversation {
   constructor(gateway: ConversationApi, options: LiveOptions) {
     this.#gateway = gateway;
     this.#replayAfter = options.replayAfter;
-    this.#line = new ConversationSocket({
+    this.#socket = new ConversationSocket({
       tokens: this.#gateway.tokens,
       pingIntervalMs: options.pingIntervalMs,
       prepare: () => this.#catchUp(),
@@ -84,9 +84,9 @@ export class LiveConversation implements Conversation {
         this.#update({ status: "failed", error });
       },
     });
-    this.#answers = new Answers(this.#line, (answers) => this.#update({ answers }));
+    this.#answers = new Answers(this.#socket, (answers) => this.#update({ answers }));
     this.#poller = new TranscriptPoller(gateway, (transcript) => this.#takeIn(transcript));
-    this.#outbox = new Outbox(this.#line, {
+    this.#outbox = new MessageOutbox(this.#socket, {
       get: () => this.#snapshot.outbox,
       set: (change) => this.#update(withStartedMessages({ ...this.#snapshot, ...change })),
     });
@@ -136,12 +136,12 @@ export class LiveConversation implements Conversation {
     const { status } = this.#snapshot;
     if (status !== "failed" && status !== "reconnecting") return;
     this.#update({ status: "reconnecting", error: undefined });
-    this.#line.reconnect();
+    this.#socket.reconnect();
   };
 
   close = (): void => {
     globalThis.removeEventListener?.("online", this.reconnect);
-    this.#line.close();
+    this.#socket.close();
     this.#poller.stop();
     this.#answers.abandon(closedError());
     this.#update({ status: "closed", error: undefined });
@@ -192,7 +192,7 @@ export class LiveConversation implements Conversation {
   #ready(frame: ReadyFrame): void {
     if (frame.seq < (this.#seq ?? 0)) {
       this.#forget();
-      this.#line.reconnect();
+      this.#socket.reconnect();
       return;
     }
     this.#readySeq = frame.seq;
@@ -231,7 +231,7 @@ export class LiveConversation implements Conversation {
       void this.#outbox.refuse(id, error);
     } else {
       this.#update({ error });
-      if (code === "unauthorized" && this.#line.lastSent !== "auth") void this.#line.renew();
+      if (code === "unauthorized" && this.#socket.lastSent !== "auth") void this.#socket.renew();
     }
   }
 

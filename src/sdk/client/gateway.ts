@@ -114,7 +114,7 @@ export class TokenCache {
   }
 }
 
-/** This device's clock may be wrong either way, so the token's whole life bounds the answer. */
+/** This device's clock may be wrong either way, so the result is at most the token's whole lifetime. */
 function remainingMs(token: string): number {
   let claims: { exp?: number; iat?: number };
   try {

@@ -1,4 +1,4 @@
-/** A result that is reported after its run's end is no frame. Only the transcript has it. */
+/** A result that is reported after its run's end is not sent as a frame. Only the transcript has it. */
 import type { ToolMessage, Transcript } from "../../core/protocol/transcript.ts";
 import type { ConversationApi } from "./gateway.ts";
 import { isUnreported, toCall, turnIdOf } from "./turns.ts";

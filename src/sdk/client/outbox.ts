@@ -7,7 +7,7 @@ import { lastUserText } from "../../core/protocol/transcript.ts";
 import type { ConversationSocket } from "./socket.ts";
 import type { ConversationSnapshot, OutgoingMessage } from "./types.ts";
 
-interface Store {
+interface OutboxState {
   get(): readonly OutgoingMessage[];
   set(change: Partial<Pick<ConversationSnapshot, "outbox" | "isStopping" | "error">>): void;
 }
@@ -16,17 +16,17 @@ interface Store {
  * Messages that have not started a turn, and a stop that is not yet confirmed. Each has an id, so
  * sending it again is always safe.
  */
-export class Outbox {
-  readonly #line: ConversationSocket;
-  readonly #store: Store;
+export class MessageOutbox {
+  readonly #socket: ConversationSocket;
+  readonly #store: OutboxState;
   /** This client's own messages. The others were read from the transcript. */
   readonly #contents = new Map<string, Message>();
   readonly #discarded = new Set<string>();
   readonly #retried = new Set<string>();
   #stop: StopFrame | undefined;
 
-  constructor(line: ConversationSocket, store: Store) {
-    this.#line = line;
+  constructor(socket: ConversationSocket, store: OutboxState) {
+    this.#socket = socket;
     this.#store = store;
   }
 
@@ -74,7 +74,7 @@ export class Outbox {
     const messages = this.#store.get();
     const inFlight = messages.filter(({ state }) => state === "sent").map(({ id }) => id);
     this.#stop = { type: "stop", id: randomId(), drop: [...alsoDrop, ...inFlight] };
-    this.#line.send(this.#stop);
+    this.#socket.send(this.#stop);
     const outbox = messages.map((message) =>
       message.state === "queued" ? dropped(message) : message,
     );
@@ -82,7 +82,7 @@ export class Outbox {
   }
 
   resendStop(): void {
-    if (this.#stop) this.#line.send(this.#stop);
+    if (this.#stop) this.#socket.send(this.#stop);
   }
 
   resend(...states: OutgoingMessage["state"][]): void {
@@ -112,7 +112,7 @@ export class Outbox {
   async refuse(id: string, error: CountersignError): Promise<void> {
     if (error.code === "unauthorized" && !this.#retried.has(id)) {
       this.#retried.add(id);
-      await this.#line.renew();
+      await this.#socket.renew();
       // The stop goes first, since it may name this message.
       this.resendStop();
       if (this.has(id)) this.#send(id);
@@ -126,7 +126,7 @@ export class Outbox {
 
   #send(id: string): boolean {
     const message = this.#contents.get(id);
-    return message !== undefined && this.#line.send({ ...message, type: "message" });
+    return message !== undefined && this.#socket.send({ ...message, type: "message" });
   }
 
   #change(id: string, change: (message: OutgoingMessage) => OutgoingMessage): void {

@@ -31,7 +31,7 @@ export class ReplyStream {
       },
       cancel: () => {
         this.#reader = undefined;
-        // An abort cancels the stream too, and `stop` must have its turn first.
+        // An abort cancels the stream too, and `stop` must run first.
         setTimeout(() => this.#isStopping || this.close());
       },
     });
@@ -77,7 +77,7 @@ export class ReplyStream {
     }
   }
 
-  /** Ends the run, as soon as the gateway can be told, and stays to hear that it has. */
+  /** Ends the run, as soon as the gateway can be told, and stays connected until it confirms. */
   stop(): void {
     if (this.#isStopping || this.snapshot.status === "closed") return;
     this.#detach();
@@ -98,7 +98,7 @@ export class ReplyStream {
     return this.#isStopping;
   }
 
-  /** Leaves the run to itself. */
+  /** Disconnects, and lets the run go on. */
   close(): void {
     clearTimeout(this.#hold);
     this.#detach();

@@ -23,7 +23,7 @@ export function withReady(
     ...snapshot,
     status: "open",
     error: undefined,
-    pending: ready.pending.map((question) => toPending(question, now)),
+    pending: ready.pending.map((request) => toPending(request, now)),
   };
 }
 
@@ -45,25 +45,25 @@ export function withPendingAfter(
   }
   if (frame.type === "approval") {
     const { authorizationId, approvedBy } = frame;
-    const update = (question: PendingQuestion): PendingQuestion =>
-      question.authorizationId === authorizationId ? { ...question, approvedBy } : question;
+    const update = (request: PendingQuestion): PendingQuestion =>
+      request.authorizationId === authorizationId ? { ...request, approvedBy } : request;
     return { ...snapshot, pending: pending.map(update) };
   }
-  const open = pending.filter((question) => !settles(frame, question, turns));
+  const open = pending.filter((request) => !settles(frame, request, turns));
   return open.length === pending.length ? snapshot : { ...snapshot, pending: open };
 }
 
-/** An agent's `emit` may leave out `signal`, so a result or the run's end settles a question too. */
-function settles(frame: RunFrame, question: PendingQuestion, turns: readonly Turn[]): boolean {
+/** An agent's `emit` may leave out `signal`, so a result or the run's end settles a request too. */
+function settles(frame: RunFrame, request: PendingQuestion, turns: readonly Turn[]): boolean {
   if (frame.type === "signal") {
-    return frame.signal === "authorize" && frame.authorizationId === question.authorizationId;
+    return frame.signal === "authorize" && frame.authorizationId === request.authorizationId;
   }
-  if (frame.runId !== question.runId) return false;
-  if (frame.type === "tool_result") return !!findVerdict(turns, question.authorizationId);
+  if (frame.runId !== request.runId) return false;
+  if (frame.type === "tool_result") return !!findDecision(turns, request.authorizationId);
   return frame.type === "done" || frame.type === "error";
 }
 
-export function findVerdict(turns: readonly Turn[], authorizationId: string): Verdict | undefined {
+export function findDecision(turns: readonly Turn[], authorizationId: string): Verdict | undefined {
   for (const turn of turns) {
     for (const part of turn.parts) {
       if (part.type === "call" && part.authorizationId === authorizationId) return part.verdict;
@@ -72,8 +72,8 @@ export function findVerdict(turns: readonly Turn[], authorizationId: string): Ve
   return undefined;
 }
 
-function toPending(question: ApprovalRequestFrame, now: number): PendingQuestion {
-  return { ...question, deadline: now + question.expiresInSeconds * 1000 };
+function toPending(request: ApprovalRequestFrame, now: number): PendingQuestion {
+  return { ...request, deadline: now + request.expiresInSeconds * 1000 };
 }
 
 /** Moves each message whose run has begun out of the outbox, and into its turn. */
@@ -114,7 +114,7 @@ export function notify<Value>(listeners: Set<(value: Value) => void>, value: Val
     try {
       listener(value);
     } catch (error) {
-      // Reported as any event handler's error is, without costing the others their turn.
+      // Reported as any event handler's error is, and the other listeners still run.
       queueMicrotask(() => {
         throw error;
       });

@@ -20,7 +20,7 @@ export interface SocketOptions {
   /** Runs before every attempt and says how to connect. What it throws explains the failure. */
   prepare(): Promise<{ url: string; ticket: string }>;
   onFrame(frame: ServerFrame): void;
-  /** The line is down, and will be tried again. */
+  /** The connection is down, and will be tried again. */
   onDown(error: CountersignError | undefined): void;
   /** The gateway refuses this user or this request, so trying again would not help. */
   onRefused(error: CountersignError): void;
@@ -70,7 +70,7 @@ export class ConversationSocket {
     if (!this.isReady) return false;
     this.lastSent = frame.type;
     this.#socket.send(JSON.stringify(frame));
-    // Somebody is waiting for this, so find out now if the line is dead.
+    // Somebody is waiting for this, so find out now if the connection is dead.
     this.#ping();
     return true;
   }

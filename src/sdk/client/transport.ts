@@ -24,7 +24,7 @@ export interface ChatTransportOptions extends Omit<ConversationOptions, "threadI
 /** An AI SDK transport that can answer approval requests. The chat's `id` is the `threadId`. */
 export interface CountersignTransport<Message extends UIMessage = UIMessage>
   extends ChatTransport<Message> {
-  /** Answers a question of a reply that is being streamed. The id is the part's `approval.id`. */
+  /** Answers an approval request of a streaming reply. The id is the part's `approval.id`. */
   answer(approvalId: string, answer: Answer): Promise<Verdict>;
   /** Drops the connections, and stops no run. The transport can be used again. */
   close(): void;
@@ -132,7 +132,7 @@ export class Transport implements CountersignTransport {
       stream.close();
       return null;
     }
-    // The chat also aborts a resumption just before it starts the next, which is no wish to stop.
+    // The chat also aborts a resumption just before it starts the next, which must not stop the run.
     abortSignal?.addEventListener("abort", () =>
       queueMicrotask(() => (resumption === this.#resumptions ? this.stop(chatId) : stream.close())),
     );
@@ -143,7 +143,7 @@ export class Transport implements CountersignTransport {
     const stream = [...this.#streams.keys()].findLast((stream) => stream.shows(approvalId));
     if (stream) return stream.answer(approvalId, answer);
     const message =
-      "no reply that is being streamed has this question; resume the chat to see if it is still open";
+      "no reply that is being streamed has this approval request; resume the chat to see if it is still open";
     throw new CountersignError("not_found", message);
   };
 

@@ -99,7 +99,7 @@ export function applyFrame(turn: Turn, frame: RunFrame): Turn {
     case "tool_call":
       return { ...turn, parts: [...parts, newCall(frame)] };
     case "tool_authorization":
-      return { ...turn, parts: addQuestion(parts, frame) };
+      return { ...turn, parts: addApprovalRequest(parts, frame) };
     case "tool_result":
       return { ...turn, parts: addResult(parts, frame) };
     case "signal": {
@@ -107,7 +107,7 @@ export function applyFrame(turn: Turn, frame: RunFrame): Turn {
       const edit = frame.input !== undefined && ({ input: frame.input, edited: true } as const);
       const settled = parts.map((part) =>
         part.type === "call" && part.authorizationId === frame.authorizationId
-          ? { ...part, ...edit, verdict: toVerdict(frame) }
+          ? { ...part, ...edit, verdict: toDecision(frame) }
           : part,
       );
       return { ...turn, parts: settled };
@@ -132,7 +132,7 @@ export function applyFrame(turn: Turn, frame: RunFrame): Turn {
   }
 }
 
-export function toVerdict({ allowed, code, reason }: Verdict): Verdict {
+export function toDecision({ allowed, code, reason }: Verdict): Verdict {
   return allowed ? { allowed } : { allowed, code, reason };
 }
 
@@ -149,12 +149,12 @@ function newCall(frame: AboutCall): CallPart {
   return { type: "call", tool, toolCallId, input, ...(agent && { agent, childRunId }) };
 }
 
-function addQuestion(parts: Parts, frame: ApprovalRequestFrame): Parts {
+function addApprovalRequest(parts: Parts, frame: ApprovalRequestFrame): Parts {
   const { input, authorizationId, replaces } = frame;
   const unasked = openCalls(parts, frame).filter((call) => call.authorizationId === replaces);
   const call =
     unasked.find((call) => JSON.stringify(call.input) === JSON.stringify(input)) ?? unasked[0];
-  // The question's input is what will run; a framework may have changed what the model wrote.
+  // The request's input is what will run; a framework may have changed what the model wrote.
   return replace(parts, call, { ...newCall(frame), authorizationId });
 }
 
@@ -185,9 +185,9 @@ function replace(parts: Parts, old: CallPart | undefined, call: CallPart): Parts
   return old ? parts.with(parts.indexOf(old), call) : [...parts, call];
 }
 
-type Result = NonNullable<CallPart["result"]>;
+type PartResult = NonNullable<CallPart["result"]>;
 
-function withResult(call: CallPart, { output, isError, truncated }: Result): CallPart {
+function withResult(call: CallPart, { output, isError, truncated }: PartResult): CallPart {
   const result = { output, isError, ...(truncated && { truncated }) };
   if (call.verdict) return { ...call, result };
   const reason = denialReason(result);
@@ -195,7 +195,7 @@ function withResult(call: CallPart, { output, isError, truncated }: Result): Cal
   return { ...call, result, ...(call.authorizationId && { verdict: { allowed: true } }) };
 }
 
-export function denialReason({ output, isError }: Result): string | undefined {
+export function denialReason({ output, isError }: PartResult): string | undefined {
   const isDenial = isError && isJsonObject(output) && output.authorized === false;
   return isDenial && typeof output.reason === "string" ? output.reason : undefined;
 }

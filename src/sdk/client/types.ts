@@ -1,7 +1,7 @@
 import type { DenialCode } from "../../core/protocol/decision.ts";
 import type { CountersignError } from "../../core/protocol/errors.ts";
 import type {
-  Answer as AnswerFields,
+  AnswerBody,
   ApprovalRequestFrame,
   RunErrorCode,
   ServerFrame,
@@ -115,7 +115,7 @@ export interface Verdict {
 }
 
 /** A person's answer to an approval request. */
-export type Answer = Omit<AnswerFields, "authorizationId">;
+export type Answer = Omit<AnswerBody, "authorizationId">;
 
 /** An approval request that waits for an answer. */
 export interface PendingQuestion extends Readonly<ApprovalRequestFrame> {

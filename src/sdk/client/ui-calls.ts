@@ -6,16 +6,15 @@ import { DELEGATE_CALL_PREFIX, OUTCOME_UNKNOWN } from "../../core/protocol/trans
 import { denialReason } from "./turns.ts";
 import type { PendingQuestion } from "./types.ts";
 
-/** What a held call's part has as `approval.descriptor`: the question, as it stood when asked. */
+/** What a held call's part has as `approval.descriptor`: the approval request, as it was made. */
 export type ApprovalDescriptor = PendingQuestion;
 
-type Frame<Type> = Extract<RunFrame, { type: Type }>;
-type CallFrame = Frame<"tool_call" | "tool_authorization" | "tool_result">;
+export type CallFrame = Extract<RunFrame, { toolCallId: string }>;
 type Settlement = { allowed: boolean; reason?: string; input?: Json };
 
 export interface ChunkSink {
   write(chunk: UIMessageChunk): void;
-  /** The question, if it is still open. */
+  /** The approval request, if it is still pending. */
   findPending(authorizationId: string): PendingQuestion | undefined;
 }
 
@@ -71,10 +70,10 @@ export class UiCall {
     this.askAgain();
   }
 
-  /** A replayed question that is settled already is not put to anybody. */
+  /** Does nothing for a replayed request that is already settled. */
   askAgain(): void {
-    const question = this.#sink.findPending(this.authorizationId ?? "");
-    if (question) this.#request({ approvalDescriptor: question as unknown as Json });
+    const request = this.#sink.findPending(this.authorizationId ?? "");
+    if (request) this.#request({ approvalDescriptor: request as unknown as Json });
   }
 
   settle({ allowed, reason, input }: Settlement): void {

@@ -27,7 +27,7 @@ export function outgoingIdOf(message: { id: string }): string {
   return id.length > LIMITS.idLength ? randomId() : id;
 }
 
-/** The messages, less those that a stop dropped. The model must not be given them later. */
+/** The messages, without those that a stop dropped. The model must not be given them later. */
 export function withoutDropped<Message extends { id: string }>(
   messages: Message[],
   outbox: readonly OutgoingMessage[],
@@ -62,7 +62,7 @@ function isUnsettled({ state, errorText }: JsonObject): boolean {
   return /^(input-available|approval-)/.test(String(state)) || errorText === OUTCOME_UNKNOWN;
 }
 
-/** Models reuse ids, so a reply's run is known by the message's id or by one of its questions. */
+/** Models reuse ids, so a reply's run is known by the message's id or by one of its approvals. */
 function callsOfReply(message: Messages[number], turns: readonly Turn[]): CallPart[] {
   const asked = partsOf(message).flatMap((part) => approvalOf(part)?.id ?? []);
   return turns.flatMap(({ runId, parts }) => {

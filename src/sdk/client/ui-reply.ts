@@ -2,9 +2,7 @@ import type { UIMessageChunk } from "ai";
 import type { RunFrame } from "../../core/protocol/frames.ts";
 import type { JsonObject } from "../../core/protocol/json.ts";
 import { denialReason, findByResult } from "./turns.ts";
-import { type ChunkSink, UiCall } from "./ui-calls.ts";
-
-type CallFrame = Extract<RunFrame, { toolCallId: string }>;
+import { type CallFrame, type ChunkSink, UiCall } from "./ui-calls.ts";
 
 const OWN_TEXT_ID = "countersign-text";
 

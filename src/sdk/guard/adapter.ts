@@ -27,7 +27,7 @@ export function redactable(output: unknown): unknown {
   return texts.length === 1 ? texts[0] : texts;
 }
 
-/** Parts stay parts, behind one that tells of the edit: inside JSON, an image would be lost. */
+/** Reports the edit in a first part and keeps the others, since JSON would lose an image. */
 export function showEdit(result: Edited<unknown>): Edited<unknown> | JsonObject[] {
   const { output, ...edit } = result;
   const parts = partsOf(output);

@@ -198,7 +198,7 @@ async function pollForDecision(
     return readCallReply(await send(gateway, { path: "/v1/run/calls", body, signal, ...timing }));
   };
 
-  // Only a healthy connection is held, or a silent network would look like a person thinking.
+  // A short request comes first, so that a dead network is not mistaken for a long wait.
   let reply = await ask(0, SHORT_POLL);
   const wasParked = reply.status === "parked";
   while (reply.status === "parked") {

@@ -65,7 +65,7 @@ export async function send(
     const exchange = await sendOnce(gateway, request);
     if (exchange.ok) return exchange.body;
 
-    // A request that waits at the gateway may have been sound until just now.
+    // A long poll may have been healthy until now, so its retry period starts now.
     giveUpAt ??= retryUntil
       ? Math.max(Date.now() + retryForMs, retryUntil)
       : startedAt + retryForMs;
@@ -145,7 +145,7 @@ function parseOrNothing(text: string): Json | undefined {
   }
 }
 
-/** Where a run keeps its link. The package does not export it, so it is no promise to users. */
+/** Where a run keeps its link. It is private to this package. */
 export const LINK: unique symbol = Symbol("countersign.link");
 
 /** How one run reaches the gateway. */

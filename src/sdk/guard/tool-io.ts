@@ -3,7 +3,7 @@ import { type Denial, type DenialCode, toDenialResult } from "../../core/protoco
 import { CountersignBaseError } from "../../core/protocol/errors.ts";
 import { findInexact, isJsonObject, type Json } from "../../core/protocol/json.ts";
 import { redactOutput, WITHHELD } from "../../core/protocol/redact.ts";
-import { EDIT_NOTE, type Edit } from "../../core/protocol/tool-input.ts";
+import { EDIT_NOTE, type EditNotice } from "../../core/protocol/tool-input.ts";
 
 /** Frameworks show the model `String(error)`, which must be the message without the class name. */
 abstract class ToolCallError extends CountersignBaseError {
@@ -26,7 +26,7 @@ export class CallDeniedError extends ToolCallError {
 }
 
 /** The result of a call whose arguments a person changed, so that the model knows what ran. */
-export interface Edited<Output> extends Edit {
+export interface Edited<Output> extends EditNotice {
   output: Output;
 }
 
@@ -39,7 +39,7 @@ export function isEdited<Output>(result: Output | Edited<Output>): result is Edi
 export class EditedCallError extends ToolCallError {
   override readonly name = "EditedCallError";
 
-  constructor(edit: Edit, cause: unknown) {
+  constructor(edit: EditNotice, cause: unknown) {
     const error = cause instanceof Error ? cause.message : String(cause);
     super(JSON.stringify({ ...edit, error }), { cause });
   }

@@ -72,7 +72,7 @@ function guarded(target: GuardTarget, tool: FunctionTool): Partial<FunctionTool>
 
 function guardInvoke({ run, tool: name, facts }: GuardTarget, tool: FunctionTool): Invoke {
   return async (context, text, details = {}) => {
-    // Another copy's parsers are out of reach, and its tools would run on input that nobody saw.
+    // Another copy's parsers cannot be called, so its tools would run on unchecked input.
     if (!(context instanceof RunContext)) {
       throw unguardable(name, "two copies of @openai/agents-core are loaded");
     }

@@ -22,7 +22,7 @@ export interface ConnectedPolicy extends AuthorizationPolicy {
   context(): Promise<ExecutionContext>;
 }
 
-type Session = ContextReply & { token: string };
+type TokenContext = ContextReply & { token: string };
 
 /**
  * The gateway's policy, for the one principal whose token this is.
@@ -39,7 +39,7 @@ type Session = ContextReply & { token: string };
 export function connect(options: ConnectOptions): ConnectedPolicy {
   const url = gatewayUrl(options.url);
   const issued = new WeakSet<ExecutionContext>();
-  let latest: Session | undefined;
+  let latest: TokenContext | undefined;
 
   async function ask<T>(
     token: string,
@@ -58,16 +58,16 @@ export function connect(options: ConnectOptions): ConnectedPolicy {
     return typeof options.token === "function" ? options.token() : options.token;
   }
 
-  async function open(token: string): Promise<Session> {
+  async function open(token: string): Promise<TokenContext> {
     const { context, agent } = await ask(token, "/v1/context", contextReply);
     latest = { token, context, agent: options.agent ?? agent };
     return latest;
   }
 
   /** The gateway decides for the token, so its answer would be wrong for anybody else. */
-  async function sessionFor(given: ExecutionContext): Promise<Session> {
+  async function sessionFor(given: ExecutionContext): Promise<TokenContext> {
     const token = await currentToken();
-    const fits = ({ context }: Session): boolean =>
+    const fits = ({ context }: TokenContext): boolean =>
       isSamePrincipal(given, context) && (issued.has(given) || holdsTheSame(given, context));
     const session = latest?.token === token && fits(latest) ? latest : await open(token);
     if (fits(session)) return session;
@@ -102,7 +102,7 @@ export function connect(options: ConnectOptions): ConnectedPolicy {
           const listed = await ask(session.token, "/v1/filter-tools", toolsReply, body);
           return listed.tools.map(({ name }) => name);
         } catch (error) {
-          // For the acting agent itself, these two are wiring mistakes and must not look like a refusal.
+          // For the acting agent itself, these two are misconfigurations and must not look like a refusal.
           if (agent !== session.agent && hasCode(error, "forbidden", "not_found")) return [];
           throw error;
         }
@@ -125,7 +125,7 @@ function isSamePrincipal(given: ExecutionContext, own: ExecutionContext): boolea
   );
 }
 
-/** Roles, attributes or claims of the caller's own making would be ignored in silence. */
+/** The gateway would silently ignore roles, attributes or claims that the caller added. */
 function holdsTheSame(given: ExecutionContext, own: ExecutionContext): boolean {
   const roles = new Set(given.roleIds);
   return (

@@ -15,7 +15,7 @@ import { type JsonObject, parseJson } from "../../core/protocol/json.ts";
 import { listProblems, parseWith } from "../../core/protocol/parse.ts";
 import { canText, clockAt, exactText, keepVisible, undecided } from "./request.ts";
 
-export interface Membership {
+export interface MembershipOption {
   roles: readonly string[];
   attributes?: JsonObject;
 }
@@ -29,7 +29,7 @@ export interface PolicyOptions {
   /** Each tenant's own restrictions, by tenant id. */
   tenantPolicies?: Record<string, PolicyDocument>;
   /** By tenant, then by principal. Their roles are added to the context's. */
-  memberships?: Record<string, Record<string, Membership>>;
+  memberships?: Record<string, Record<string, MembershipOption>>;
   /** The clock, in milliseconds since the epoch. */
   now?: () => number;
   /** What decisions and events give as their version. Default: 1. */

@@ -3,7 +3,7 @@ import { CountersignError, misconfigured } from "../../core/protocol/errors.ts";
 import { findInexact } from "../../core/protocol/json.ts";
 import type { Clock } from "../../core/protocol/time.ts";
 
-/** A question as JSON text. Both policies decide on this form, so they read a `Date` alike. */
+/** A `can` request as JSON text. Both policies decide on this form, so they read a `Date` alike. */
 export function canText(
   action: string,
   resource: ResourceRef,
@@ -34,7 +34,7 @@ export function undecided(reason: string, policyVersion: number): Decision {
   return { allow: false, code: "unavailable", reason, obligations: [], policyVersion };
 }
 
-/** Keeps the tools whose names their agents show. Each agent is asked once. */
+/** Keeps the tools that are visible to their agents. Each agent is asked once. */
 export async function keepVisible<T extends ToolDescriptor>(
   tools: T[],
   defaultAgent: string | undefined,

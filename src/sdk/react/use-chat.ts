@@ -1,8 +1,8 @@
 import {
-  type UseChatHelpers as StockHelpers,
-  type UseChatOptions as StockOptions,
+  type UseChatHelpers as SdkHelpers,
+  type UseChatOptions as SdkOptions,
   type UIMessage,
-  useChat as useStockChat,
+  useChat as useSdkChat,
 } from "@ai-sdk/react";
 import { useCallback, useEffect, useMemo, useSyncExternalStore } from "react";
 import { type ChatSnapshot, NO_PROGRESS } from "../client/chat-progress.ts";
@@ -14,11 +14,11 @@ import {
 import { awaitsOutcome, withOutcomes, withoutDropped } from "../client/ui-history.ts";
 import { latestToken, useLatest } from "./use-conversation.ts";
 
-type StockInit<Message extends UIMessage> = Exclude<StockOptions<Message>, { chat: unknown }>;
+type SdkInit<Message extends UIMessage> = Exclude<SdkOptions<Message>, { chat: unknown }>;
 
 /** The AI SDK's options, with `gateway` in place of `transport`. */
 export type UseChatOptions<Message extends UIMessage = UIMessage> = Omit<
-  StockInit<Message>,
+  SdkInit<Message>,
   "transport"
 > & {
   /** The gateway's address, the agent and the user's token. */
@@ -26,7 +26,7 @@ export type UseChatOptions<Message extends UIMessage = UIMessage> = Omit<
 };
 
 /** The AI SDK's helpers, plus `answer` and the progress of messages, answers and a stop. */
-export type UseChatHelpers<Message extends UIMessage = UIMessage> = StockHelpers<Message> &
+export type UseChatHelpers<Message extends UIMessage = UIMessage> = SdkHelpers<Message> &
   Pick<CountersignTransport, "answer"> &
   Pick<ChatSnapshot, "outbox" | "answers" | "isStopping">;
 
@@ -43,30 +43,30 @@ export type UseChatHelpers<Message extends UIMessage = UIMessage> = StockHelpers
 export function useChat<Message extends UIMessage = UIMessage>(
   options: UseChatOptions<Message>,
 ): UseChatHelpers<Message> {
-  const { gateway, sendAutomaticallyWhen, resume = true, ...stock } = options;
+  const { gateway, sendAutomaticallyWhen, resume = true, ...rest } = options;
   const { agent, pingIntervalMs } = gateway;
   const url = String(gateway.url);
-  const latest = useLatest({ ...gateway, onError: stock.onError });
+  const latest = useLatest({ ...gateway, onError: rest.onError });
 
-  // As in the stock hook, `messages` is read once for each `id`.
+  // As in the AI SDK's hook, `messages` is read once for each `id`.
   const transport = useMemo(() => {
     function body(): object | undefined {
       const { body } = latest.current;
       return typeof body === "function" ? body() : body;
     }
-    const { messages } = stock;
+    const { messages } = rest;
     const token = latestToken(latest);
     return new Transport({ url, agent, pingIntervalMs, token, body, messages });
-  }, [url, agent, pingIntervalMs, stock.id, latest]);
+  }, [url, agent, pingIntervalMs, rest.id, latest]);
 
-  // Ahead of the stock hook, whose own cleanup would stop the run and not merely leave it.
+  // Ahead of the AI SDK's hook, whose own cleanup would stop the run and not merely leave it.
   useEffect(() => transport.close, [transport]);
 
-  const chat = useStockChat<Message>({
-    ...stock,
+  const chat = useSdkChat<Message>({
+    ...rest,
     resume,
     transport,
-    // An answer goes to the run that is waiting for it, so it never calls for another.
+    // An answer goes to the run that is waiting for it, so it must not start another.
     sendAutomaticallyWhen: ({ messages }) =>
       !awaitsOutcome(messages) && (sendAutomaticallyWhen?.({ messages }) ?? false),
   });
@@ -93,7 +93,7 @@ export function useChat<Message extends UIMessage = UIMessage>(
     transport.onStopError = (error) => latest.current.onError?.(error);
   }, [transport, resumeStream, latest]);
 
-  // The stock hook reads nothing after an abort, so it is told here how things ended.
+  // The AI SDK's hook reads nothing after an abort, so it is told here how things ended.
   const { subscribe, getSnapshot } = transport.progress;
   const { turns, ...progress } = useSyncExternalStore(subscribe, getSnapshot, () => NO_PROGRESS);
   const { outbox } = progress;

@@ -20,7 +20,7 @@ export type ConversationHelpers = ConversationSnapshot & Actions;
 /** What `useApprovals` returns: the pending approval requests, and the way to answer them. */
 export type Approvals = Pick<ConversationHelpers, "pending" | "answer" | "status" | "error">;
 
-interface Store extends Pick<Conversation, "subscribe" | "getSnapshot"> {
+interface ConversationStore extends Pick<Conversation, "subscribe" | "getSnapshot"> {
   actions: Actions;
 }
 
@@ -51,7 +51,7 @@ export function useApprovals(options: ConversationOptions): Approvals {
 }
 
 /** It connects when first needed, so a render that React throws away costs nothing. */
-function createStore(options: ConversationOptions): Store {
+function createStore(options: ConversationOptions): ConversationStore {
   let conversation: Conversation | undefined;
   let subscribers = 0;
 
@@ -103,7 +103,7 @@ export function useLatest<Value>(value: Value): RefObject<Value> {
   return latest;
 }
 
-/** Asks whichever `token` was last rendered, so that a new one costs no connection. */
+/** Asks whichever `token` was last rendered, so that a new token needs no new connection. */
 export function latestToken(latest: RefObject<{ token: Token }>): Token {
   return () => {
     const { token } = latest.current;

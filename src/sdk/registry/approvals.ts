@@ -38,7 +38,7 @@ export async function askCheck(
   return { code: code === "unavailable" ? code : "approval_required", reason };
 }
 
-/** One for each person. An entry that is not well formed counts for nothing. */
+/** One approval for each person. Malformed entries are ignored. */
 export async function approvalsIn(
   call: LayerCall,
   { approvals }: CheckApproval,

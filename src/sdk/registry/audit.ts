@@ -33,7 +33,7 @@ export async function refuse(
   return new CallDeniedError({ code, reason }, options);
 }
 
-// Kept by listener, since providers make their tools, and hosts their registries, for each request.
+// Keyed by listener, since a host may create its registry and tools again for each request.
 const reported = new WeakMap<object, Set<string>>();
 
 /** `refuse` for a misconfiguration, which is reported once for each tool. */
@@ -55,7 +55,7 @@ export async function refuseMisconfigured(
   return refuse(call, denial);
 }
 
-/** For a host's callback about an outcome that is settled: its failure must not replace it. */
+/** For a host's callback after the outcome is settled, which its failure must not change. */
 export async function ignoringErrors(callback: () => unknown): Promise<void> {
   try {
     await callback();

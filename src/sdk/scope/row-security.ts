@@ -3,7 +3,7 @@ import { documentKey } from "../../core/cel/query/json-path.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import type { PermissionScope } from "../../core/protocol/scope.ts";
 
-/** The transaction-local settings through which `withScope` speaks to a table's policy. */
+/** The transaction-local settings that `withScope` sets and a table's policy reads. */
 export const SETTINGS = {
   tenant: "countersign.tenant",
   resourceType: "countersign.resource_type",

@@ -17,7 +17,7 @@ const APPLY = `SELECT current_user AS role,
   set_config('${SETTINGS.path}', $3, true) IS NULL,
   set_config('${SETTINGS.variables}', $4, true) IS NULL`;
 
-const handles = new WeakSet<Connection>();
+const handles = new WeakSet<PgConnection>();
 
 /**
  * Runs `work` in a Postgres transaction in which tables under `rowSecuritySql` hold only the
@@ -31,7 +31,7 @@ const handles = new WeakSet<Connection>();
  *   withScope(pool, scope, (db) => db.query("SELECT * FROM orders"));
  * ```
  */
-export async function withScope<Db extends Connection, T>(
+export async function withScope<Db extends PgConnection, T>(
   db: Db,
   scope: PermissionScope,
   work: (transaction: Pick<Db, "query">) => Promise<T>,
@@ -49,31 +49,31 @@ export async function withScope<Db extends Connection, T>(
   return inTransaction(db, async (connection) => {
     if (role !== undefined) await connection.query("SELECT set_config('role', $1, true)", [role]);
     const { rows } = await connection.query(APPLY, settings);
-    refuseBypass(rows[0] as Standing);
+    refuseBypass(rows[0] as RoleRow);
     return lend(connection, work);
   });
 }
 
-interface Standing {
+interface RoleRow {
   role: string;
   bypasses: boolean;
 }
 
-function refuseBypass({ role, bypasses }: Standing): void {
+function refuseBypass({ role, bypasses }: RoleRow): void {
   if (bypasses === false) return;
   throw misconfigured(
     `the Postgres role "${role}" is a superuser or has BYPASSRLS, so it bypasses row-level security; connect as another role, or pass one to withScope as { role }`,
   );
 }
 
-/** The handle dies with the work, or a late query would run under the connection's next scope. */
+/** The handle stops working when `work` ends, or a late query would run under the connection's next scope. */
 async function lend<T>(
-  connection: Connection,
-  work: (handle: Connection) => Promise<T>,
+  connection: PgConnection,
+  work: (handle: PgConnection) => Promise<T>,
 ): Promise<T> {
   let open = true;
   let unconfirmed = 0;
-  const handle: Connection = {
+  const handle: PgConnection = {
     async query(...query) {
       if (!open) {
         const message = "this withScope transaction has ended; await every query inside it";
@@ -92,38 +92,38 @@ async function lend<T>(
   } finally {
     open = false;
   }
-  // After an error that `work` swallowed, COMMIT would roll back and report success. This fails.
+  // After an error that `work` swallowed, COMMIT would roll back and report success. This throws.
   if (unconfirmed > 0) await connection.query("SELECT 1");
   return result;
 }
 
 /** A pg `Client`, a pooled one, or a PGlite transaction. No driver is imported. */
-export interface Connection {
+export interface PgConnection {
   query(text: string, params?: unknown[]): Promise<{ rows: unknown[] }>;
 }
 
-interface PooledConnection extends Connection {
+interface PooledConnection extends PgConnection {
   release(destroy?: boolean): void;
   on(event: "error", listener: () => void): unknown;
   off(event: "error", listener: () => void): unknown;
 }
 
-interface Pool extends Connection {
+interface Pool extends PgConnection {
   totalCount: number;
   connect(): Promise<PooledConnection>;
 }
 
-interface Embedded extends Connection {
-  transaction<T>(work: (connection: Connection) => Promise<T>): Promise<T>;
+interface Embedded extends PgConnection {
+  transaction<T>(work: (connection: PgConnection) => Promise<T>): Promise<T>;
 }
 
-type Work<T> = (connection: Connection) => Promise<T>;
+type Work<T> = (connection: PgConnection) => Promise<T>;
 
-/** The last transaction that each lone client was given. */
-const queues = new WeakMap<Connection, Promise<unknown>>();
+/** The last transaction that each unpooled client was given. */
+const queues = new WeakMap<PgConnection, Promise<unknown>>();
 
 /** Runs `work` in a transaction that has a connection to itself. */
-function inTransaction<T>(db: Connection | Pool | Embedded, work: Work<T>): Promise<T> {
+function inTransaction<T>(db: PgConnection | Pool | Embedded, work: Work<T>): Promise<T> {
   if ("transaction" in db) return db.transaction(work);
   if ("totalCount" in db) return onPool(db, work);
   // Interleaved on one connection, two transactions would run under each other's scope.
@@ -149,7 +149,7 @@ async function onPool<T>(pool: Pool, work: Work<T>): Promise<T> {
 }
 
 async function transact<T>(
-  connection: Connection,
+  connection: PgConnection,
   work: Work<T>,
   onFailedRollback?: () => void,
 ): Promise<T> {

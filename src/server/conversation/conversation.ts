@@ -3,7 +3,7 @@ import type { RunSettings } from "../../core/policy/agent.ts";
 import type { Grant } from "../../core/protocol/approvals.ts";
 import type { Denial } from "../../core/protocol/decision.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
-import { type Answer, CLOSE_RECONNECTING } from "../../core/protocol/frames.ts";
+import { type AnswerBody, CLOSE_RECONNECTING } from "../../core/protocol/frames.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
 import type { CallReply, CallResult, Catalog, OpenedRun } from "../../core/protocol/runs.ts";
 import type { Transcript } from "../../core/protocol/transcript.ts";
@@ -62,7 +62,7 @@ export class Conversation extends DurableObject<Env> {
     );
   }
 
-  answer(given: Answer, by: Answerer): Promise<Reply<void>> {
+  answer(given: AnswerBody, by: Answerer): Promise<Reply<void>> {
     return replyWith(async () => {
       await this.#host.orchestrator.answer(given, by);
       // So that whoever answered finds the inbox as they left it.

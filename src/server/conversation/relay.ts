@@ -82,7 +82,7 @@ function buildRequest(
     backend = { ...backend, headers: { ...backend.headers, [HISTORY_HEADER]: "truncated" } };
   }
   const threadId = backend.threadIds === "client" ? caller.threadId : caller.conversationId;
-  const prompt = { threadId, message: text, stock, messages };
+  const prompt = { threadId, message: text, clientBody: stock, messages };
   const body = adapter.requestBody(prompt);
   if (!host.store.history().untrusted && holdsUntrusted(body, messages, agent, agents)) {
     // No tool is named: a client's word may make a gate stricter, and never open one.

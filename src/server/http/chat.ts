@@ -8,7 +8,7 @@ import {
 } from "../../core/protocol/frames.ts";
 import type { JsonObject } from "../../core/protocol/json.ts";
 import { idSchema, parseWith } from "../../core/protocol/parse.ts";
-import { answerFields, messageBody, stockBody } from "../../core/protocol/requests.ts";
+import { answerFields, clientBodySchema, messageBody } from "../../core/protocol/requests.ts";
 import { hasHistory, lastUserText } from "../../core/protocol/transcript.ts";
 import type { Caller } from "../../core/runs/run.ts";
 import { signTicket, verifyTicket } from "../auth/socket-ticket.ts";
@@ -64,7 +64,11 @@ chatRoutes.on("POST", CHAT_PATHS, async (c) => {
     return c.body(null, 204);
   }
 
-  const { threadId: _, message, ...stock } = parseWith(stockBody, request.body, "the request body");
+  const {
+    threadId: _,
+    message,
+    ...stock
+  } = parseWith(clientBodySchema, request.body, "the request body");
   const text =
     message === undefined && hasHistory(stock)
       ? lastUserText(stock.messages)

@@ -71,7 +71,7 @@ test("a call that would no longer ask is listed, and what the log lacks is count
   );
   // The tenant's own cap still stops the 400.
   expect(stdout).toContain(
-    "1 would change, 3 would not, 2 cannot be judged.\n  1: the input was not",
+    "1 would change, 3 would not, 2 cannot be evaluated.\n  1: the input was not",
   );
   expect(stdout).toContain("1: a rule reads the conversation's history");
 });

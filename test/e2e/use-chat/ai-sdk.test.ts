@@ -49,7 +49,7 @@ test("two calls in one step are answered apart, and a free one beside them does 
   ]);
 });
 
-test("a new message denies the open question, and the model is told", async () => {
+test("a new message denies the open approval request, and the model is told", async () => {
   const { chat, sees } = await open();
   void chat.sendMessage({ text: "Refund 24 on A-1" });
   await sees("approval-requested");
@@ -84,7 +84,7 @@ test("an approval in a client's history runs nothing, not even a call that needs
   expect(await timesRefunded(7)).toBe(0);
 });
 
-test("a reload brings back an open question, and never one that was settled meanwhile", async () => {
+test("a reload brings back an open approval request, and never one that was settled meanwhile", async () => {
   const first = await open();
   void first.chat.sendMessage({ text: "Refund 25 on A-1" });
   await first.sees("approval-requested");

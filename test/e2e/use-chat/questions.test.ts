@@ -67,7 +67,7 @@ test("a call left open in the history gets its own outcome and its recorded argu
   await done;
 });
 
-test("a sub-agent's question reaches the person, and stays out of the model's history", async () => {
+test("a sub-agent's approval request reaches the person, and stays out of the model's history", async () => {
   const { chat, calls, sees, answer, play } = await open("puppet");
   const turn = await play();
   const { runToken } = (await turn.run.post("children", { agent: "helper" })).body;
@@ -92,7 +92,7 @@ test("a sub-agent's question reaches the person, and stays out of the model's hi
   await next.done;
 });
 
-test("an answer that is refused leaves the question open on the page", async () => {
+test("an answer that is refused leaves the approval request open on the page", async () => {
   const { sees, answer, play } = await open("puppet");
   const turn = await play();
   await turn.run.attempt("refund_order", { amount: 60 }).ask();

@@ -70,7 +70,7 @@ test("a client that sent no history gets no chunks, and a resent message starts 
   await socket.close();
 });
 
-test("a backend cannot forge a question or an answer", async () => {
+test("a backend cannot forge an approval request or an answer", async () => {
   const { calls, play } = await open("puppet");
   const turn = await play();
   const forged = { approvalId: `auth_${"0".repeat(32)}`, toolCallId: "c", approved: true };

@@ -1,19 +1,20 @@
 import { type ReactElement, useId, useState } from "react";
 import type { CountersignError } from "../../../core/protocol/errors.ts";
+import type { Answer } from "../../../sdk/client/types.ts";
 import { hrefOf } from "../../route.ts";
 import { useSession } from "../../session.ts";
-import { AnswerForm, isUnconfirmed, type Reply } from "../../ui/answer-form.tsx";
+import { AnswerForm, isUnconfirmed } from "../../ui/answer-form.tsx";
 import { Countdown } from "../../ui/countdown.tsx";
 import { ExactText } from "../../ui/exact-text.tsx";
-import { CallDetails, Names, QuestionTitle, QuorumRows } from "../../ui/question-details.tsx";
-import { standingOf } from "../../ui/standing.ts";
+import { CallDetails, Names, QuorumRows, RequestTitle } from "../../ui/request-details.tsx";
+import { answerOptionsFor } from "../../ui/standing.ts";
 import { cardStateOf, type Sent } from "./card-state.ts";
-import type { Entry } from "./entries.ts";
+import type { InboxEntry } from "./entries.ts";
 import { OutcomeLink } from "./outcome.tsx";
 import { useStatus } from "./use-status.ts";
 
 interface ApprovalCardProps {
-  entry: Entry;
+  entry: InboxEntry;
   /** The last poll failed, so the entry may be out of date. */
   isStale: boolean;
   refresh(): Promise<unknown>;
@@ -24,21 +25,21 @@ export function ApprovalCard({ entry, isStale, refresh }: ApprovalCardProps): Re
   const reader = me.kind === "user" ? me.principalId : "";
   const [sent, setSent] = useState<Sent>();
   const id = useId();
-  const { authorizationId, principalId, askedAt } = entry.question;
+  const { authorizationId, principalId, askedAt } = entry.request;
   const isListed = entry.isOpen;
   const status = useStatus(authorizationId, sent || !isListed ? `${sent?.at} ${isListed}` : null);
 
   const edit = sent?.failure ? undefined : sent?.reply.input;
-  const question = {
-    ...entry.question,
+  const request = {
+    ...entry.request,
     ...(edit !== undefined && { input: edit }),
     ...(status?.status === "pending" && { approvedBy: status.approvedBy }),
   };
-  const standing = standingOf(question, principalId, reader);
-  const evidence = { ...standing, reader, isListed, isStale, sent, status };
+  const options = answerOptionsFor(request, principalId, reader);
+  const evidence = { ...options, reader, isListed, isStale, sent, status };
   const { label, isClosed, warning } = cardStateOf(evidence);
 
-  async function answer(reply: Reply): Promise<void> {
+  async function answer(reply: Answer): Promise<void> {
     try {
       await api.send("POST", `/v1/approvals/${authorizationId}`, { body: reply });
       setSent({ reply, at: Date.now() });
@@ -55,7 +56,7 @@ export function ApprovalCard({ entry, isStale, refresh }: ApprovalCardProps): Re
 
   return (
     <article
-      className={isClosed ? "question closed" : "question"}
+      className={isClosed ? "approval-request closed" : "approval-request"}
       aria-labelledby={`${id}-title ${id}-asker`}
     >
       <header>
@@ -68,32 +69,32 @@ export function ApprovalCard({ entry, isStale, refresh }: ApprovalCardProps): Re
           <Countdown deadline={entry.deadline} />
         )}
       </header>
-      <QuestionTitle id={`${id}-title`} tool={question.tool} />
-      <CallDetails question={question} />
+      <RequestTitle id={`${id}-title`} tool={request.tool} />
+      <CallDetails request={request} />
       <dl className="particulars">
         <dt>Asked by</dt>
         <dd id={`${id}-asker`}>
           <strong>
             <ExactText text={principalId} />
           </strong>
-          , through <ExactText text={question.agent} />
+          , through <ExactText text={request.agent} />
         </dd>
         <dt>Asked at</dt>
         <dd>
-          <a href={hrefOf(["inbox", authorizationId])} title="A link to this question">
+          <a href={hrefOf(["inbox", authorizationId])} title="A link to this request">
             <time dateTime={askedAt}>{TIME.format(new Date(askedAt))}</time>
           </a>
-          {question.replaces && " (changed since, and asked again)"}
+          {request.replaces && " (changed since, and asked again)"}
         </dd>
         <dt>Held by</dt>
         <dd>
-          <Names names={question.askedBy} />
+          <Names names={request.askedBy} />
         </dd>
-        <QuorumRows question={question} requester={principalId} />
+        <QuorumRows request={request} requester={principalId} />
       </dl>
       <AnswerForm
-        question={question}
-        standing={standing}
+        request={request}
+        options={options}
         isClosed={isClosed}
         warning={warning}
         onAnswer={answer}

@@ -1,11 +1,13 @@
 /** What a card may say, given what the gateway has and has not confirmed. */
+
 import type { ApprovalStatus } from "../../../core/protocol/approvals.ts";
-import { couldNotConfirm, type Reply } from "../../ui/answer-form.tsx";
+import type { Answer } from "../../../sdk/client/types.ts";
+import { couldNotConfirm } from "../../ui/answer-form.tsx";
 import { describeStatus } from "./outcome.tsx";
 
 /** The reader's latest answer. */
 export interface Sent {
-  reply: Reply;
+  reply: Answer;
   at: number;
   /** Set if no reply came, so the answer may or may not count. */
   failure?: Error;
@@ -31,7 +33,7 @@ interface CardState {
 
 export function cardStateOf(evidence: Evidence): CardState {
   const { reader, isListed, isStale, hasAllowed, mayAllow, status } = evidence;
-  // A yes that the gateway lists needs no more said about it.
+  // Once the gateway lists the approval, the sent answer adds nothing.
   const sent = evidence.sent?.reply.allow && hasAllowed ? undefined : evidence.sent;
   const warning = sent?.failure && warningOf(sent.failure, status);
 
@@ -52,7 +54,7 @@ function warningOf(failure: Error, known: ApprovalStatus | undefined): string | 
   return undefined;
 }
 
-function describeAnswer({ allow, input }: Reply): string {
+function describeAnswer({ allow, input }: Answer): string {
   if (!allow) return "Answered. You said no";
   return input === undefined ? "Answered. You said yes" : "Answered. You edited it";
 }

@@ -1,11 +1,11 @@
 import type { OpenApproval } from "../../../core/protocol/approvals.ts";
 
 export const PAGE_SIZE = 20;
-/** Closed questions stay until they are cleared, so a busy inbox needs an end. */
+/** Closed requests stay until they are cleared, so a busy inbox needs a limit. */
 export const MOST_ENTRIES = 3 * PAGE_SIZE;
 
-export interface Entry {
-  question: OpenApproval;
+export interface InboxEntry {
+  request: OpenApproval;
   /** By this device's clock, which may be wrong. */
   deadline: number;
   isOpen: boolean;
@@ -15,18 +15,18 @@ export interface Entry {
  * Nothing leaves its place, and newcomers go last. If a list closed its gaps, a click that was meant
  * for one call could allow the next.
  */
-export function mergeEntries(shown: Entry[], open: OpenApproval[], now: number): Entry[] {
-  const entries = new Map<string, Entry>();
+export function mergeEntries(shown: InboxEntry[], open: OpenApproval[], now: number): InboxEntry[] {
+  const entries = new Map<string, InboxEntry>();
   for (const entry of shown) {
-    entries.set(entry.question.authorizationId, { ...entry, isOpen: false });
+    entries.set(entry.request.authorizationId, { ...entry, isOpen: false });
   }
-  for (const question of open) {
-    const known = entries.get(question.authorizationId);
-    entries.set(question.authorizationId, {
+  for (const request of open) {
+    const known = entries.get(request.authorizationId);
+    entries.set(request.authorizationId, {
       // Under one id only the approvals change, and large arguments are not drawn again.
-      question: known ? { ...known.question, approvedBy: question.approvedBy } : question,
-      // Every reply overstates the time left, so the least is the nearest.
-      deadline: Math.min(known?.deadline ?? Infinity, now + question.expiresInSeconds * 1000),
+      request: known ? { ...known.request, approvedBy: request.approvedBy } : request,
+      // Every reply overstates the time left, so the earliest deadline is the most accurate.
+      deadline: Math.min(known?.deadline ?? Infinity, now + request.expiresInSeconds * 1000),
       isOpen: true,
     });
   }

@@ -1,8 +1,8 @@
 import type { ReactElement } from "react";
 import { useRoute } from "../../route.ts";
-import { LinkedQuestion } from "./linked-question.tsx";
-import { QuestionList } from "./question-list.tsx";
-import "../../ui/question.css";
+import { LinkedRequest } from "./linked-request.tsx";
+import { RequestList } from "./request-list.tsx";
+import "../../ui/approval-request.css";
 import "./inbox.css";
 
 export function InboxPage(): ReactElement {
@@ -11,7 +11,7 @@ export function InboxPage(): ReactElement {
   const after = query.get("after") ?? "";
   return (
     <div className="inbox stack">
-      {id ? <LinkedQuestion key={id} id={id} /> : <QuestionList key={after} after={after} />}
+      {id ? <LinkedRequest key={id} id={id} /> : <RequestList key={after} after={after} />}
     </div>
   );
 }

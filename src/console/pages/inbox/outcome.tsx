@@ -14,7 +14,7 @@ const DENIALS: Partial<Record<DenialCode, string>> = {
   restricted: "Refused by policy",
 };
 
-/** A release is all that the inbox hears of: whether the tool then succeeded is in the audit log. */
+/** The inbox learns only of the release. Whether the tool then succeeded is in the audit log. */
 export function describeStatus(known: ApprovalStatus, reader: string): string {
   switch (known.status) {
     case "pending":
@@ -35,11 +35,11 @@ export function describeStatus(known: ApprovalStatus, reader: string): string {
   }
 }
 
-/** Where a closed question leads: to its replacement, or else to its events. */
+/** Where a closed request links: to its replacement, or else to its events. */
 export function OutcomeLink({ id, status }: { id: string; status?: ApprovalStatus }): ReactNode {
   const { may } = useSession().me;
   if (status?.status === "replaced") {
-    return <a href={hrefOf(["inbox", status.replacedBy])}>Open the new question</a>;
+    return <a href={hrefOf(["inbox", status.replacedBy])}>Open the new request</a>;
   }
   return may.readAudit && <a href={hrefOf(["audit"], { authorizationId: id })}>Outcome</a>;
 }

@@ -2,7 +2,7 @@ import { useCallback, useState } from "react";
 import useSWR, { type SWRConfiguration } from "swr";
 import type { InboxPage } from "../../../core/protocol/approvals.ts";
 import type { CountersignError } from "../../../core/protocol/errors.ts";
-import { type Entry, mergeEntries } from "./entries.ts";
+import { type InboxEntry, mergeEntries } from "./entries.ts";
 
 export const REFRESH_MS = 2000;
 
@@ -17,13 +17,13 @@ export const POLLING = {
 export interface LiveEntries<Page> {
   /** The latest reply, once there is one. */
   page?: Page;
-  entries: Entry[];
+  entries: InboxEntry[];
   error?: CountersignError;
   refresh(): Promise<unknown>;
   clearClosed(): void;
 }
 
-/** The questions at `path`, kept up to date while the tab is visible. */
+/** The approval requests at `path`, kept up to date while the tab is visible. */
 export function useEntries<Page extends InboxPage>(
   path: string,
   load: (path: string) => Promise<Page>,
@@ -31,7 +31,7 @@ export function useEntries<Page extends InboxPage>(
 ): LiveEntries<Page> {
   // Not SWR's cached page: the time left in it is as old as the cache.
   const [page, setPage] = useState<Page>();
-  const [entries, setEntries] = useState<Entry[]>([]);
+  const [entries, setEntries] = useState<InboxEntry[]>([]);
   const { error, mutate } = useSWR<Page, CountersignError>(path, load, {
     ...POLLING,
     refreshInterval: page && isFinal?.(page) ? 0 : REFRESH_MS,

@@ -6,7 +6,7 @@ import { useSession } from "../../session.ts";
 import { POLLING, REFRESH_MS } from "./use-entries.ts";
 
 /**
- * A question's status, polled until it is final. Nothing is asked while `revision` is null.
+ * An approval request's status, polled until it is final. Nothing is asked while `revision` is null.
  * When `revision` changes, an earlier "pending" is dropped, since it may predate the change.
  */
 export function useStatus(id: string, revision: string | null): ApprovalStatus | undefined {

@@ -6,7 +6,7 @@ import { CountersignError, unavailable } from "../../../core/protocol/errors.ts"
 import type { Api } from "../../api.ts";
 import { useSession } from "../../session.ts";
 
-export interface VersionEntry {
+export interface VersionSummary {
   version: number;
   authorId: string | null;
   at: string;
@@ -14,23 +14,23 @@ export interface VersionEntry {
 }
 
 /** A document as one change left it. One that was removed or never written has the text "". */
-export interface Revision {
+export interface DocumentVersion {
   version: number;
   text: string;
 }
 
-export function useDocument(path: string): SWRResponse<Revision, CountersignError> {
+export function useDocument(path: string): SWRResponse<DocumentVersion, CountersignError> {
   const { api } = useSession();
   return useSWR(["document", path], () => readCurrent(api, path));
 }
 
-async function readCurrent(api: Api, path: string): Promise<Revision> {
-  const { versions } = await api.get<{ versions: VersionEntry[] }>(`${path}/versions?limit=1`);
+async function readCurrent(api: Api, path: string): Promise<DocumentVersion> {
+  const { versions } = await api.get<{ versions: VersionSummary[] }>(`${path}/versions?limit=1`);
   return { version: versions[0]?.version ?? 0, text: await readText(api, path, versions[0]) };
 }
 
 /** With the line ends of a text box, and a membership's JSON spread over lines for a diff. */
-export async function readText(api: Api, path: string, entry?: VersionEntry): Promise<string> {
+export async function readText(api: Api, path: string, entry?: VersionSummary): Promise<string> {
   if (!entry || entry.removed) return "";
   const response = await api.request("GET", `${path}/versions/${entry.version}`);
   return response.headers.get("Content-Type")?.startsWith("application/json")
@@ -38,33 +38,40 @@ export async function readText(api: Api, path: string, entry?: VersionEntry): Pr
     : (await response.text()).replace(/\r\n?/g, "\n");
 }
 
-export interface Change {
+export interface DocumentWriter {
   /** Gives the new version. Nothing is stored if the document has changed since `over`. */
-  send(method: string, path: string, over: Revision, body?: unknown): Promise<number | undefined>;
+  send(
+    method: string,
+    path: string,
+    over: DocumentVersion,
+    body?: unknown,
+  ): Promise<number | undefined>;
   isSending: boolean;
   error?: CountersignError;
   dismiss(): void;
 }
 
-/** The gateway's own words are about headers. */
-const OVERTAKEN = new CountersignError(
+/** Replaces the gateway's message, which is about the If-Match header. */
+const CONFLICT = new CountersignError(
   "conflict",
   "Somebody made a newer version meanwhile, so nothing was changed. Look at theirs first.",
 );
 
 function explain(error: CountersignError): CountersignError {
-  if (error.code === "conflict") return OVERTAKEN;
+  if (error.code === "conflict") return CONFLICT;
   if (error.code !== "unavailable") return error;
   const message = `Could not confirm the change: ${error.message}. If it was made, the history will list it.`;
   return unavailable(message);
 }
 
-export function useChange(): Change {
+export function useChange(): DocumentWriter {
   const { api } = useSession();
   const { mutate } = useSWRConfig();
-  const [state, setState] = useState<Pick<Change, "isSending" | "error">>({ isSending: false });
+  const [state, setState] = useState<Pick<DocumentWriter, "isSending" | "error">>({
+    isSending: false,
+  });
 
-  const send: Change["send"] = async (method, path, over, body) => {
+  const send: DocumentWriter["send"] = async (method, path, over, body) => {
     if (state.isSending) return undefined;
     setState({ isSending: true });
     const headers = { "If-Match": `"${over.version}"` };

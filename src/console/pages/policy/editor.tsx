@@ -3,22 +3,22 @@ import type { Position, Problem } from "../../../core/bundle/document/problem.ts
 import { Problems } from "./problems.tsx";
 
 /** Problems, and the text in which they were found. */
-export interface Checked {
+export interface CheckedText {
   text: string;
   problems: Problem[];
 }
 
-interface Props {
+interface EditorProps {
   label: string;
   placeholder: string;
   text: string;
-  checked: Checked;
+  checked: CheckedText;
   readOnly: boolean;
   onEdit(text: string): void;
 }
 
 /** A plain text box, over an unseen copy of its text that carries the line numbers and marks. */
-export function Editor(props: Props): ReactNode {
+export function Editor(props: EditorProps): ReactNode {
   const { label, placeholder, text, checked, readOnly, onEdit } = props;
   const box = useRef<HTMLTextAreaElement>(null);
   const copy = useRef<HTMLDivElement>(null);

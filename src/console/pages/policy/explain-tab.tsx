@@ -7,7 +7,7 @@ import { ErrorNotice } from "../../ui/notice.tsx";
 import { ExplanationView } from "./explanation.tsx";
 import { JsonField } from "./json-field.tsx";
 import { Loaded } from "./loaded.tsx";
-import { situationIn } from "./situation-form.ts";
+import { testCaseIn } from "./situation-form.ts";
 import { useNames } from "./use-names.ts";
 
 export function ExplainTab(): ReactNode {
@@ -20,7 +20,7 @@ function Explain({ names }: { names: BundleNames }): ReactNode {
   const { data, error, trigger } = useSWRMutation(
     `${tenantPath}/policy/explain`,
     async (path, { arg: form }: { arg: FormData }) =>
-      api.send<Explanation & { policyVersion: number }>("POST", path, { body: situationIn(form) }),
+      api.send<Explanation & { policyVersion: number }>("POST", path, { body: testCaseIn(form) }),
     { throwOnError: false },
   );
 

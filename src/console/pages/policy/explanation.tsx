@@ -5,34 +5,34 @@ import { ExactText } from "../../ui/exact-text.tsx";
 
 const CLASSES: Record<Tone, string> = { allows: "good", asks: "held", denies: "bad", neutral: "" };
 
-interface Props {
+interface ExplanationProps {
   explanation: Explanation & { policyVersion: number };
   isOutdated: boolean;
 }
 
-export function ExplanationView({ explanation, isOutdated }: Props): ReactNode {
-  const { title: question, outcome, sections } = inWords(explanation);
-  const verdict = useRef<HTMLDivElement>(null);
+export function ExplanationView({ explanation, isOutdated }: ExplanationProps): ReactNode {
+  const { title: request, outcome, sections } = inWords(explanation);
+  const decision = useRef<HTMLDivElement>(null);
   // On a narrow screen it appears below the form, out of sight.
   useEffect(() => {
-    if (explanation) verdict.current?.scrollIntoView({ block: "nearest" });
+    if (explanation) decision.current?.scrollIntoView({ block: "nearest" });
   }, [explanation]);
 
   return (
     <section className="card stack" aria-label="Explanation">
-      <div ref={verdict} role="status" className={`notice verdict ${CLASSES[outcome.tone]}`}>
+      <div ref={decision} role="status" className={`notice decision ${CLASSES[outcome.tone]}`}>
         <h2>{outcome.name}</h2>
         <ExactText text={outcome.says} />
       </div>
       <p className="muted">
-        <ExactText text={question} /> Decided under version {explanation.policyVersion}.{" "}
+        <ExactText text={request} /> Decided under version {explanation.policyVersion}.{" "}
         {isOutdated && <strong>The form has changed since.</strong>}
       </p>
       {sections.map(({ title, entries, notes }) => (
         <div key={title}>
           <h3>{title}</h3>
           {entries.map((entry, index) => (
-            <Finding key={index} {...entry} />
+            <RuleEntry key={index} {...entry} />
           ))}
           {notes.map((note) => (
             <p key={note} className="muted">
@@ -45,9 +45,9 @@ export function ExplanationView({ explanation, isOutdated }: Props): ReactNode {
   );
 }
 
-function Finding({ name, says, tone, when, saw = [] }: ExplanationEntry): ReactNode {
+function RuleEntry({ name, says, tone, when, saw = [] }: ExplanationEntry): ReactNode {
   return (
-    <div className={`finding ${CLASSES[tone]}`}>
+    <div className={`rule-entry ${CLASSES[tone]}`}>
       <p>
         <strong>
           <ExactText text={name} />

@@ -4,22 +4,26 @@ import { useSession } from "../../session.ts";
 import { ExactText } from "../../ui/exact-text.tsx";
 import { ErrorNotice } from "../../ui/notice.tsx";
 import { Diff } from "./diff.tsx";
-import { type Revision, readText, useChange, type VersionEntry } from "./documents.ts";
+import { type DocumentVersion, readText, useChange, type VersionSummary } from "./documents.ts";
 import { Loaded } from "./loaded.tsx";
 import { Problems, problemsOf } from "./problems.tsx";
 import { usePages } from "./use-pages.ts";
 
 const TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
-interface Props {
+interface HistoryProps {
   path: string;
-  current: Revision;
+  current: DocumentVersion;
   mayRestore: boolean;
 }
 
-export function History(props: Props): ReactNode {
+export function History(props: HistoryProps): ReactNode {
   const { path, current } = props;
-  const pages = usePages<"versions", VersionEntry>(`${path}/versions`, "versions", current.version);
+  const pages = usePages<"versions", VersionSummary>(
+    `${path}/versions`,
+    "versions",
+    current.version,
+  );
   const { items = [], more } = pages;
   const [restored, setRestored] = useState<{ from: number; as: number }>();
   if (current.version === 0) return null;
@@ -54,14 +58,14 @@ export function History(props: Props): ReactNode {
   );
 }
 
-/** For what takes the place of the button that was just pressed. */
+/** Moves the focus to the element that replaces the button that was just pressed. */
 function focus(element: HTMLElement | null): void {
   element?.focus();
 }
 
-interface VersionProps extends Props {
-  entry: VersionEntry;
-  previous?: VersionEntry;
+interface VersionProps extends HistoryProps {
+  entry: VersionSummary;
+  previous?: VersionSummary;
   onRestored(version: number): void;
 }
 
@@ -113,10 +117,10 @@ function Changes(props: VersionProps): ReactNode {
 function Restore(props: VersionProps & { text: string }): ReactNode {
   const { path, entry, current, text, onRestored } = props;
   // What the person was shown, which is all that they agree to replace.
-  const [over, setOver] = useState<Revision>();
+  const [over, setOver] = useState<DocumentVersion>();
   const change = useChange();
 
-  async function restore(shown: Revision): Promise<void> {
+  async function restore(shown: DocumentVersion): Promise<void> {
     const version = await change.send("POST", `${path}/versions/${entry.version}/restore`, shown);
     setOver(undefined);
     if (version !== undefined) onRestored(version);

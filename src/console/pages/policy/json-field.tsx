@@ -1,12 +1,12 @@
 import { type ComponentProps, type ReactNode, useId } from "react";
 
-interface Props extends ComponentProps<"textarea"> {
+interface JsonFieldProps extends ComponentProps<"textarea"> {
   label: string;
   example: string;
   hint?: string;
 }
 
-export function JsonField({ label, example, hint, ...rest }: Props): ReactNode {
+export function JsonField({ label, example, hint, ...rest }: JsonFieldProps): ReactNode {
   const id = useId();
   return (
     <div className="field">

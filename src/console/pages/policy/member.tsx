@@ -5,22 +5,22 @@ import { useSession } from "../../session.ts";
 import { ExactText } from "../../ui/exact-text.tsx";
 import { escapeHidden } from "../../ui/hidden-characters.ts";
 import { ErrorNotice } from "../../ui/notice.tsx";
-import { type Revision, useChange, useDocument } from "./documents.ts";
+import { type DocumentVersion, useChange, useDocument } from "./documents.ts";
 import { History } from "./history.tsx";
 import { JsonField } from "./json-field.tsx";
 import { Loaded } from "./loaded.tsx";
 import { mergeTexts } from "./merge.ts";
-import { Overtaken } from "./overtaken.tsx";
+import { EditConflict } from "./overtaken.tsx";
 import { useNames } from "./use-names.ts";
 
-export interface Membership {
+export interface MemberDocument {
   roles: string[];
   attributes?: JsonObject;
 }
 
 /** Only what the person changed, so that it can be laid over somebody else's change. */
-interface Edit {
-  base: Revision;
+interface MemberEdit {
+  base: DocumentVersion;
   ticks: Map<string, boolean>;
   attributes?: string;
 }
@@ -51,32 +51,36 @@ export function MemberView({ principalId }: { principalId: string }): ReactNode 
   );
 }
 
-function membershipIn({ text }: Revision): { roles: string[]; attributes: string } {
-  const { roles, attributes }: Membership = text ? JSON.parse(text) : { roles: [] };
+function membershipIn({ text }: DocumentVersion): { roles: string[]; attributes: string } {
+  const { roles, attributes }: MemberDocument = text ? JSON.parse(text) : { roles: [] };
   return { roles, attributes: attributes ? escapeHidden(JSON.stringify(attributes, null, 2)) : "" };
 }
 
-function MemberForm(props: { path: string; current: Revision; mayEdit: boolean }): ReactNode {
+function MemberForm(props: {
+  path: string;
+  current: DocumentVersion;
+  mayEdit: boolean;
+}): ReactNode {
   const { path, current, mayEdit } = props;
   const { me } = useSession();
   const isAdministrator = me.kind === "administrator";
   const roleList = useNames().data?.roles;
   const declared = roleList?.map(({ name }) => name);
-  const [pending, setEdit] = useState<Edit>();
+  const [pending, setEdit] = useState<MemberEdit>();
   const [done, setDone] = useState("");
   const [mistake, setMistake] = useState<Error>();
   const change = useChange();
 
-  const edit: Edit = pending ?? { base: current, ticks: new Map() };
+  const edit: MemberEdit = pending ?? { base: current, ticks: new Map() };
   const stored = membershipIn(edit.base);
   const attributes = edit.attributes ?? stored.attributes;
   const holds = (role: string): boolean => edit.ticks.get(role) ?? stored.roles.includes(role);
   const offered = [
     ...new Set([...(declared ?? (isAdministrator ? [] : me.roles)), ...stored.roles]),
   ];
-  const isOvertaken = edit.base.version !== current.version && !change.isSending;
+  const hasConflict = edit.base.version !== current.version && !change.isSending;
   const isUnconfirmed = change.error?.code === "unavailable";
-  const canSave = !isOvertaken && (pending !== undefined || !current.text);
+  const canSave = !hasConflict && (pending !== undefined || !current.text);
 
   async function send(method: string, what: string, body?: object): Promise<void> {
     const version = await change.send(method, path, edit.base, body);
@@ -148,8 +152,8 @@ function MemberForm(props: { path: string; current: Revision; mayEdit: boolean }
           onChange={(event) => setEdit({ ...edit, attributes: event.target.value })}
         />
       )}
-      {isOvertaken ? (
-        <Overtaken base={edit.base} current={current} onMerge={merge} />
+      {hasConflict ? (
+        <EditConflict base={edit.base} current={current} onMerge={merge} />
       ) : (
         <ErrorNotice error={mistake ?? change.error} />
       )}

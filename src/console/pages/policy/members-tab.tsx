@@ -4,11 +4,11 @@ import { hrefOf, navigate, useRoute } from "../../route.ts";
 import { useSession } from "../../session.ts";
 import { ExactText } from "../../ui/exact-text.tsx";
 import { ErrorNotice, Loading } from "../../ui/notice.tsx";
-import { type Membership, MemberView } from "./member.tsx";
+import { type MemberDocument, MemberView } from "./member.tsx";
 import { useNames } from "./use-names.ts";
 import { usePages } from "./use-pages.ts";
 
-type Member = Membership & { principalId: string };
+type MemberRow = MemberDocument & { principalId: string };
 
 export function MembersTab(): ReactNode {
   const [, principalId] = useRoute().rest;
@@ -27,7 +27,7 @@ function hrefOfMember(principalId: string): string {
 
 function Members(): ReactNode {
   const { me, tenantId, tenantPath } = useSession();
-  const { items, error, retry, more } = usePages<"members", Member>(
+  const { items, error, retry, more } = usePages<"members", MemberRow>(
     `${tenantPath}/members`,
     "members",
   );

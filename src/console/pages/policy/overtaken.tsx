@@ -1,17 +1,17 @@
 import type { ReactNode } from "react";
 import { Diff } from "./diff.tsx";
-import type { Revision } from "./documents.ts";
+import type { DocumentVersion } from "./documents.ts";
 
-interface Props {
-  base: Revision;
-  current: Revision;
+interface EditConflictProps {
+  base: DocumentVersion;
+  current: DocumentVersion;
   onMerge(): void;
 }
 
 /** Somebody else's change arrived during an edit. Nothing is sent until it has been seen. */
-export function Overtaken({ base, current, onMerge }: Props): ReactNode {
+export function EditConflict({ base, current, onMerge }: EditConflictProps): ReactNode {
   return (
-    <div className="overtaken stack">
+    <div className="edit-conflict stack">
       <p role="alert">
         <strong>Version {current.version} was made while you were editing.</strong> Your changes are
         still here, and are not stored yet. This is what changed meanwhile:

@@ -7,13 +7,13 @@ export function problemsOf(error: CountersignError | undefined): Problem[] {
   return error?.code === "invalid_policy" ? (error.details as Problem[]) : [];
 }
 
-interface Props {
+interface ProblemsProps {
   id?: string;
   problems: Problem[];
   onPick?(problem: Problem): void;
 }
 
-export function Problems({ id, problems, onPick }: Props): ReactNode {
+export function Problems({ id, problems, onPick }: ProblemsProps): ReactNode {
   if (problems.length === 0) return null;
   return (
     <ul id={id} className="problems" aria-label="Problems">

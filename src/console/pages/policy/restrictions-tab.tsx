@@ -5,13 +5,13 @@ import { useSession } from "../../session.ts";
 import { ExactText } from "../../ui/exact-text.tsx";
 import { ErrorNotice } from "../../ui/notice.tsx";
 import { Diff } from "./diff.tsx";
-import { type Revision, useChange, useDocument } from "./documents.ts";
-import { type Checked, Editor } from "./editor.tsx";
+import { type DocumentVersion, useChange, useDocument } from "./documents.ts";
+import { type CheckedText, Editor } from "./editor.tsx";
 import { History } from "./history.tsx";
 import { Source } from "./listing.tsx";
 import { Loaded } from "./loaded.tsx";
 import { hasClash, mergeTexts } from "./merge.ts";
-import { Overtaken } from "./overtaken.tsx";
+import { EditConflict } from "./overtaken.tsx";
 import { Problems, problemsOf } from "./problems.tsx";
 import { useDraft } from "./use-draft.ts";
 import { Vocabulary } from "./vocabulary.tsx";
@@ -34,19 +34,19 @@ export function RestrictionsTab(): ReactNode {
   );
 }
 
-interface Props {
+interface RestrictionsProps {
   path: string;
-  current: Revision;
+  current: DocumentVersion;
 }
 
-function Restrictions({ path, current }: Props): ReactNode {
+function Restrictions({ path, current }: RestrictionsProps): ReactNode {
   const { me, api, tenantId } = useSession();
   const stale = useSWR(current.text ? ["problems", path, current.version] : null, () =>
     api.get<{ problems: Problem[]; warnings?: Problem[] }>(`${path}/problems`),
   );
   const problems = stale.data?.problems ?? [];
   const warnings = stale.data?.warnings ?? [];
-  const findings = [...problems, ...warnings];
+  const allProblems = [...problems, ...warnings];
 
   return (
     <>
@@ -73,11 +73,11 @@ function Restrictions({ path, current }: Props): ReactNode {
           </p>
         )}
         {me.may.writePolicy ? (
-          <Editing path={path} current={current} stale={findings} />
+          <Editing path={path} current={current} stale={allProblems} />
         ) : current.text ? (
           <>
             <Source label={LABEL} text={current.text} />
-            <Problems problems={findings} />
+            <Problems problems={allProblems} />
           </>
         ) : (
           <p className="empty">This tenant has no restrictions of its own.</p>
@@ -88,20 +88,20 @@ function Restrictions({ path, current }: Props): ReactNode {
   );
 }
 
-function Editing({ path, current, stale }: Props & { stale: Problem[] }): ReactNode {
+function Editing({ path, current, stale }: RestrictionsProps & { stale: Problem[] }): ReactNode {
   const [stored, setDraft] = useDraft();
   const [sent, setSent] = useState<{ text: string; version?: number }>();
   const change = useChange();
   const draft = stored?.text === current.text ? undefined : stored;
   const text = draft?.text ?? current.text;
-  const isOvertaken = draft !== undefined && draft.base.version !== current.version;
-  const canPublish = draft !== undefined && !isOvertaken && !hasClash(text) && !change.isSending;
-  const checked: Checked =
+  const hasConflict = draft !== undefined && draft.base.version !== current.version;
+  const canPublish = draft !== undefined && !hasConflict && !hasClash(text) && !change.isSending;
+  const checked: CheckedText =
     sent && change.error?.code === "invalid_policy"
       ? { text: sent.text, problems: problemsOf(change.error) }
       : { text: current.text, problems: stale };
 
-  function edit(next: string, base: Revision): void {
+  function edit(next: string, base: DocumentVersion): void {
     setDraft(next === current.text ? undefined : { base, text: next });
   }
 
@@ -129,8 +129,8 @@ function Editing({ path, current, stale }: Props & { stale: Problem[] }): ReactN
           readOnly={change.isSending}
           onEdit={(next) => edit(next, draft?.base ?? current)}
         />
-        {isOvertaken && !change.isSending ? (
-          <Overtaken
+        {hasConflict && !change.isSending ? (
+          <EditConflict
             base={draft.base}
             current={current}
             onMerge={() => startOver(mergeTexts(draft.base.text, text, current.text))}

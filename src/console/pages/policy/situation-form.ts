@@ -3,7 +3,7 @@ import { type Json, parseJson } from "../../../core/protocol/json.ts";
 type Target = { agent: string; tool: string } | { type: string };
 
 /** The body of the explain route. A field that is blank or absent is left to its default. */
-export function situationIn(form: FormData): object {
+export function testCaseIn(form: FormData): object {
   const text = (name: string): string | undefined =>
     String(form.get(name) ?? "").trim() || undefined;
   const json = (name: string): Json | undefined => {

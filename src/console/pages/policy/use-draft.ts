@@ -1,23 +1,23 @@
 import { useState } from "react";
 import { LIMITS } from "../../../core/protocol/limits.ts";
 import { useSession } from "../../session.ts";
-import type { Revision } from "./documents.ts";
+import type { DocumentVersion } from "./documents.ts";
 
-export interface Draft {
+export interface PolicyDraft {
   /** The version from which the editing began. */
-  base: Revision;
+  base: DocumentVersion;
   text: string;
 }
 
 /** Kept in the tab, so that it outlives a visit to another page, a reload and a new sign-in. */
-export function useDraft(): [Draft | undefined, (draft: Draft | undefined) => void] {
+export function useDraft(): [PolicyDraft | undefined, (draft: PolicyDraft | undefined) => void] {
   const { me, tenantId } = useSession();
   const key = `countersign.draft.${JSON.stringify([tenantId, me.kind === "user" && me.principalId])}`;
-  const [draft, setDraft] = useState<Draft | undefined>(
+  const [draft, setDraft] = useState<PolicyDraft | undefined>(
     () => JSON.parse(sessionStorage.getItem(key) ?? "null") ?? undefined,
   );
 
-  function keep(next: Draft | undefined): void {
+  function keep(next: PolicyDraft | undefined): void {
     setDraft(next);
     if (!next) sessionStorage.removeItem(key);
     // A paste far past what can be published must not fill the storage that holds the token.

@@ -4,7 +4,7 @@ import type { CountersignError } from "../../../core/protocol/errors.ts";
 import { useSession } from "../../session.ts";
 import { useApi } from "../../use-api.ts";
 
-/** Asks only for somebody who may know, since a refusal would go into the audit log. */
+/** Requested only if the user may read the policy, since a refusal would go into the audit log. */
 export function useNames(): SWRResponse<BundleNames & { policyVersion: number }, CountersignError> {
   const { me, tenantPath } = useSession();
   return useApi(me.may.readPolicy ? `${tenantPath}/policy/names` : null);

@@ -1,6 +1,10 @@
 import { formatPath, type Path } from "../../../core/bundle/document/problem.ts";
 import type { Bundle } from "../../../core/policy/spec.ts";
-import { type Finding, putSecret, settingFinding } from "../../../core/protocol/diagnostics.ts";
+import {
+  type DiagnosticResult,
+  putSecret,
+  settingFailure,
+} from "../../../core/protocol/diagnostics.ts";
 import { toErrorBody } from "../../../core/protocol/errors.ts";
 import { signingKeysOf } from "../../conversation/webhook.ts";
 import { PolicyCache } from "../../db/policy-cache.ts";
@@ -9,7 +13,7 @@ import { backendSecret, type Env, settingsOf } from "../../settings/settings.ts"
 import { checkBackends, checkIssuers, endpointsOf } from "./network.ts";
 
 /** Checks all that can be checked, however much of the deployment is broken. It changes nothing. */
-export async function diagnose(env: Env): Promise<Finding[]> {
+export async function diagnose(env: Env): Promise<DiagnosticResult[]> {
   const migrations = await checkMigrations(env);
   const findings = [...checkSettings(env), migrations, ...(await checkIssuers(env))];
   if (migrations.status !== "ok") {
@@ -21,7 +25,7 @@ export async function diagnose(env: Env): Promise<Finding[]> {
   return [...findings, finding, ...checkSecrets(env, bundle), ...(await checkBackends(bundle))];
 }
 
-async function checkMigrations(env: Env): Promise<Finding> {
+async function checkMigrations(env: Env): Promise<DiagnosticResult> {
   const check = "migrations";
   if (typeof env.DB?.prepare !== "function") {
     return { check, status: "skipped", message: "they need the binding DB" };
@@ -44,9 +48,9 @@ async function checkMigrations(env: Env): Promise<Finding> {
   }
 }
 
-async function loadBundle(env: Env): Promise<{ finding: Finding; bundle?: Bundle }> {
+async function loadBundle(env: Env): Promise<{ finding: DiagnosticResult; bundle?: Bundle }> {
   const check = "bundle";
-  const failed = (message: string): { finding: Finding } => ({
+  const failed = (message: string): { finding: DiagnosticResult } => ({
     finding: { check, status: "failed", message, repair: "run `npx countersign publish`" },
   });
   try {
@@ -63,7 +67,7 @@ async function loadBundle(env: Env): Promise<{ finding: Finding; bundle?: Bundle
 
 const SHORT_SECRET_LENGTH = 32;
 
-export function checkSettings(env: Env): Finding[] {
+export function checkSettings(env: Env): DiagnosticResult[] {
   const check = "settings";
   try {
     const { adminToken, runTokenSecrets } = settingsOf(env);
@@ -71,7 +75,7 @@ export function checkSettings(env: Env): Finding[] {
     const warnings = Object.entries(secrets)
       .filter(([, secret]) => secret.length < SHORT_SECRET_LENGTH)
       .map(
-        ([name]): Finding => ({
+        ([name]): DiagnosticResult => ({
           check,
           status: "warning",
           message: `${name} is shorter than ${SHORT_SECRET_LENGTH} characters, and may be guessed`,
@@ -82,7 +86,7 @@ export function checkSettings(env: Env): Finding[] {
   } catch (error) {
     const { details } = toErrorBody(error);
     if (!details) throw error;
-    return details.map(settingFinding);
+    return details.map(settingFailure);
   }
 }
 
@@ -92,16 +96,18 @@ interface Use {
   as: "header" | "signing key";
 }
 
-export function checkSecrets(env: Env, bundle: Bundle): Finding[] {
-  return [...Map.groupBy(usesIn(bundle), ({ name }) => name)].map(([name, uses]): Finding => {
-    for (const use of uses) {
-      const fault = faultOf(env, use);
-      if (!fault) continue;
-      const message = `${name}, named at ${formatPath(use.path)}, ${fault}`;
-      return { check: "secrets", status: "failed", message, repair: putSecret(name) };
-    }
-    return { check: "secrets", status: "ok", message: `${name} is set` };
-  });
+export function checkSecrets(env: Env, bundle: Bundle): DiagnosticResult[] {
+  return [...Map.groupBy(usesIn(bundle), ({ name }) => name)].map(
+    ([name, uses]): DiagnosticResult => {
+      for (const use of uses) {
+        const fault = faultOf(env, use);
+        if (!fault) continue;
+        const message = `${name}, named at ${formatPath(use.path)}, ${fault}`;
+        return { check: "secrets", status: "failed", message, repair: putSecret(name) };
+      }
+      return { check: "secrets", status: "ok", message: `${name} is set` };
+    },
+  );
 }
 
 function usesIn(bundle: Bundle): Use[] {

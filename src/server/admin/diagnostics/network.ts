@@ -1,7 +1,7 @@
 import { createLocalJWKSet, errors, type JWTVerifyGetKey } from "jose";
 import { formatPath, type Path } from "../../../core/bundle/document/problem.ts";
 import type { Bundle } from "../../../core/policy/spec.ts";
-import type { Finding } from "../../../core/protocol/diagnostics.ts";
+import type { DiagnosticResult } from "../../../core/protocol/diagnostics.ts";
 import { toErrorBody } from "../../../core/protocol/errors.ts";
 import { discoverKeysUrl, fetchKeys } from "../../auth/issuer-keys.ts";
 import { ALGORITHMS } from "../../auth/tokens.ts";
@@ -18,9 +18,9 @@ const MAX_PROBES = 36;
 export async function probeEach<T>(
   check: string,
   targets: T[],
-  probe: (target: T, signal: AbortSignal) => Promise<Finding>,
-): Promise<Finding[]> {
-  const findings: Finding[] = [];
+  probe: (target: T, signal: AbortSignal) => Promise<DiagnosticResult>,
+): Promise<DiagnosticResult[]> {
+  const findings: DiagnosticResult[] = [];
   for (let start = 0; start < Math.min(targets.length, MAX_PROBES); start += AT_ONCE) {
     const signal = AbortSignal.timeout(PROBE_TIMEOUT_MS);
     const batch = targets.slice(start, start + AT_ONCE);
@@ -34,7 +34,7 @@ export async function probeEach<T>(
 }
 
 /** Fetches keys as a sign-in would, but past the cache, which could hide an outage. */
-export async function checkIssuers(env: Env): Promise<Finding[]> {
+export async function checkIssuers(env: Env): Promise<DiagnosticResult[]> {
   const issuers = issuersSchema.safeParse(env.AUTH_ISSUERS).data;
   if (!issuers)
     return [{ check: "issuers", status: "skipped", message: "they need a valid AUTH_ISSUERS" }];
@@ -44,7 +44,7 @@ export async function checkIssuers(env: Env): Promise<Finding[]> {
   ];
 }
 
-function checkSeparator({ issuer, rolesClaim, rolesSeparator }: Issuer): Finding[] {
+function checkSeparator({ issuer, rolesClaim, rolesSeparator }: Issuer): DiagnosticResult[] {
   if (!rolesClaim || rolesSeparator !== undefined) return [];
   return [
     {
@@ -57,7 +57,7 @@ function checkSeparator({ issuer, rolesClaim, rolesSeparator }: Issuer): Finding
   ];
 }
 
-async function checkIssuer(issuer: Issuer, signal: AbortSignal): Promise<Finding> {
+async function checkIssuer(issuer: Issuer, signal: AbortSignal): Promise<DiagnosticResult> {
   try {
     const keys = issuer.jwks
       ? createLocalJWKSet(issuer.jwks)
@@ -110,15 +110,18 @@ export function endpointsOf({ agents = {}, webhook }: Bundle): Endpoint[] {
   return webhook ? [...ofAgents, { path: ["webhook"], url: webhook.url }] : ofAgents;
 }
 
-export function checkBackends(bundle: Bundle): Promise<Finding[]> {
+export function checkBackends(bundle: Bundle): Promise<DiagnosticResult[]> {
   return probeEach("backends", endpointsOf(bundle), checkEndpoint);
 }
 
 /** OPTIONS with no token, secret or body starts no turn. A refusal still proves a server. */
-async function checkEndpoint({ path, url }: Endpoint, signal: AbortSignal): Promise<Finding> {
+async function checkEndpoint(
+  { path, url }: Endpoint,
+  signal: AbortSignal,
+): Promise<DiagnosticResult> {
   // The host alone: a webhook's path or query is often its credential.
   const what = `${formatPath([...path, "url"])} (${new URL(url).host})`;
-  const failed = (cause: string, repair: string): Finding => ({
+  const failed = (cause: string, repair: string): DiagnosticResult => ({
     check: "backends",
     status: "failed",
     message: `${what} ${cause}`,

@@ -17,17 +17,17 @@ interface Absence {
 
 const ABSENCES: Partial<Record<ErrorCode, Absence>> = {
   conflict: {
-    title: "This question is closed",
+    title: "This request is closed",
     detail: "It was settled, ran out of time, or was changed and asked again.",
   },
   not_found: {
-    title: "This question is not in your inbox",
+    title: "This request is not in your inbox",
     detail: "It is not yours to answer, it closed over a day ago, or the link is incomplete.",
   },
 };
 
-/** Where a webhook's link leads, on whichever page of the inbox the question is. */
-export function LinkedQuestion({ id }: { id: string }): ReactElement {
+/** Where a webhook's link leads, on whichever page of the inbox the request is. */
+export function LinkedRequest({ id }: { id: string }): ReactElement {
   const { api } = useSession();
   const live = useEntries(
     `/v1/approvals/${encodeURIComponent(id)}`,
@@ -40,17 +40,17 @@ export function LinkedQuestion({ id }: { id: string }): ReactElement {
     <>
       <div className="page-header">
         <h1>Inbox</h1>
-        <a href={hrefOf(["inbox"])}>All open questions</a>
+        <a href={hrefOf(["inbox"])}>All pending requests</a>
       </div>
       {!page && !error && <Loading />}
       {entry && <ApprovalCard entry={entry} isStale={error !== undefined} refresh={refresh} />}
-      {!entry && page?.absence && <AbsentQuestion id={id} absence={page.absence} />}
+      {!entry && page?.absence && <AbsentRequest id={id} absence={page.absence} />}
       <ErrorNotice error={error} retry={refresh} />
     </>
   );
 }
 
-function AbsentQuestion({ id, absence }: { id: string; absence: Absence }): ReactElement {
+function AbsentRequest({ id, absence }: { id: string; absence: Absence }): ReactElement {
   const { me } = useSession();
   const status = useStatus(id, absence === ABSENCES.conflict ? "closed" : null);
   const reader = me.kind === "user" ? me.principalId : "";

@@ -8,14 +8,14 @@ import { MOST_ENTRIES, PAGE_SIZE } from "./entries.ts";
 import { useEntries } from "./use-entries.ts";
 
 /** One page of the inbox, oldest first. */
-export function QuestionList({ after }: { after: string }): ReactElement {
+export function RequestList({ after }: { after: string }): ReactElement {
   const query = new URLSearchParams({ limit: String(PAGE_SIZE), ...(after && { after }) });
   const live = useEntries(`/v1/approvals?${query}`, useSession().api.get<InboxPage>);
   const { page, entries, error, refresh, clearClosed } = live;
   const closed = entries.filter(({ isOpen }) => !isOpen).length;
   const heading = useRef<HTMLHeadingElement>(null);
 
-  // While the tab is hidden, no pointer is on its way to a button.
+  // Cards can move safely when the tab is hidden or shown, since nobody is about to click.
   useEffect(() => {
     document.addEventListener("visibilitychange", clearClosed);
     return () => document.removeEventListener("visibilitychange", clearClosed);
@@ -45,25 +45,25 @@ export function QuestionList({ after }: { after: string }): ReactElement {
       {!page && !error && <Loading />}
       {page && !error && entries.length === 0 && (
         <div className="empty">
-          <h2>{after ? "There are no later questions" : "Nothing is waiting for you"}</h2>
+          <h2>{after ? "There are no later requests" : "Nothing is waiting for you"}</h2>
           <p>A call that you may answer appears here when it is held.</p>
         </div>
       )}
       {entries.map((entry) => (
         <ApprovalCard
-          key={entry.question.authorizationId}
+          key={entry.request.authorizationId}
           entry={entry}
           isStale={error !== undefined}
           refresh={refresh}
         />
       ))}
       {entries.length === MOST_ENTRIES && (
-        <p className="notice">This page is full. Clear the closed questions to see new ones.</p>
+        <p className="notice">This page is full. Clear the closed requests to see new ones.</p>
       )}
       {(after || page?.next) && (
         <nav aria-label="Pages of the inbox" className="page-header">
           <span>{after && <a href={hrefOf(["inbox"])}>Back to the oldest</a>}</span>
-          {page?.next && <a href={hrefOf(["inbox"], { after: page.next })}>Later questions</a>}
+          {page?.next && <a href={hrefOf(["inbox"], { after: page.next })}>Later requests</a>}
         </nav>
       )}
       <ErrorNotice error={error} retry={refresh} />

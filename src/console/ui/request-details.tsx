@@ -4,7 +4,7 @@ import type { ApprovalRequestBody } from "../../core/protocol/frames.ts";
 import { Arguments } from "./arguments.tsx";
 import { ExactText } from "./exact-text.tsx";
 
-export function QuestionTitle({ id, tool }: { id: string; tool: string }): ReactElement {
+export function RequestTitle({ id, tool }: { id: string; tool: string }): ReactElement {
   return (
     <h2 id={id}>
       Allow{" "}
@@ -17,8 +17,8 @@ export function QuestionTitle({ id, tool }: { id: string; tool: string }): React
 }
 
 /** What a model wrote and what the backend looked up, kept apart. */
-export function CallDetails({ question }: { question: ApprovalRequestBody }): ReactElement {
-  const { input, facts = {} } = question;
+export function CallDetails({ request }: { request: ApprovalRequestBody }): ReactElement {
+  const { input, facts = {} } = request;
   return (
     <div className="panels">
       <figure>
@@ -36,13 +36,13 @@ export function CallDetails({ question }: { question: ApprovalRequestBody }): Re
 }
 
 interface QuorumProps {
-  question: ApprovalRequestBody;
+  request: ApprovalRequestBody;
   requester: string;
 }
 
-/** Rows of a `dl`: whose yes the call needs, and whose it has. */
-export function QuorumRows({ question, requester }: QuorumProps): ReactElement {
-  const { approvers = [], asksRequester = true, approvedBy = [] } = question;
+/** Rows of a `dl`: who must approve the call, and who has. */
+export function QuorumRows({ request, requester }: QuorumProps): ReactElement {
+  const { approvers = [], asksRequester = true, approvedBy = [] } = request;
   const needed = [...(asksRequester ? [requester] : []), ...approvers.map(describeApprovers)];
   return (
     <>
