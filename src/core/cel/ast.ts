@@ -10,6 +10,16 @@ export type Ordering = "<" | "<=" | ">" | ">=";
 export type Comparison = "==" | "!=" | Ordering;
 export type Arithmetic = "+" | "-" | "*" | "/" | "%";
 
+/** The operator that says the same once the operands are swapped. */
+export const MIRRORED = {
+  "==": "==",
+  "!=": "!=",
+  "<": ">",
+  "<=": ">=",
+  ">": "<",
+  ">=": "<=",
+} as const;
+
 export type Node = Readonly<
   | { kind: "literal"; value: CelScalar }
   | { kind: "variable"; name: string }
@@ -162,4 +172,9 @@ export function presentWhen(test: Expr, result: boolean): string[] {
     default:
       return [];
   }
+}
+
+/** The text of an expression, given the source of its whole condition. */
+export function sourceOf(source: string, { span }: Expr): string {
+  return source.slice(span.offset, span.offset + span.length);
 }

@@ -1,4 +1,4 @@
-import { childrenOf, isLoop } from "../../core/cel/ast.ts";
+import { childrenOf, isLoop, MIRRORED } from "../../core/cel/ast.ts";
 import { type Expr, parseCondition } from "../../core/cel/index.ts";
 import {
   REMEMBER_VARIABLES,
@@ -7,7 +7,6 @@ import {
 } from "../../core/policy/lazy-condition.ts";
 
 const VARIABLES = [...variablesFor("tool"), ...REMEMBER_VARIABLES, ...REQUEST_VARIABLES];
-const MIRRORED: Readonly<Record<string, string>> = { ">": "<", ">=": "<=" };
 
 /** What conditions read. A path that ends early stands for everything under it. */
 export interface Reads {
@@ -78,8 +77,7 @@ export function keyOf(expr: Expr): string {
       return `${expr.kind}(${keys(termsOf(expr, expr.kind)).sort()})`;
     case "compare": {
       const sides = keys([expr.left, expr.right]);
-      const mirrored = MIRRORED[expr.operator];
-      if (mirrored) return `${mirrored}(${sides.reverse()})`;
+      if (expr.operator.startsWith(">")) return `${MIRRORED[expr.operator]}(${sides.reverse()})`;
       return `${expr.operator}(${expr.operator.startsWith("<") ? sides : sides.sort()})`;
     }
     case "in":

@@ -7,7 +7,7 @@ import {
 } from "../../core/policy/spec.ts";
 import type { Approvers } from "../../core/protocol/decision.ts";
 import { overlap } from "../conditions/expressions.ts";
-import type { WeightedCondition } from "./worlds.ts";
+import type { RuleStrength } from "./strength.ts";
 
 export type Effect =
   | { is: "grant" | "deny" | "requester" }
@@ -15,7 +15,7 @@ export type Effect =
   | { is: "redact"; field: string };
 
 /** One effect, on one action, for one id or for all. */
-export interface RuleClause extends WeightedCondition {
+export interface RuleClause extends RuleStrength {
   /** A grant's role, or the agent that a restriction binds. Undefined binds every agent. */
   holder: string | undefined;
   resourceType: string;

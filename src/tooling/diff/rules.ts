@@ -4,7 +4,7 @@ import type { Expressions } from "../conditions/expressions.ts";
 import { whom } from "../explain/words.ts";
 import { type Change, type Direction, directionOf, oneLine, paired } from "./change.ts";
 import { type Effect, includes, type RuleClause } from "./clauses.ts";
-import { canExceed } from "./worlds.ts";
+import { canExceed } from "./strength.ts";
 
 export interface RuleSet {
   clauses: readonly RuleClause[];

@@ -1,5 +1,7 @@
 /** Whether a tool's `inputSchema` takes more or less. It proves only what one keyword at a time shows. */
+
 import canonicalize from "canonicalize";
+import { subschemasOf } from "../../core/policy/schema/prepare.ts";
 import { isJsonObject, type Json, type JsonObject } from "../../core/protocol/json.ts";
 import {
   type ChangeDetail,
@@ -20,9 +22,6 @@ const ANNOTATIONS = new Set([
   "deprecated",
   "$comment",
 ]);
-const BY_NAME = /^(properties|patternProperties|dependentSchemas|\$defs|definitions)$/;
-const SUBSCHEMAS =
-  /^((all|any|one)Of|not|if|then|else|contains|propertyNames|items|prefixItems|(additional|unevaluated)(Items|Properties))$/;
 const UNORDERED = /^((all|any|one)Of|required|enum|type)$/;
 const BOUND = /^(exclusiveM|m)(in|ax)(imum|Length|Items|Properties)$/;
 /** Each only ever refuses, whatever stands beside it. */
@@ -40,35 +39,27 @@ export function diffSchemas(
   if (!was) return finding("narrows", "now has an inputSchema");
 
   const both = JSON.stringify([was, now]);
-  const normalize = (schema: Json, keepsNotes: boolean): Json =>
-    normalized(schema, { keepsNotes, keepsOrder: REFERS_BY_POSITION.test(both) });
+  const normalized = (schema: JsonObject, keepsNotes: boolean): Json => {
+    const copy = JSON.parse(JSON.stringify(schema));
+    normalize(copy, { keepsNotes, keepsOrder: REFERS_BY_POSITION.test(both) });
+    return copy;
+  };
   const areSame = (keepsNotes: boolean): boolean =>
-    canonicalize(normalize(was, keepsNotes)) === canonicalize(normalize(now, keepsNotes));
+    canonicalize(normalized(was, keepsNotes)) === canonicalize(normalized(now, keepsNotes));
   if (areSame(true)) return [];
   if (areSame(false)) return finding("other", "describes its input differently");
   if (ENTANGLED.test(both)) return finding("may_widen", `has an inputSchema that ${UNPROVEN}`);
-  return compare(normalize(was, false), normalize(now, false), "input");
+  return compare(normalized(was, false), normalized(now, false), "input");
 }
 
-function normalized(schema: Json, options: { keepsNotes: boolean; keepsOrder: boolean }): Json {
-  const inner = (part: Json): Json => normalized(part, options);
-  if (Array.isArray(schema)) return schema.map(inner);
-  if (!isJsonObject(schema)) return schema;
-  const normalizeValue = (keyword: string, value: Json): Json => {
-    if (BY_NAME.test(keyword) && isJsonObject(value)) {
-      return Object.fromEntries(Object.entries(value).map(([name, it]) => [name, inner(it)]));
-    }
-    const normalize = SUBSCHEMAS.test(keyword) ? inner(value) : value;
-    if (!UNORDERED.test(keyword) || options.keepsOrder) return normalize;
-    return textsOf(normalize)
-      .sort()
-      .map((text) => JSON.parse(text));
-  };
-  return Object.fromEntries(
-    Object.entries(schema)
-      .filter(([keyword]) => options.keepsNotes || !ANNOTATIONS.has(keyword))
-      .map(([keyword, value]) => [keyword, normalizeValue(keyword, value)]),
-  );
+function normalize(schema: Json, options: { keepsNotes: boolean; keepsOrder: boolean }): void {
+  if (!isJsonObject(schema)) return;
+  for (const [, subschema] of subschemasOf(schema)) normalize(subschema, options);
+  for (const [keyword, value] of Object.entries(schema)) {
+    if (!options.keepsNotes && ANNOTATIONS.has(keyword)) delete schema[keyword];
+    if (options.keepsOrder || !UNORDERED.test(keyword)) continue;
+    schema[keyword] = JSON.parse(`[${textsOf(value).sort()}]`);
+  }
 }
 
 function textsOf(value: Json): string[] {

@@ -12,7 +12,7 @@ import {
   without,
 } from "./change.ts";
 import { diffSchemas } from "./schemas.ts";
-import { canExceed, type WeightedCondition } from "./worlds.ts";
+import { canExceed, type RuleStrength } from "./strength.ts";
 
 export interface DiffContext {
   expressions: Expressions;
@@ -81,8 +81,7 @@ function diffRemember(
   now: string | undefined,
   expressions: Expressions,
 ): ChangeDetail[] {
-  const frees = (when?: string): WeightedCondition[] =>
-    when ? [{ when, ifTrue: 1, ifError: 0 }] : [];
+  const frees = (when?: string): RuleStrength[] => (when ? [{ when, ifTrue: 1, ifError: 0 }] : []);
   const direction = directionOf(
     canExceed(frees(now), frees(was), expressions),
     canExceed(frees(was), frees(now), expressions),

@@ -3,6 +3,7 @@ import { hasAuthorize, obliges } from "../../core/bundle/validate/gates.ts";
 import {
   type Outline,
   type RulePart,
+  resultFor,
   type Site,
   sitesOf,
   type ToolPart,
@@ -10,9 +11,19 @@ import {
   targetsOf,
   wrote,
 } from "../../core/bundle/validate/outline.ts";
-import { VariableTypes } from "../../core/bundle/validate/types/index.ts";
-import { type Possible, possibleResults } from "./possible.ts";
+import {
+  typeAt,
+  type Variables,
+  type VariableTypes,
+} from "../../core/bundle/validate/types/index.ts";
+import type { Expr, PossibleResults } from "../../core/cel/index.ts";
+import { constraintsOf } from "../conditions/search.ts";
+import { Solver } from "../conditions/solver.ts";
 
+type Possible = Pick<PossibleResults, "canBeTrue" | "canBeFalse">;
+
+/** The work allowed for each test in a condition. Past it, the condition counts as going either way. */
+const WORK_PER_TEST = 600;
 const ALWAYS: Possible = { canBeTrue: true, canBeFalse: false };
 const EITHER: Possible = { canBeTrue: true, canBeFalse: true };
 
@@ -33,8 +44,7 @@ class ToolSet {
 }
 
 /** Finds the rules and gates that decide nothing, and the tools that are left shut or wide open. */
-export function checkEffects(outline: Outline, report: Report): void {
-  const types = new VariableTypes(outline, report);
+export function checkEffects(outline: Outline, types: VariableTypes, report: Report): void {
   const [granted, gated] = [new ToolSet(), new ToolSet()];
   const deniedBy = new Map<ToolPart, RulePart>();
 
@@ -43,14 +53,14 @@ export function checkEffects(outline: Outline, report: Report): void {
     if (kind !== "gate" && !rule) continue;
     const isUnread = !condition && rule && wrote(rule.spec, "when");
     const forAnyTool = condition
-      ? possibleResults(condition, types.forResourceType(resourceType))
+      ? possibleResults(condition.expr, types.forResourceType(resourceType))
       : isUnread
         ? EITHER
         : ALWAYS;
     const results = targets?.map((target) => ({
       target,
       ...(condition?.readsTool
-        ? possibleResults(condition, types.forTool(target.tool), target)
+        ? possibleResults(condition.expr, types.forTool(target.tool), target)
         : forAnyTool),
     }));
     if (!rule) {
@@ -95,6 +105,19 @@ export function checkEffects(outline: Outline, report: Report): void {
       report.warning("ungated_destructive", [...tool.path, "effect"], message);
     }
   }
+}
+
+function possibleResults(condition: Expr, variables: Variables, target?: ToolTarget): Possible {
+  const solver = new Solver({
+    typeOf: (path) => typeAt(path, variables),
+    resultOf: target && ((test) => resultFor(target, test)),
+  });
+  const canBe = (result: boolean): boolean => {
+    const goal = solver.goalOf(condition, result);
+    const meter = { left: WORK_PER_TEST * (constraintsOf(goal).length + 1) };
+    return solver.isSatisfiable(goal, meter) ?? true;
+  };
+  return { canBeTrue: canBe(true), canBeFalse: canBe(false) };
 }
 
 function checkGate({ path }: Site, { canBeTrue, canBeFalse }: Possible, report: Report): void {

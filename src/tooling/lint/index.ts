@@ -13,7 +13,7 @@ import {
   type TenantPolicy,
 } from "../../core/bundle/tenant-policy.ts";
 import type { Outline } from "../../core/bundle/validate/outline.ts";
-import { checkTypes } from "../../core/bundle/validate/types/index.ts";
+import { checkTypes, VariableTypes } from "../../core/bundle/validate/types/index.ts";
 import { createRequestBudget, withinRequestBudget } from "../../core/cel/budget.ts";
 import { ConditionError } from "../../core/cel/index.ts";
 import type { Bundle } from "../../core/policy/spec.ts";
@@ -27,8 +27,9 @@ export function readBundle(text: string): BundleResult {
 }
 
 function lint(outline: Outline, report: Report): void {
-  checkEffects(outline, report);
-  checkHoles(outline, report);
+  const types = new VariableTypes(outline, report);
+  checkEffects(outline, types, report);
+  checkHoles(outline, types, report);
 }
 
 /** Type errors are only warnings here, so that a tenant policy that was accepted once still is. */

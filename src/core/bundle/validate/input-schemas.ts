@@ -6,6 +6,7 @@ import {
   prepareSchema,
   SCHEMA_LISTS,
   SCHEMA_MAPS,
+  subschemasOf,
 } from "../../policy/schema/prepare.ts";
 import { findViolation } from "../../policy/schema/validate.ts";
 import { isJsonObject, type Json, type JsonObject } from "../../protocol/json.ts";
@@ -14,10 +15,6 @@ import { checkShape } from "../document/shape.ts";
 import type { Outline } from "./outline.ts";
 
 const TYPES = ["object", "array", "string", "number", "integer", "boolean", "null"];
-const ONE_SCHEMA = [
-  ...["not", "if", "then", "else", "contains", "propertyNames", "items", "additionalItems"],
-  ...["additionalProperties", "unevaluatedItems", "unevaluatedProperties"],
-];
 
 const pattern = z
   .string()
@@ -32,7 +29,7 @@ const keywords = z
   .looseObject({
     ...each(["$ref", "$id", "$anchor", "format"], z.string()),
     ...each(["minimum", "maximum"], z.number()),
-    // PartlyValid 4 and OpenAPI 3.0 write these as flags on `minimum` and `maximum`.
+    // Draft 4 and OpenAPI 3.0 write these as flags on `minimum` and `maximum`.
     ...each(
       ["exclusiveMinimum", "exclusiveMaximum"],
       z.union([z.number(), z.boolean()], "must be a number"),
@@ -79,20 +76,6 @@ function checkKeywords(schema: Json, path: Path, report: Report): boolean {
     sound = checkKeywords(subschema, [...path, ...steps], report) && sound;
   }
   return sound;
-}
-
-function* subschemasOf(schema: JsonObject): Generator<[Path, Json]> {
-  for (const [keyword, value] of Object.entries(schema)) {
-    if (Array.isArray(value) && (keyword === "items" || SCHEMA_LISTS.includes(keyword))) {
-      for (const [index, item] of value.entries()) yield [[keyword, index], item];
-    } else if (ONE_SCHEMA.includes(keyword)) {
-      yield [[keyword], value];
-    } else if (isJsonObject(value) && SCHEMA_MAPS.includes(keyword)) {
-      for (const [name, item] of Object.entries(value)) {
-        if (keyword !== "dependencies" || !Array.isArray(item)) yield [[keyword, name], item];
-      }
-    }
-  }
 }
 
 function findReferenceProblem(schema: JsonObject): string | undefined {

@@ -1,5 +1,5 @@
 import type { Comparison, Expr, ExprOf } from "../ast.ts";
-import { textOf } from "../ast.ts";
+import { MIRRORED, textOf } from "../ast.ts";
 import { compare, numericOf } from "../compare.ts";
 import { negationOf, type Split } from "./combine.ts";
 import {
@@ -29,8 +29,6 @@ export const TEXT_TESTS: ReadonlyMap<string, TextOperator> = new Map([
   ["endsWith", "ends_with"],
   ["contains", "contains"],
 ]);
-
-const MIRRORED = { "==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<=" } as const;
 
 export function planPresence({ name: field }: FilterField): Planner {
   return () => ({ whenTrue: present(field), whenFalse: { op: "absent", field } });

@@ -2,9 +2,11 @@ import { dereference, type Schema } from "@cfworker/json-schema";
 import { isJsonObject, type Json, type JsonObject } from "../../protocol/json.ts";
 import { repairPattern } from "./pattern-syntax.ts";
 
+export type Subschema = Schema | boolean;
+
 export interface PreparedSchema {
   /** Every subschema, by the URI that a `$ref` would use. */
-  lookup: Record<string, Schema | boolean>;
+  lookup: Record<string, Subschema>;
   root: Schema;
 }
 
@@ -12,6 +14,10 @@ export const SCHEMA_LISTS = ["allOf", "anyOf", "oneOf", "prefixItems"];
 export const SCHEMA_MAPS = [
   ...["properties", "patternProperties", "dependentSchemas", "dependencies"],
   ...["$defs", "definitions"],
+];
+const ONE_SCHEMA = [
+  ...["not", "if", "then", "else", "contains", "propertyNames", "items", "additionalItems"],
+  ...["additionalProperties", "unevaluatedItems", "unevaluatedProperties"],
 ];
 /** What these hold is data, however much it looks like a schema. */
 const DATA = ["const", "enum", "default", "examples", "dependentRequired"];
@@ -41,6 +47,21 @@ export function danglingRefsOf({ lookup }: PreparedSchema): string[] {
       ? [part.$ref]
       : [],
   );
+}
+
+/** The schemas directly inside one, each with the keys that lead to it. */
+export function* subschemasOf(schema: JsonObject): Generator<[(string | number)[], Json]> {
+  for (const [keyword, value] of Object.entries(schema)) {
+    if (Array.isArray(value) && (keyword === "items" || SCHEMA_LISTS.includes(keyword))) {
+      for (const [index, item] of value.entries()) yield [[keyword, index], item];
+    } else if (ONE_SCHEMA.includes(keyword)) {
+      yield [[keyword], value];
+    } else if (isJsonObject(value) && SCHEMA_MAPS.includes(keyword)) {
+      for (const [name, item] of Object.entries(value)) {
+        if (keyword !== "dependencies" || !Array.isArray(item)) yield [[keyword, name], item];
+      }
+    }
+  }
 }
 
 function prepare(schema: JsonObject, { keepIds }: { keepIds: boolean }): PreparedSchema {

@@ -11,9 +11,8 @@ import { isJsonObject, type Json, type JsonObject } from "../../protocol/json.ts
 import { LIMITS } from "../../protocol/limits.ts";
 import { compileSchemaPattern, type PatternTest } from "./pattern.ts";
 import { repairPattern } from "./pattern-syntax.ts";
-import type { PreparedSchema } from "./prepare.ts";
+import type { PreparedSchema, Subschema } from "./prepare.ts";
 
-type Subschema = Schema | boolean;
 type Key = string | number;
 
 export interface Violation {

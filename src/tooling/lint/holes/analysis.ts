@@ -1,6 +1,12 @@
 import { childrenOf, isLoop } from "../../../core/cel/ast.ts";
 import { numericOf } from "../../../core/cel/compare.ts";
-import { type Condition, compileCondition, type Expr } from "../../../core/cel/index.ts";
+import {
+  type Condition,
+  compileCondition,
+  type Expr,
+  type Scope,
+} from "../../../core/cel/index.ts";
+import { remembered } from "../../conditions/expressions.ts";
 import { type Bindings, bind, fieldAt, fieldOf, type InputField, textsOf } from "./field.ts";
 import { type TextTest, textTestOf } from "./text-test.ts";
 
@@ -28,20 +34,12 @@ export interface GateClause {
   loops: boolean;
 }
 
-/** A part that the search can evaluate alone: a clause, or a whole loop. */
+/** A part of a condition that the search can evaluate alone. */
 export interface Atom {
-  readonly kind: "atom";
-  readonly condition: Condition;
   readonly fields: readonly InputField[];
   /** Roughly the number of nodes that one evaluation visits. */
   readonly cost: number;
 }
-
-export type Logic =
-  | Atom
-  | { readonly kind: "not"; readonly operand: Logic }
-  | { readonly kind: "and" | "or"; readonly operands: readonly Logic[] }
-  | { readonly kind: "conditional"; test: Logic; ifTrue: Logic; ifFalse: Logic };
 
 interface ClauseContext {
   readonly parent: Expr | undefined;
@@ -55,51 +53,43 @@ interface ClauseContext {
 export class ConditionAnalysis {
   readonly source: string;
   readonly expr: Expr;
-  readonly logic: Logic;
   readonly clauses: GateClause[] = [];
   readonly textTests: TextTest[] = [];
+  readonly atoms = new Map<Expr, Atom>();
   cost = 0;
-  #condition: Condition | undefined;
+  readonly #compiled = new Map<Expr, Condition>();
 
   constructor(source: string, expr: Expr) {
     this.source = source;
     this.expr = expr;
-    const bindings = new Map();
-    this.logic = this.#logicOf(expr, { parent: undefined, asksWhen: true, bindings, turns: 1 });
+    this.#analyse(expr, { parent: undefined, asksWhen: true, bindings: new Map(), turns: 1 });
   }
 
-  get condition(): Condition {
-    this.#condition ??= compileCondition(this.expr);
-    return this.#condition;
+  /** Evaluates the condition, or a part of it. */
+  test(scope: Scope, part = this.expr): unknown {
+    return remembered(this.#compiled, part, () => compileCondition(part)).test(scope);
   }
 
-  #logicOf(expr: Expr, place: ClauseContext): Logic {
+  #analyse(expr: Expr, place: ClauseContext): void {
     const { asksWhen, bindings, turns } = place;
-    const inner = (part: Expr, change?: Partial<ClauseContext>): Logic =>
-      this.#logicOf(part, { ...place, parent: expr, ...change });
-    switch (expr.kind) {
-      case "not": {
-        const flipped = asksWhen === undefined ? undefined : !asksWhen;
-        return { kind: "not", operand: inner(expr.operand, { asksWhen: flipped }) };
-      }
-      case "and":
-      case "or":
-        return { kind: expr.kind, operands: expr.operands.map((operand) => inner(operand)) };
-      case "conditional": {
-        const test = inner(expr.test, { asksWhen: undefined });
-        return { kind: expr.kind, test, ifTrue: inner(expr.ifTrue), ifFalse: inner(expr.ifFalse) };
-      }
-    }
+    const inner = (part: Expr, change?: Partial<ClauseContext>): void =>
+      this.#analyse(part, { ...place, parent: expr, ...change });
     const [firstClause, costBefore] = [this.clauses.length, this.cost];
-    if (expr.kind === "all" || expr.kind === "exists") {
+    if (expr.kind === "not") {
+      inner(expr.operand, { asksWhen: asksWhen === undefined ? undefined : !asksWhen });
+    } else if (expr.kind === "and" || expr.kind === "or") {
+      for (const operand of expr.operands) inner(operand);
+    } else if (expr.kind === "conditional") {
+      inner(expr.test, { asksWhen: undefined });
+      for (const branch of [expr.ifTrue, expr.ifFalse]) inner(branch);
+    } else if (expr.kind === "all" || expr.kind === "exists") {
       this.#addClause(expr.range, { ...place, asksWhen: undefined }, "members");
       inner(expr.predicate, { bindings: bind(expr, bindings), turns: turns * turnsOf(expr.range) });
     } else {
       this.#addClause(expr, place, "value");
     }
     const fields = this.clauses.slice(firstClause).flatMap((it) => it.reads.map((r) => r.field));
-    const condition = expr === this.expr ? this.condition : compileCondition(expr);
-    return { kind: "atom", condition, fields, cost: this.cost - costBefore };
+    this.atoms.set(expr, { fields, cost: this.cost - costBefore });
   }
 
   #addClause(root: Expr, place: ClauseContext, rootUse: UseKind): void {

@@ -1,9 +1,11 @@
+import { ITEM } from "../../../core/bundle/validate/types/schema.ts";
+import { sourceOf } from "../../../core/cel/ast.ts";
 import { numericOf } from "../../../core/cel/compare.ts";
+import { allOf, anyOf, type Goal } from "../../conditions/search.ts";
 import type { ConditionAnalysis, FieldUse, GateClause } from "./analysis.ts";
-import { holds, ITEM, isInput, spellStep } from "./field.ts";
+import { holds, isInput, spellStep } from "./field.ts";
 import type { PossibleHole, SourceEdit } from "./repair.ts";
-import { sourceOf, standsAlone } from "./repair.ts";
-import { allOf, anyOf, type Goal, goalOf } from "./search.ts";
+import { standsAlone } from "./repair.ts";
 import type { Slots } from "./slots.ts";
 
 /** Past any limit that arithmetic is likely to hide, as in `input.cents / 100.0 > 500.0`. */
@@ -28,10 +30,11 @@ export function suspectBelowZero(
   slots: Slots,
 ): PossibleHole {
   const { field, expr, converted } = read;
-  const shape = slots.shapeOf(field);
+  const schema = slots.schemaOf(field);
   const numbers = slots.numbersFor(field);
   const far = numbers.reduce((most, number) => Math.max(most, 2 * Math.abs(number)), FAR);
-  const given = (value: number, asks: boolean): Goal => goalOf(gate.logic, asks, { field, value });
+  const given = (value: number, asks: boolean): Goal =>
+    slots.goalOf(gate, asks, { name: field.name, value });
   const fromZero = numbers.filter((number) => number >= 0);
   const provided = allOf([
     given(-far, false),
@@ -44,7 +47,7 @@ export function suspectBelowZero(
     offset: expr.span.offset,
     cause: `${field.name} has no lower limit`,
     attempts: [...negatives, ...(converted ? negatives.map(String) : [])]
-      .filter((value) => shape.fits(value))
+      .filter((value) => schema.fits(value))
       .map((value) => ({ value, provided })),
     repair: () => repair(gate, read),
   };

@@ -1,14 +1,11 @@
+import { ITEM, type Step } from "../../../core/bundle/validate/types/schema.ts";
 import type { Expr } from "../../../core/cel/index.ts";
-
-/** The step from a list to its items. An example gives every item of a list the same values. */
-export const ITEM = null;
-export type Step = string | typeof ITEM;
 
 /** A variable, or something that a condition reads inside one. */
 export interface InputField {
   /** As a condition would spell it, such as `input.lines[0].amount`. Equal for equal fields. */
   readonly name: string;
-  /** Begins with the variable. */
+  /** Begins with the variable. An example gives every item of a list the same values. */
   readonly steps: readonly Step[];
 }
 

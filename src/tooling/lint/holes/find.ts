@@ -1,17 +1,17 @@
+import type { SchemaNode } from "../../../core/bundle/validate/types/schema.ts";
 import type { Scope } from "../../../core/cel/index.ts";
-import { isJsonObject, type Json, type JsonObject } from "../../../core/protocol/json.ts";
+import type { Json } from "../../../core/protocol/json.ts";
+import { type Assignment, allOf, anyOf, type Meter, solve } from "../../conditions/search.ts";
 import type { ConditionAnalysis } from "./analysis.ts";
 import { limitedReadsOf, suspectBelowZero } from "./below-zero.ts";
 import { type InputField, isInput } from "./field.ts";
 import { suspectLookAlike } from "./look-alike.ts";
 import type { PossibleHole } from "./repair.ts";
-import { allOf, anyOf, ExampleSearch, goalOf, type Meter } from "./search.ts";
-import type { Shape } from "./shape.ts";
-import { type Assignment, Slots } from "./slots.ts";
+import { Slots } from "./slots.ts";
 
 /** A tool, and what else decides its calls. */
 export interface ToolContext {
-  readonly input: Shape;
+  readonly input: SchemaNode;
   /** What conditions see of the tool. */
   readonly scope: Scope;
   /** Lists of the conditions that ask or deny. `undefined` stands for one that is never false. */
@@ -23,6 +23,8 @@ export interface ToolContext {
 export interface Hole {
   readonly possibleHole: PossibleHole;
   readonly example: Json;
+  /** The variables under which the example runs without approval. */
+  readonly scope: Scope;
   /** What the example takes for granted of everything but the input. */
   readonly assumptions: readonly (readonly [name: string, value: unknown])[];
 }
@@ -51,7 +53,7 @@ export function findHoles(gate: ConditionAnalysis, context: ToolContext, meter: 
     for (const { scope } of found) {
       const comesTo = (rule: ConditionAnalysis | undefined): unknown => {
         meter.left -= rule?.cost ?? 1;
-        return !rule || meter.left < 0 || rule.condition.test(scope);
+        return !rule || meter.left < 0 || rule.test(scope);
       };
       for (const list of context.guards) {
         const index = list.findIndex((guard) => comesTo(guard) !== false);
@@ -77,33 +79,24 @@ function searchAmong(
   grants: readonly ConditionAnalysis[],
   context: ToolContext,
   meter: Meter,
-): (Hole & { scope: Scope })[] {
+): Hole[] {
   const analyses = [...new Set([...guards, ...grants])];
   meter.left -= analyses.reduce((sum, { cost }) => sum + cost, SETUP_COST);
-  const slots = new Slots(analyses, context.input);
-  const inputs = context.input.samples.filter(isJsonObject);
-  const bases = (inputs.length > 0 ? inputs : [{}]).map((input: JsonObject) => ({
-    ...context.scope,
-    input,
-  }));
-  const search = new ExampleSearch(slots, bases[0] as Scope, meter);
-  const passes = allOf(guards.map(({ logic }) => goalOf(logic, false)));
-  const granted = grants.length > 0 ? [anyOf(grants.map(({ logic }) => goalOf(logic, true)))] : [];
+  const slots = new Slots(analyses, context.input, context.scope);
+  const passes = allOf(guards.map((guard) => slots.goalOf(guard, false)));
+  const granted = grants.length > 0 ? [anyOf(grants.map((it) => slots.goalOf(it, true)))] : [];
 
-  function confirm(
-    possibleHole: PossibleHole,
-    choices: Assignment,
-  ): (Hole & { scope: Scope }) | undefined {
+  function confirm(possibleHole: PossibleHole, choices: Assignment): Hole | undefined {
     const chosen = slots.fields.filter(({ name }) => choices.has(name));
     const choiceOf = ({ name }: InputField): unknown => choices.get(name);
-    for (const base of bases) {
+    for (const base of slots.bases) {
       meter.left -= VALIDATION_COST;
       const filled = slots.fill(base, chosen, choiceOf);
       const example: Json = JSON.parse(JSON.stringify(filled.input));
       const scope = { ...filled, input: example };
       if (!context.input.fits(example)) continue;
-      if (guards.some(({ condition }) => condition.test(scope) !== false)) continue;
-      if (grants.length > 0 && !grants.some((it) => it.condition.test(scope) === true)) continue;
+      if (guards.some((it) => it.test(scope) !== false)) continue;
+      if (grants.length > 0 && !grants.some((it) => it.test(scope) === true)) continue;
       const outside = chosen.filter((field) => !isInput(field));
       const assumptions = outside.map((field) => [field.name, choiceOf(field)] as const);
       return { possibleHole, example, assumptions, scope };
@@ -111,10 +104,15 @@ function searchAmong(
     return undefined;
   }
 
-  function* holesFor(possibleHole: PossibleHole): Generator<Hole & { scope: Scope }> {
+  function* holesFor(possibleHole: PossibleHole): Generator<Hole> {
     for (const { value, provided } of possibleHole.attempts) {
       const goal = allOf([passes, provided, ...granted]);
-      for (const choices of search.solve(goal, new Map([[possibleHole.field.name, value]]))) {
+      for (const choices of solve(
+        goal,
+        new Map([[possibleHole.field.name, value]]),
+        slots,
+        meter,
+      )) {
         const hole = confirm(possibleHole, choices);
         if (hole) yield hole;
       }
@@ -133,7 +131,7 @@ function searchAmong(
 
 function* possibleHolesOf(gate: ConditionAnalysis, slots: Slots): Generator<PossibleHole> {
   for (const test of gate.textTests.filter(({ field }) => isInput(field))) {
-    const possibleHole = suspectLookAlike(gate, test, slots.shapeOf(test.field));
+    const possibleHole = suspectLookAlike(gate, test, slots);
     if (possibleHole) yield possibleHole;
   }
   // Last, since this search can use up all the work that is left.

@@ -1,21 +1,19 @@
-import { type Path, Report } from "../../../core/bundle/document/problem.ts";
+import type { Path, Report } from "../../../core/bundle/document/problem.ts";
 import { hasAuthorize, obliges } from "../../../core/bundle/validate/gates.ts";
-import { checkInputSchemas } from "../../../core/bundle/validate/input-schemas.ts";
-import type {
-  AgentPart,
-  Outline,
-  RulePart,
-  ToolPart,
+import {
+  type Outline,
+  type RulePart,
+  type ToolTarget,
+  targetsOf,
 } from "../../../core/bundle/validate/outline.ts";
+import type { VariableTypes } from "../../../core/bundle/validate/types/index.ts";
 import { Timestamp } from "../../../core/cel/values.ts";
-import { toolAttributes } from "../../../core/policy/compile-agent.ts";
 import { variablesFor } from "../../../core/policy/lazy-condition.ts";
-import type { JsonObject } from "../../../core/protocol/json.ts";
+import { remembered } from "../../conditions/expressions.ts";
+import type { Meter } from "../../conditions/search.ts";
 import { ConditionAnalysis } from "./analysis.ts";
 import { findHoles, type Hole, mayHaveHole, type ToolContext } from "./find.ts";
 import { applyEdits } from "./repair.ts";
-import type { Meter } from "./search.ts";
-import { ANY_SHAPE, Shape } from "./shape.ts";
 
 // Each gate adds its share of work to a common fund, and may draw on what the others left.
 // So an intricate gate is searched in full, and the whole grows only with the number of gates.
@@ -25,8 +23,8 @@ const MOST_FOR_A_GATE = 1_000_000;
 const REPAIR_ROUNDS = 4;
 
 /** Warns of each gate whose free side is open where its author probably thought it closed. */
-export function checkHoles(outline: Outline, report: Report): void {
-  const contexts = new ToolContexts(outline);
+export function checkHoles(outline: Outline, types: VariableTypes, report: Report): void {
+  const contexts = new ToolContexts(outline, types);
   let fund = outline.isTenant ? OPENING_FUND.tenant : OPENING_FUND.bundle;
 
   /** Closing one hole can lay another open, where two tests of a field covered for each other. */
@@ -48,21 +46,21 @@ export function checkHoles(outline: Outline, report: Report): void {
     return left.length > 0 ? repair(repaired, left, rest, meter, round + 1) : source;
   }
 
-  function check(source: unknown, path: Path, tools: Iterable<PlacedTool>, policy?: string): void {
-    const gate = typeof source === "string" ? contexts.read(source) : undefined;
+  function check(source: unknown, path: Path, tools: Iterable<ToolTarget>, policy?: string): void {
+    const gate = contexts.read(source);
     if (!gate || !mayHaveHole(gate)) return;
     fund += SHARE_OF_A_GATE;
     const meter = { left: Math.min(fund, MOST_FOR_A_GATE) };
     fund -= meter.left;
-    for (const placed of tools) {
+    for (const target of tools) {
       if (meter.left-- <= 0) break;
-      if (policy !== undefined && policy !== placed.agent.spec.authorizationPolicyId) continue;
-      const context = contexts.of(placed);
+      if (policy !== undefined && policy !== target.agent.spec.authorizationPolicyId) continue;
+      const context = contexts.of(target);
       const holes = context ? findHoles(gate, context, meter) : [];
       if (!context || holes.length === 0) continue;
       const repaired = repair(gate, holes, context, meter);
       for (const hole of holes) {
-        const message = describeHole(hole, placed.tool.spec.name ?? "", repaired);
+        const message = describeHole(hole, target.name, repaired);
         report.warning("gate_hole", path, message, hole.possibleHole.offset, hole.example);
       }
       break;
@@ -70,8 +68,8 @@ export function checkHoles(outline: Outline, report: Report): void {
     fund += Math.max(0, meter.left);
   }
 
-  for (const placed of outline.isTenant ? [] : contexts.tools) {
-    check(placed.tool.spec.authorize, [...placed.tool.path, "authorize"], [placed]);
+  for (const target of outline.isTenant ? [] : contexts.tools) {
+    check(target.tool.spec.authorize, [...target.tool.path, "authorize"], [target]);
   }
   for (const rule of outline.rules) {
     if (rule.spec.resourceType !== "tool" || !obliges(rule, "requires-approval")) continue;
@@ -80,7 +78,7 @@ export function checkHoles(outline: Outline, report: Report): void {
 }
 
 /** Ends with the repaired condition, quoted so that it can be pasted into YAML. */
-export function describeHole(hole: Hole, tool: string, repaired: string): string {
+function describeHole(hole: Hole, tool: string, repaired: string): string {
   const { possibleHole, example, assumptions } = hole;
   const given = assumptions.map(([name, value]) => `${name} is ${describeValue(value)}`);
   const when = given.length > 0 ? ` when ${given.join(" and ")}` : "";
@@ -93,105 +91,66 @@ function describeValue(value: unknown): string {
   return value === undefined ? "absent" : JSON.stringify(value);
 }
 
-export interface PlacedTool {
-  readonly agent: AgentPart;
-  readonly tool: ToolPart;
-}
-
 /** Finds the tools that a rule names and the rules that name a tool, without pairing them all. */
-export class ToolContexts {
-  readonly tools: readonly PlacedTool[];
+class ToolContexts {
+  readonly tools: readonly ToolTarget[];
   readonly #outline: Outline;
-  readonly #toolsByName: ReadonlyMap<string | undefined, PlacedTool[]>;
-  /** By `bucketKey`. Each holds the `when`s of its rules. */
+  readonly #types: VariableTypes;
+  readonly #toolsByName: ReadonlyMap<string | undefined, ToolTarget[]>;
+  /** The `when`s of the rules, by `bucketKey`. */
   readonly #buckets = new Map<string, Set<string | undefined>>();
   readonly #readBuckets = new Map<string, (ConditionAnalysis | undefined)[]>();
   readonly #analyses = new Map<string, ConditionAnalysis | undefined>();
-  readonly #shapes = new Map<string, Shape | undefined>();
-  readonly #contexts = new Map<ToolPart, ToolContext | undefined>();
 
-  constructor(outline: Outline) {
+  constructor(outline: Outline, types: VariableTypes) {
     this.#outline = outline;
-    this.tools = outline.agents.flatMap((agent) => agent.tools.map((tool) => ({ agent, tool })));
-    this.#toolsByName = Map.groupBy(this.tools, ({ tool }) => tool.spec.name);
+    this.#types = types;
+    this.tools = targetsOf(outline);
+    this.#toolsByName = Map.groupBy(this.tools, ({ name }) => name);
     for (const rule of outline.rules) {
       const { kind, spec, policy } = rule;
       const decides = kind === "permission" || spec.deny || obliges(rule, "requires-approval");
       if (spec.resourceType !== "tool" || !decides) continue;
       for (const id of spec.ids ?? [undefined]) {
-        const bucket = bucketKey(kind, policy, id);
-        this.#buckets.set(bucket, (this.#buckets.get(bucket) ?? new Set()).add(spec.when));
+        remembered(this.#buckets, bucketKey(kind, policy, id), () => new Set()).add(spec.when);
       }
     }
   }
 
-  /** Nothing for a condition that does not parse. */
-  read(source: string | boolean | undefined): ConditionAnalysis | undefined {
+  /** Undefined for anything but a condition that parses. */
+  read(source: unknown): ConditionAnalysis | undefined {
     if (typeof source !== "string") return undefined;
-    if (!this.#analyses.has(source)) {
+    return remembered(this.#analyses, source, () => {
       const parsed = this.#outline.parse(source, variablesFor("tool"));
-      this.#analyses.set(
-        source,
-        parsed.ok ? new ConditionAnalysis(source, parsed.expr) : undefined,
-      );
-    }
-    return this.#analyses.get(source);
+      return parsed.ok ? new ConditionAnalysis(source, parsed.expr) : undefined;
+    });
   }
 
-  *toolsNamedBy({ spec: { ids } }: RulePart): Generator<PlacedTool> {
+  *toolsNamedBy({ spec: { ids } }: RulePart): Generator<ToolTarget> {
     if (!ids) yield* this.tools;
     for (const id of ids ?? []) yield* this.#toolsByName.get(id) ?? [];
   }
 
-  /** Nothing for a tool with an error of its own. */
-  of(placed: PlacedTool): ToolContext | undefined {
-    if (!this.#contexts.has(placed.tool)) this.#contexts.set(placed.tool, this.#contextOf(placed));
-    return this.#contexts.get(placed.tool);
-  }
-
-  #contextOf({ agent, tool }: PlacedTool): ToolContext | undefined {
-    const { name, effect, category, authorize } = tool.spec;
-    const input = this.#shapeOf(tool);
-    if (name === undefined || effect === undefined || !input) return undefined;
-    const buckets = (
-      kind: RulePart["kind"],
-      policy?: string,
-    ): (ConditionAnalysis | undefined)[][] =>
+  /** Undefined for a tool whose schema has an error. */
+  of({ name, agent, tool, scope }: ToolTarget): ToolContext | undefined {
+    const input = this.#types.inputOf(tool);
+    const buckets = (kind: RulePart["kind"], policy?: string): ToolContext["guards"] =>
       [name, undefined].map((id) => this.#readBucket(bucketKey(kind, policy, id)));
     const policy = agent.spec.authorizationPolicyId;
-    return {
-      input,
-      scope: { resource: toolAttributes(agent.name, { name, effect, category }), tool: { name } },
-      guards: [
-        hasAuthorize(tool) ? [this.read(authorize)] : [],
-        ...buckets("restriction"),
-        ...(policy === undefined ? [] : buckets("restriction", policy)),
-      ],
-      grants: buckets("permission"),
-    };
+    const guards = [
+      hasAuthorize(tool) ? [this.read(tool.spec.authorize)] : [],
+      ...buckets("restriction"),
+      ...(policy === undefined ? [] : buckets("restriction", policy)),
+    ];
+    return input && { input, scope, guards, grants: buckets("permission") };
   }
 
-  #readBucket(bucket: string): (ConditionAnalysis | undefined)[] {
-    const sources = this.#buckets.get(bucket);
-    if (!sources) return [];
-    // One rule without a condition settles what the bucket says.
-    const analyses =
-      this.#readBuckets.get(bucket) ??
-      (sources.has(undefined) ? [undefined] : [...sources].map((source) => this.read(source)));
-    this.#readBuckets.set(bucket, analyses);
-    return analyses;
-  }
-
-  #shapeOf(tool: ToolPart): Shape | undefined {
-    const schema = tool.spec.inputSchema as JsonObject | undefined;
-    if (!schema) return ANY_SHAPE;
-    const key = JSON.stringify(schema);
-    if (!this.#shapes.has(key)) {
-      const faults = new Report(() => ({ line: 0, column: 0 }));
-      checkInputSchemas({ ...this.#outline, tools: [tool] }, faults);
-      this.#shapes.set(key, faults.problems.length === 0 ? Shape.of(schema) : undefined);
-    }
-    return this.#shapes.get(key);
+  #readBucket(key: string): (ConditionAnalysis | undefined)[] {
+    return remembered(this.#readBuckets, key, () => {
+      const sources = [...(this.#buckets.get(key) ?? [])];
+      // A rule without a condition always applies, so the others do not matter.
+      return sources.includes(undefined) ? [undefined] : sources.map((it) => this.read(it));
+    });
   }
 }
 

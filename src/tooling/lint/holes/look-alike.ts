@@ -1,12 +1,13 @@
+import type { SchemaNode } from "../../../core/bundle/validate/types/schema.ts";
+import { sourceOf } from "../../../core/cel/ast.ts";
+import { sketchesOf } from "../../conditions/sketches.ts";
 import type { ConditionAnalysis } from "./analysis.ts";
 import { type Bypass, bypassFor, isDomain, spellTest, type TextKind } from "./bypasses.ts";
 import type { InputField } from "./field.ts";
 import type { Candidate, PossibleHole, SourceEdit } from "./repair.ts";
-import { sourceOf, standsAlone } from "./repair.ts";
-import { goalOf } from "./search.ts";
-import type { Shape } from "./shape.ts";
+import { standsAlone } from "./repair.ts";
+import type { Slots } from "./slots.ts";
 import type { Needle, TextTest } from "./text-test.ts";
-import { sketchesOf } from "./text-test.ts";
 
 const KINDS: readonly (readonly [TextKind, RegExp])[] = [
   ["url", /^(url|uri|link|href|endpoint|webhook|origin)s?$/],
@@ -24,14 +25,15 @@ const MAX_AFFIXES = 4;
 export function suspectLookAlike(
   gate: ConditionAnalysis,
   test: TextTest,
-  shape: Shape,
+  slots: Slots,
 ): PossibleHole | undefined {
   const { field } = test;
+  const schema = slots.schemaOf(field);
   const others = [
     ...gate.textTests.flatMap((it) => (it.field.name === field.name ? it.needles : [])),
-    ...shape.variants.flatMap(({ pattern }) => needlesOfSchema(pattern)),
+    ...schema.variants.flatMap(({ pattern }) => needlesOfSchema(pattern)),
   ].slice(0, MAX_NEEDLES);
-  const kind = kindOf(field, shape, others);
+  const kind = kindOf(field, schema, others);
   const attempts: Candidate[] = [];
   let noun: string | undefined;
   for (const needle of test.needles.slice(0, MAX_NEEDLES)) {
@@ -39,8 +41,9 @@ export function suspectLookAlike(
     if (!bypass) continue;
     noun ??= bypass.noun;
     for (const [value, control] of withAffixes(bypass, needle, others)) {
-      if (!shape.fits(value)) continue;
-      attempts.push({ value, provided: goalOf(gate.logic, true, { field, value: control }) });
+      if (!schema.fits(value)) continue;
+      const provided = slots.goalOf(gate, true, { name: field.name, value: control });
+      attempts.push({ value, provided });
     }
   }
   if (attempts.length === 0) return undefined;
@@ -61,8 +64,8 @@ function needlesOfSchema(pattern = ""): Needle[] {
   );
 }
 
-function kindOf({ steps }: InputField, shape: Shape, needles: readonly Needle[]): TextKind {
-  const formats = shape.variants.map(({ format = "" }) => format.replace(/^idn-|-reference$/, ""));
+function kindOf({ steps }: InputField, schema: SchemaNode, needles: readonly Needle[]): TextKind {
+  const formats = schema.variants.map(({ format = "" }) => format.replace(/^idn-|-reference$/, ""));
   const schemes = needles.some(({ head, text }) => (head + text).includes("://")) ? ["url"] : [];
   const words = (steps.findLast((step) => step) ?? "").split(/[\W_]+|(?<=[a-z])(?=[A-Z])/);
   for (const word of [...formats, ...schemes, ...words.reverse()]) {

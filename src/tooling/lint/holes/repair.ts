@@ -1,11 +1,7 @@
 import type { Expr, SourceSpan } from "../../../core/cel/index.ts";
 import { ConditionSource } from "../../../core/cel/source.ts";
+import type { Goal } from "../../conditions/search.ts";
 import type { InputField } from "./field.ts";
-import type { Goal } from "./search.ts";
-
-export function sourceOf(source: string, { span }: Expr): string {
-  return source.slice(span.offset, span.offset + span.length);
-}
 
 /** Whether the expression is the whole condition, or all that stands in a bracket or a loop's body. */
 export function standsAlone(source: string, { span }: Expr): boolean {

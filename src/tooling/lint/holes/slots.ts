@@ -1,12 +1,14 @@
+import { ITEM, SchemaNode, type Step } from "../../../core/bundle/validate/types/schema.ts";
 import { type Scope, timestampOf } from "../../../core/cel/index.ts";
 import { isJsonObject } from "../../../core/protocol/json.ts";
-import type { ConditionAnalysis, FieldUse, GateClause } from "./analysis.ts";
-import { holds, type InputField, ITEM, isInput, type Step } from "./field.ts";
-import { ANY_SHAPE, MAX_SAMPLE_SIZE, type Shape } from "./shape.ts";
+import { remembered } from "../../conditions/expressions.ts";
+import { MAX_SAMPLE_SIZE, numbersFor, samplesOf, typesOf } from "../../conditions/samples.ts";
+import { type Goal, goalOf } from "../../conditions/search.ts";
+import type { Atom, ConditionAnalysis, FieldUse, GateClause } from "./analysis.ts";
+import { holds, type InputField, isInput } from "./field.ts";
 
-/** The value chosen for each field so far, by its name. `undefined` leaves the field out. */
-export type Assignment = ReadonlyMap<string, unknown>;
-
+/** What building a scope costs, on top of evaluating in it. */
+const SCOPE_COST = 4;
 const HOUR_MS = 3_600_000;
 const A_MONDAY_NOON = Date.UTC(2030, 0, 7, 12);
 /** Steps of seven hours meet every hour of the day, and every day of the week. */
@@ -20,11 +22,17 @@ export class Slots {
   /** Outer ones first. */
   readonly fields: readonly InputField[];
   readonly #analyses: readonly ConditionAnalysis[];
-  readonly #input: Shape;
+  /** Scopes to write values into, each with one of the smallest inputs. */
+  readonly bases: readonly Scope[];
+  readonly #input: SchemaNode;
+  readonly #anything = SchemaNode.of();
+  readonly #fieldsByAtom = new Map<Atom, InputField[]>();
   readonly #reads = new Map<string, { read: FieldUse; clause: GateClause }[]>();
   readonly #values = new Map<string, unknown[]>();
 
-  constructor(analyses: readonly ConditionAnalysis[], input: Shape) {
+  constructor(analyses: readonly ConditionAnalysis[], input: SchemaNode, tool: Scope) {
+    const inputs = samplesOf(input).filter(isJsonObject);
+    this.bases = (inputs.length > 0 ? inputs : [{}]).map((it) => ({ ...tool, input: it }));
     this.#analyses = analyses;
     this.#input = input;
     const fields: InputField[] = [];
@@ -38,27 +46,51 @@ export class Slots {
     this.fields = fields.sort((a, b) => a.steps.length - b.steps.length);
   }
 
-  shapeOf(field: InputField, depth = field.steps.length): Shape {
-    if (!isInput(field)) return ANY_SHAPE;
-    return field.steps.slice(1, depth).reduce((shape, step) => shape.at(step), this.#input);
+  /** What it takes for a condition to have a result. `pin` fixes a field, whatever is chosen for it. */
+  goalOf(
+    condition: ConditionAnalysis,
+    result: boolean,
+    pin?: { name: string; value: unknown },
+  ): Goal {
+    return goalOf(condition.expr, result, (part, wanted) => {
+      const atom = condition.atoms.get(part) as Atom;
+      const fields = remembered(this.#fieldsByAtom, atom, () =>
+        this.fields.filter((it) => atom.fields.some((read) => holds(it, read) || holds(read, it))),
+      );
+      return {
+        unknowns: fields.map(({ name }) => name),
+        cost: atom.cost + SCOPE_COST,
+        holds: (choices) => {
+          const scope = this.fill(this.bases[0] as Scope, fields, ({ name }) =>
+            name === pin?.name ? pin.value : choices.get(name),
+          );
+          return condition.test(scope, part) === wanted;
+        },
+      };
+    });
+  }
+
+  schemaOf(field: InputField, depth = field.steps.length): SchemaNode {
+    if (!isInput(field)) return this.#anything;
+    return field.steps.slice(1, depth).reduce((schema, step) => schema.at(step), this.#input);
   }
 
   /** The numbers around every limit that the conditions or the schema put on a field. */
   numbersFor(field: InputField): number[] {
     const reads = this.#reads.get(field.name) ?? [];
-    return this.shapeOf(field).numbers(reads.flatMap(({ clause }) => clause.numbers));
+    return numbersFor(
+      this.schemaOf(field),
+      reads.flatMap(({ clause }) => clause.numbers),
+    );
   }
 
   /** Values that fit the field's schema and make its clauses come out each way, the plainest first. */
-  valuesOf(field: InputField): unknown[] {
-    const known = this.#values.get(field.name);
-    if (known) return known;
-    const shape = this.shapeOf(field);
-    const values = [...new Set(this.#propose(field))].filter(
-      (value) => value === undefined || shape.fits(value),
-    );
-    this.#values.set(field.name, values);
-    return values;
+  valuesOf(name: string): unknown[] {
+    return remembered(this.#values, name, () => {
+      const field = this.fields.find((it) => it.name === name) as InputField;
+      const schema = this.schemaOf(field);
+      return [...new Set(this.#propose(field))].filter((it) => it === undefined || schema.fits(it));
+    });
   }
 
   /** A copy of `base` with the chosen values of some fields written into it. */
@@ -82,11 +114,13 @@ export class Slots {
     if (depth === field.steps.length) return value;
     const step = field.steps[depth] as Step;
     if (step === ITEM) {
-      const list = outer ?? this.shapeOf(field, depth).samples.find(Array.isArray);
+      const list = outer ?? samplesOf(this.schemaOf(field, depth)).find(Array.isArray);
       const items = Array.isArray(list) && list.length > 0 ? list : [undefined];
       return items.map((item) => this.#put(item, field, depth + 1, value));
     }
-    const map = isJsonObject(outer) ? outer : this.shapeOf(field, depth).samples.find(isJsonObject);
+    const map = isJsonObject(outer)
+      ? outer
+      : samplesOf(this.schemaOf(field, depth)).find(isJsonObject);
     const own = map && Object.hasOwn(map, step) ? map[step] : undefined;
     return { ...map, [step]: this.#put(own, field, depth + 1, value) };
   }
@@ -97,7 +131,8 @@ export class Slots {
     const numbers = this.numbersFor(field);
     if (field.steps[0] === "totals") return [0, ...numbers.filter((number) => number > 0)];
 
-    const shape = this.shapeOf(field);
+    const schema = this.schemaOf(field);
+    const types = schema.variants.flatMap(typesOf);
     const reads = this.#reads.get(field.name) ?? [];
     const clauses = reads.map(({ clause }) => clause);
     const uses = new Set(reads.map(({ read }) => read.use));
@@ -105,15 +140,15 @@ export class Slots {
     // For `input.owner == principal.id`, each must be able to take a value of the other.
     const shared = clauses
       .flatMap((clause) => clause.reads)
-      .flatMap((read) => this.shapeOf(read.field).samples.slice(0, 2));
+      .flatMap((read) => samplesOf(this.schemaOf(read.field)).slice(0, 2));
     const absent = uses.has("presence") ? [undefined] : [];
-    const item = shape.at(ITEM).samples[0] ?? null;
+    const item = samplesOf(schema.at(ITEM))[0] ?? null;
     const sizes = numbers.filter((n) => Number.isInteger(n) && n >= 0 && n <= MAX_SAMPLE_SIZE);
     const sized = uses.has("size")
       ? sizes.flatMap((n) => ["a".repeat(n), Array(n).fill(item)])
       : [];
 
-    if (uses.has("members") || shape.is("array")) {
+    if (uses.has("members") || types.includes("array")) {
       const lists = [
         [],
         ...texts.map((text) => [text]),
@@ -121,8 +156,8 @@ export class Slots {
         ...shared.map((it) => [it]),
         [item],
       ];
-      const maps = shape.is("object") ? texts.map((key) => ({ [key]: item })) : [];
-      return [...absent, ...lists, ...sized.filter(Array.isArray), ...shape.samples, ...maps];
+      const maps = types.includes("object") ? texts.map((key) => ({ [key]: item })) : [];
+      return [...absent, ...lists, ...sized.filter(Array.isArray), ...samplesOf(schema), ...maps];
     }
     const numeric = uses.has("limit") || clauses.some((clause) => clause.numbers.length > 0);
     return [
@@ -133,7 +168,7 @@ export class Slots {
       ...(reads.some(({ read }) => read.converted) ? numbers.map(String) : []),
       ...texts,
       ...(numeric || texts.length > 0 ? [] : [false, true]),
-      ...shape.samples,
+      ...samplesOf(schema),
       ...shared,
     ];
   }

@@ -1,4 +1,4 @@
-import { pathOf } from "../../../cel/ast.ts";
+import { pathOf, readOf } from "../../../cel/ast.ts";
 import type { Expr } from "../../../cel/index.ts";
 import { EFFECTS } from "../../../policy/spec.ts";
 import type { JsonObject } from "../../../protocol/json.ts";
@@ -13,7 +13,7 @@ import {
   type ToolTarget,
 } from "../outline.ts";
 import { type Context, Inference, type TypeProblem } from "./infer.ts";
-import { typeOfSchema } from "./schema.ts";
+import { SchemaNode } from "./schema.ts";
 import {
   ANY,
   BOOL,
@@ -147,18 +147,33 @@ export class VariableTypes {
     return variables;
   }
 
+  /** Undefined if the tool's schema has an error. */
+  inputOf(tool: ToolPart): SchemaNode | undefined {
+    const input = this.forTool(tool).get("input");
+    if (input instanceof SchemaNode) return input;
+    return tool.spec.inputSchema ? undefined : SchemaNode.of();
+  }
+
   #declare(name: string, resource: Type): void {
     this.#byResourceType.set(name, new Map(this.#anywhere).set("resource", resource));
   }
 
   #variablesOf({ spec, path }: ToolPart): Variables {
     const isSound = spec.inputSchema && !this.#report.mentions([...path, "inputSchema"]);
-    const input = isSound ? typeOfSchema(spec.inputSchema as JsonObject) : ANY;
+    const input = isSound ? SchemaNode.of(spec.inputSchema as JsonObject) : ANY;
     const variables = new Map(this.forResourceType("tool"));
     const resource = variables.get("resource") ?? MAP;
     if (spec.category === undefined) variables.set("resource", withoutCategory(resource));
     return variables.set("input", input).set("approved", input);
   }
+}
+
+/** The type of a path, such as `input.amount`. */
+export function typeAt(path: Expr, variables: Variables): Type {
+  if (path.kind === "variable") return variables.get(path.name) ?? ANY;
+  const read = readOf(path);
+  const field = read && typeAt(read.target, variables).field?.(read.field);
+  return field && "type" in field ? field.type : ANY;
 }
 
 function withoutCategory(resource: Type): Type {

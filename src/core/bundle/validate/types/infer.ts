@@ -7,6 +7,7 @@ import {
   pathTo,
   presentWhen,
   readOf,
+  sourceOf,
 } from "../../../cel/ast.ts";
 import { numericOf } from "../../../cel/compare.ts";
 import { typeOf } from "../../../cel/values.ts";
@@ -250,8 +251,8 @@ export class Inference {
     this.findings.push({ code: "type_mismatch", at, message, isError: false });
   }
 
-  #quote({ span: { offset, length } }: Expr): string {
-    return this.#source.slice(offset, offset + length).replace(/\s+/g, " ");
+  #quote(expr: Expr): string {
+    return sourceOf(this.#source, expr).replace(/\s+/g, " ");
   }
 }
 
