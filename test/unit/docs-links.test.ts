@@ -1,6 +1,7 @@
 import { existsSync, globSync, readFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { expect, test } from "vitest";
+import { DENIAL_CODES } from "../../src/core/protocol/decision.ts";
 
 function withoutCode(page: string): string {
   return readFileSync(page, "utf8").replace(/^(`{3,})[\s\S]*?^\1$/gm, "");
@@ -48,7 +49,7 @@ test("the index lists every page", () => {
 function missingPaths(text: string): string[] {
   const paths =
     text.match(/(?<=[`\s@])(?:src|test|examples|scripts|bench|\.ci)\/[\w./-]*\w/g) ?? [];
-  const tests = text.match(/(?<=`)(?:unit|worker|e2e|crash|browser)\/[\w/-]+(?=`)/g) ?? [];
+  const tests = text.match(/(?<=`)(?:unit|worker|e2e|crash|long|browser)\/[\w/-]+(?=`)/g) ?? [];
   return [...paths, ...tests.map((name) => `test/${name}`)].filter(
     (path) => !existsSync(path) && globSync(`${path}.*`).length === 0,
   );
@@ -61,6 +62,12 @@ test.for(pages)("every source path in %s exists", (page) => {
 test("a missing source path or test is found", () => {
   const text = "`src/worker.ts`, `src/gone.ts`, `unit/docs-links` and `unit/gone`";
   expect(missingPaths(text)).toEqual(["src/gone.ts", "test/unit/gone"]);
+});
+
+test("the reference explains every denial code", () => {
+  const denials = readFileSync("docs/reference/protocol.md", "utf8").split("### Denials")[1];
+  const table = denials.slice(0, denials.indexOf("\n## "));
+  expect(DENIAL_CODES.filter((code) => !table.includes(`\`${code}\``))).toEqual([]);
 });
 
 test("every page that the code, templates and scripts name exists", () => {

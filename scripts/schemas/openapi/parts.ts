@@ -3,7 +3,7 @@
  * here, tied to the reply's type, and a test holds real replies against it.
  */
 import * as z from "zod";
-import type { DenialCode } from "../../../src/core/protocol/decision.ts";
+import { DENIAL_CODES } from "../../../src/core/protocol/decision.ts";
 import { ERROR_STATUS, type ErrorCode } from "../../../src/core/protocol/errors.ts";
 import type { Json, JsonObject } from "../../../src/core/protocol/json.ts";
 
@@ -34,14 +34,7 @@ export const runsAt = z.enum(["provider", "client"]).optional();
 export const errorCode = named("ErrorCode", z.enum(Object.keys(ERROR_STATUS) as ErrorCode[]));
 export const runErrorCode = z.union([errorCode, z.enum(["run_interrupted", "run_timeout"])]);
 
-export const denialCode = named(
-  "DenialCode",
-  z.enum([
-    ...["cross_tenant", "no_permission", "restricted", "condition_error", "denied_by_person"],
-    ...["timeout", "connection_closed", "run_ended", "not_discovered", "invalid_input"],
-    ...["already_released", "approval_required", "capability_unavailable", "unavailable"],
-  ] as const satisfies DenialCode[]),
-);
+export const denialCode = named("DenialCode", z.enum(DENIAL_CODES));
 
 export const approvers = named("Approvers", z.object({ roles: texts, count: count.optional() }));
 

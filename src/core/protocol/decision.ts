@@ -14,19 +14,25 @@ export type Obligation =
 /** Why the policy refuses. Where several apply, the first of these is given. */
 export type PolicyDenialCode = "cross_tenant" | "no_permission" | "restricted" | "condition_error";
 
+export const DENIAL_CODES = [
+  "cross_tenant",
+  "no_permission",
+  "restricted",
+  "condition_error",
+  "denied_by_person",
+  "timeout",
+  "connection_closed",
+  "run_ended",
+  "not_discovered",
+  "invalid_input",
+  "already_released",
+  "approval_required",
+  "capability_unavailable",
+  "unavailable",
+] as const;
+
 /** Why a call did not run. */
-export type DenialCode =
-  | PolicyDenialCode
-  | "denied_by_person"
-  | "timeout"
-  | "connection_closed"
-  | "run_ended"
-  | "not_discovered"
-  | "invalid_input"
-  | "already_released"
-  | "approval_required"
-  | "capability_unavailable"
-  | "unavailable";
+export type DenialCode = (typeof DENIAL_CODES)[number];
 
 export interface Denial {
   code: DenialCode;
