@@ -1,8 +1,8 @@
 import { type Conversation, openConversation } from "countersign/client";
 import { type ReactElement, useEffect, useState } from "react";
+import { SignedInAs } from "./approval-card.tsx";
 import { Chat } from "./chat.tsx";
 import { type Demo, signIn } from "./demo.ts";
-import { SignedInAs } from "./question-card.tsx";
 
 export function App({ demo }: { demo: Demo }): ReactElement {
   const { issuer, agent, accounts } = demo;

@@ -1,7 +1,7 @@
 import type { Conversation, ConversationSnapshot } from "countersign/client";
 import { type ReactElement, useEffect, useRef, useState, useSyncExternalStore } from "react";
+import { QuestionCard } from "./approval-card.tsx";
 import { Composer } from "./composer.tsx";
-import { QuestionCard } from "./question-card.tsx";
 import { Remembered, type Thread } from "./remembered.tsx";
 import { Outgoing, TurnView } from "./turn.tsx";
 import { useFollowEnd } from "./use-follow-end.ts";

@@ -6,8 +6,8 @@ import type {
   Turn,
 } from "countersign/client";
 import { memo, type ReactElement } from "react";
+import { QuestionCard } from "./approval-card.tsx";
 import { CallView } from "./call.tsx";
-import { QuestionCard } from "./question-card.tsx";
 
 interface TurnProps {
   turn: Turn;

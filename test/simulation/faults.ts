@@ -102,7 +102,7 @@ export const FAULTS = {
     "runs/orchestrator.ts",
     "    this.#scheduleAlarm();\n    this.#nextChange.resolve();",
     "    this.#nextChange.resolve();",
-    "something never ended",
+    "no alarm was set for a deadline",
   ],
   "a reported result is stored unredacted": [
     "approvals/outcomes.ts",

@@ -12,12 +12,14 @@ export const VARIANTS = [
   { managersAbove: 100, ceiling: 1000, ifClosed: "stop" },
   { managersAbove: 100, ceiling: 0, ifClosed: "deny" },
   { managersAbove: 100, ceiling: 1000, ifClosed: "wait", mode: "observe" },
+  // Its calls add to the total without reading it.
+  { managersAbove: 1000, ceiling: Infinity, ifClosed: "wait", gate: "true" },
 ];
 
 const refunds = { action: "execute", resourceType: "tool", ids: ["refund"] };
 const above = (limit) => (limit === Infinity ? "false" : `input.amount > ${limit}.0`);
 
-const BUNDLES = VARIANTS.map(({ managersAbove, ceiling, ifClosed, mode }) =>
+const BUNDLES = VARIANTS.map(({ managersAbove, ceiling, ifClosed, mode, gate }) =>
   compileBundle({
     version: 1,
     agents: {
@@ -36,7 +38,7 @@ const BUNDLES = VARIANTS.map(({ managersAbove, ceiling, ifClosed, mode }) =>
             effect: "external-write",
             editable: true,
             remember: "input.amount <= approved.amount",
-            authorize: `input.amount > 10.0 || totals.all + input.amount > ${FREE_TOTAL}.0`,
+            authorize: gate ?? `input.amount > 10.0 || totals.all + input.amount > ${FREE_TOTAL}.0`,
           },
         ],
       },

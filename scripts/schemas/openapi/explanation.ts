@@ -1,8 +1,8 @@
 import * as z from "zod";
 import type {
   Explanation,
-  PermissionFinding,
-  RestrictionFinding,
+  PermissionResult,
+  RestrictionResult,
 } from "../../../src/tooling/explain/explanation.ts";
 import {
   approvers,
@@ -60,10 +60,10 @@ export const explanation = named(
       ]),
     ),
     ignoredRoles: texts,
-    permissions: z.array(objectOf<PermissionFinding>({ role: text, ...finding })),
+    permissions: z.array(objectOf<PermissionResult>({ role: text, ...finding })),
     otherRoles: texts,
     restrictions: z.array(
-      objectOf<RestrictionFinding>({
+      objectOf<RestrictionResult>({
         id: text,
         source: z.enum(["bundle", "agent", "tenant", "gate"]),
         deny: text.optional(),

@@ -1,14 +1,14 @@
 import type { AuditEvent, AuditKind } from "../../core/audit/event.ts";
 import { harmless, render, type Style, styled } from "../output/text.ts";
 import { csvHeader, csvRows } from "./csv.ts";
-import type { Page } from "./pages.ts";
+import type { AuditPage } from "./pages.ts";
 
 /** How events are printed, a page at a time. All that it gives is safe for a terminal. */
 export interface Format {
   head?(): string;
   /** `before` is how many events have been printed already. */
   rows(events: AuditEvent[], before: number): string;
-  tail?(last: Page): string;
+  tail?(last: AuditPage): string;
 }
 
 const COLOURS: Partial<Record<AuditKind, Style>> = {

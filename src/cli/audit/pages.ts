@@ -26,7 +26,7 @@ const pageSchema = z.object({
   more: z.boolean(),
 });
 
-export type Page = z.output<typeof pageSchema>;
+export type AuditPage = z.output<typeof pageSchema>;
 
 export interface Search {
   tenant: string;
@@ -38,7 +38,12 @@ export interface Search {
 }
 
 /** Asks for a page only when the one before has been taken, so a slow reader costs no memory. */
-export async function* pagesOf({ tenant, query, limit, follow }: Search): AsyncGenerator<Page> {
+export async function* pagesOf({
+  tenant,
+  query,
+  limit,
+  follow,
+}: Search): AsyncGenerator<AuditPage> {
   let after: string | undefined;
   for (let left = limit; left > 0; ) {
     const size = String(Math.min(left, LIMITS.auditPage));
@@ -55,7 +60,7 @@ export async function* pagesOf({ tenant, query, limit, follow }: Search): AsyncG
   }
 }
 
-async function carryOn(path: string, after: string, follow: boolean): Promise<Page> {
+async function carryOn(path: string, after: string, follow: boolean): Promise<AuditPage> {
   for (let failures = 0; ; failures++) {
     try {
       return await callGateway({ path }, pageSchema);

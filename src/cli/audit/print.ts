@@ -1,23 +1,23 @@
 import { remark, writePart } from "../output/stream.ts";
 import { counted } from "../output/text.ts";
 import type { Format } from "./formats.ts";
-import type { Page } from "./pages.ts";
+import type { AuditPage } from "./pages.ts";
 
 const PROGRESS_MS = 1000;
 
 export interface Printed {
   count: number;
-  last: Page;
+  last: AuditPage;
 }
 
 /** Undefined if the reader left before the end. */
 export async function printPages(
-  pages: AsyncIterable<Page>,
+  pages: AsyncIterable<AuditPage>,
   format: Format,
   showsProgress: boolean,
 ): Promise<Printed | undefined> {
   let count = 0;
-  let last: Page | undefined;
+  let last: AuditPage | undefined;
   let shownAt = 0;
   try {
     for await (const page of pages) {

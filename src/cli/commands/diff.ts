@@ -6,7 +6,7 @@ import { type CliCommand, CliError, EXIT } from "../command.ts";
 import { changeLines, replayLines } from "../diff/lines.ts";
 import { type ReplayOptions, replayRecent } from "../diff/recent.ts";
 import { readSource } from "../files.ts";
-import { type InvalidFile, refuseFiles } from "../output/faulty.ts";
+import { type InvalidFile, refuseFiles } from "../output/invalid-files.ts";
 
 const REPLAY_OPTIONS = ["tenant", "since", "limit", "tokenRoles"];
 

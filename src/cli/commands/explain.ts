@@ -17,7 +17,7 @@ import { inWords } from "../../tooling/explain/words.ts";
 import { readBundle } from "../../tooling/lint/index.ts";
 import { type CliCommand, CliError, EXIT, type ExitCode } from "../command.ts";
 import { readSource, type SourceFile } from "../files.ts";
-import { explanationLines } from "../output/account.ts";
+import { explanationLines } from "../output/explanation.ts";
 import type { Output } from "../output/output.ts";
 import { problemLines } from "../output/problems.ts";
 import { counted } from "../output/text.ts";

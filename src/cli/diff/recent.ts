@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { AuditEvent } from "../../core/audit/event.ts";
 import { readDocument } from "../../core/bundle/document/read.ts";
-import { refitTenantPolicy } from "../../core/bundle/refit.ts";
+import { revalidateTenantPolicy } from "../../core/bundle/revalidate.ts";
 import { attributeReadsOf, compileTenantPolicy } from "../../core/bundle/tenant-policy.ts";
 import { compileBundle, type Policy, policyOf } from "../../core/policy/compile.ts";
 import { type Bundle, type RestrictionSpec, tenantPolicySchema } from "../../core/policy/spec.ts";
@@ -57,7 +57,7 @@ export async function replayRecent(
   const restrictions = await tenantRestrictions(`${base}/policy`);
   const stored = { restrictions, reads: attributeReadsOf(restrictions, old) };
   const under = (bundle: Bundle): Policy =>
-    policyOf(compileBundle(bundle), 0, compileTenantPolicy(refitTenantPolicy(stored, bundle)));
+    policyOf(compileBundle(bundle), 0, compileTenantPolicy(revalidateTenantPolicy(stored, bundle)));
 
   const stage = {
     tenantId: tenant,

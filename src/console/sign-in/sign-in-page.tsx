@@ -4,7 +4,7 @@ import type { SignInOption, SignInOptions } from "../../core/protocol/identity.t
 import { createApi } from "../api.ts";
 import { ErrorNotice, Loading } from "../ui/notice.tsx";
 import { checkAdminToken } from "./admin-token.ts";
-import { SignInLayout } from "./doorway.tsx";
+import { SignInLayout } from "./layout.tsx";
 import { beginSignIn } from "./oidc.ts";
 
 const anonymous = createApi();

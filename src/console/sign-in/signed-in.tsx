@@ -6,7 +6,7 @@ import { createApi } from "../api.ts";
 import { Shell } from "../shell/shell.tsx";
 import { ErrorNotice, Loading } from "../ui/notice.tsx";
 import { bearerOf } from "./bearer.ts";
-import { SignInLayout } from "./doorway.tsx";
+import { SignInLayout } from "./layout.tsx";
 import type { Credential } from "./oidc.ts";
 import { remember } from "./stored.ts";
 

@@ -2,9 +2,9 @@ import { type MouseEvent, type ReactElement, useState } from "react";
 import type { ApprovalRequestBody } from "../../core/protocol/frames.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
 import type { Answer } from "../../sdk/client/types.ts";
+import type { AnswerOptions } from "./answer-options.ts";
 import { type Draft, draftOf, readEdit } from "./draft.ts";
 import { DraftFields } from "./draft-fields.tsx";
-import type { AnswerOptions } from "./standing.ts";
 
 interface AnswerFormProps {
   request: ApprovalRequestBody;

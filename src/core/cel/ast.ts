@@ -1,6 +1,6 @@
 import type { CelScalar } from "./values.ts";
 
-/** A stretch of a condition's source, in UTF-16 code units. */
+/** A range of a condition's source, in UTF-16 code units. */
 export interface SourceSpan {
   readonly offset: number;
   readonly length: number;

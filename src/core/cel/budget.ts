@@ -12,7 +12,7 @@ export const OVER_BUDGET = new ConditionError(
 );
 const UNREADABLE = new ConditionError("a variable holds something other than JSON");
 
-export const REQUEST_OVER_BUDGET = new ConditionError(
+const REQUEST_OVER_BUDGET = new ConditionError(
   `the policy's conditions went past the limit of ${LIMITS.requestSteps} steps for one request; use fewer or simpler ones, or narrow them with ids`,
 );
 

@@ -228,7 +228,7 @@ function notAMap(target: CelResult, field: string): ConditionError {
     : new ConditionError(`cannot read ${field} of ${typeOf(target)}`);
 }
 
-export function readVariable(name: string): Evaluator {
+function readVariable(name: string): Evaluator {
   const missing = new ConditionError(`no value for the variable ${name}`);
   // Nearly every gate reads this one, and a named property is read faster than a computed one.
   if (name === "input") return ({ input = missing }) => input as CelResult;
@@ -238,7 +238,7 @@ export function readVariable(name: string): Evaluator {
   };
 }
 
-export function readField(target: Evaluator, field: string): Evaluator {
+function readField(target: Evaluator, field: string): Evaluator {
   const missing = new ConditionError(`no such key: ${field}`);
   return (scope) => {
     const map = target(scope);
@@ -248,14 +248,14 @@ export function readField(target: Evaluator, field: string): Evaluator {
   };
 }
 
-export function hasField(target: Evaluator, field: string): Evaluator {
+function hasField(target: Evaluator, field: string): Evaluator {
   return (scope) => {
     const map = target(scope);
     return isMap(map) ? fieldOf(map, field) !== undefined : notAMap(map, field);
   };
 }
 
-export function readIndex(target: Value, index: Value): CelResult {
+function readIndex(target: Value, index: Value): CelResult {
   if (isMap(target)) {
     if (typeof index !== "string") return NO_SUCH_KEY;
     spendOnText(index.length);

@@ -28,7 +28,7 @@ export function lower({ expr: root, sourceInfo }: Parsed, source: ConditionSourc
   return visit(root, 1);
 }
 
-/** What a node has in the source outside the stretch that its children cover. */
+/** What a node has in the source outside the range that its children cover. */
 function ownParts(node: Node, position: number, source: ConditionSource): SourceSpan[] {
   switch (node.kind) {
     case "and":

@@ -67,7 +67,7 @@ const MACRO_USAGE = new Map([
 ]);
 
 /** Finds every mistake that shows without data, in source order. */
-export function checkExpr(root: Expr, variables: readonly string[]): ConditionProblem[] {
+function checkExpr(root: Expr, variables: readonly string[]): ConditionProblem[] {
   const problems: ConditionProblem[] = [];
   const report = (message: string | undefined, at: Expr): void => {
     if (message) problems.push({ message, ...at.span });

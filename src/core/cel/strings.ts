@@ -33,32 +33,32 @@ function spendOnSearch(text: string, part: string): void {
 
 function cut(text: string, separator: string, limit: bigint): string[] {
   spendOnSearch(text, separator);
-  const pieces: string[] = [];
+  const parts: string[] = [];
   const cuts = limit < 0n ? Number.POSITIVE_INFINITY : Number(limit) - 1;
   let start = 0;
-  while (pieces.length < cuts) {
+  while (parts.length < cuts) {
     const end = separator ? text.indexOf(separator, start) : start + widthAt(text, start);
     if (end < 0 || end >= text.length) break;
     spend(1);
-    pieces.push(text.slice(start, end));
+    parts.push(text.slice(start, end));
     start = end + separator.length;
   }
-  pieces.push(text.slice(start));
-  return pieces;
+  parts.push(text.slice(start));
+  return parts;
 }
 
-function glue(pieces: readonly string[], separator: string): string {
-  spendOnText(pieces.reduce((length, piece) => length + piece.length + separator.length, 0));
-  return pieces.join(separator);
+function joinParts(parts: readonly string[], separator: string): string {
+  spendOnText(parts.reduce((length, part) => length + part.length + separator.length, 0));
+  return parts.join(separator);
 }
 
 function replace(text: string, old: string, replacement: string, limit: bigint): string {
   if (limit === 0n) return text;
-  if (old) return glue(cut(text, old, limit < 0n ? limit : limit + 1n), replacement);
+  if (old) return joinParts(cut(text, old, limit < 0n ? limit : limit + 1n), replacement);
   // The empty string is found before every code point, and once more at the end.
-  const pieces = text ? cut(text, "", limit) : [];
-  const reachesEnd = limit < 0n || pieces.length < limit;
-  return glue(["", ...pieces, ...(reachesEnd ? [""] : [])], replacement);
+  const parts = text ? cut(text, "", limit) : [];
+  const reachesEnd = limit < 0n || parts.length < limit;
+  return joinParts(["", ...parts, ...(reachesEnd ? [""] : [])], replacement);
 }
 
 function trim(text: string): string {
@@ -161,11 +161,11 @@ export const STRING_METHODS: Readonly<Record<string, StringMethod>> = {
   join: [
     0,
     1,
-    (pieces, separator = "") => {
-      if (!isList(pieces) || typeof separator !== "string") return undefined;
-      spend(pieces.length);
-      return pieces.every((piece) => typeof piece === "string")
-        ? glue(pieces, separator)
+    (parts, separator = "") => {
+      if (!isList(parts) || typeof separator !== "string") return undefined;
+      spend(parts.length);
+      return parts.every((part) => typeof part === "string")
+        ? joinParts(parts, separator)
         : undefined;
     },
   ],

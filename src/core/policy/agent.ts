@@ -45,7 +45,7 @@ export interface RunSettings {
   dropGraceMs?: number;
   /** The frame types that clients get, with `stream: false` applied and `error` added. */
   emit: readonly RunFrameType[];
-  /** Whether the bundle has a webhook to tell of its questions. */
+  /** Whether the bundle has a webhook to tell of its approval requests. */
   notifies: boolean;
 }
 

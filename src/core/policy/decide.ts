@@ -160,7 +160,7 @@ export interface ApplicableRules {
 
 const NONE: readonly never[] = [];
 
-export function applicableRules(
+function applicableRules(
   policy: Policy,
   roles: readonly string[],
   request: AccessRequest,

@@ -38,7 +38,7 @@ export type Parser = typeof parseCondition;
 
 /** A condition that is parsed on first use. One that does not parse fails whenever it is asked. */
 export class LazyCondition {
-  /** Judged from the text, so as not to parse. True whenever it does read the variable. */
+  /** A text search, to avoid parsing. It can give a false yes, but never a false no. */
   readonly mayReadTotals: boolean;
   /** Likewise, whether it may differ from one tool or resource to the next. */
   readonly mayReadResource: boolean;

@@ -21,7 +21,7 @@ import { inboxChanges, noticeOf } from "./inbox.ts";
 import { lineageOf, type Run, runSubject } from "./run.ts";
 import type { Transaction } from "./store.ts";
 
-type Position = Pick<Entry, "iteration" | "callSeq" | "callId">;
+type EntryPosition = Pick<Entry, "iteration" | "callSeq" | "callId">;
 
 export function applyEvent(tx: Transaction, call: Call, event: CallEvent): FinalReply | undefined {
   const next = advance(call, event, tx);
@@ -80,7 +80,7 @@ export function emit(
   tx: Transaction,
   run: Run,
   body: FrameBody,
-  position: Partial<Position> = {},
+  position: Partial<EntryPosition> = {},
 ): number {
   const { iteration = tx.streams.get(run.id)?.iteration ?? 1, callSeq, callId } = position;
   const type = body.type === "approval" ? "tool_authorization" : body.type;
@@ -89,7 +89,7 @@ export function emit(
 }
 
 /** Logs something for the transcript alone. */
-export function note(tx: Transaction, run: Run, body: NoteBody, position: Position): void {
+export function note(tx: Transaction, run: Run, body: NoteBody, position: EntryPosition): void {
   const { iteration, callSeq } = position;
   tx.store.append(run, { body, sent: false, iteration, callSeq });
 }

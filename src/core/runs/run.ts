@@ -17,7 +17,7 @@ export interface Caller {
 }
 
 /** A message that starts a relayed run, now or when its turn comes. */
-export interface Turn {
+export interface RelayedTurn {
   caller: Caller;
   text: string;
   /** What a standard client also sent: its history as `messages`, and other fields. */

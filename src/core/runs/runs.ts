@@ -7,7 +7,7 @@ import { prefixOf } from "../protocol/text.ts";
 import { OUTCOME_UNKNOWN } from "../protocol/transcript.ts";
 import { identityOf, noteIdentity } from "./presence.ts";
 import { applyEvent, emit, note, runOf } from "./record.ts";
-import { type Caller, type Run, rootIdOf, type Turn } from "./run.ts";
+import { type Caller, type RelayedTurn, type Run, rootIdOf } from "./run.ts";
 import type { Transaction } from "./store.ts";
 import { newStreamState } from "./stream-state.ts";
 
@@ -58,7 +58,7 @@ export function requireRoomForRun({ store }: Transaction): void {
 }
 
 /** A message starts a run, or steers the one under way and waits for it to end. */
-export function acceptMessage(tx: Transaction, turn: Turn): "started" | "queued" {
+export function acceptMessage(tx: Transaction, turn: RelayedTurn): "started" | "queued" {
   const { store } = tx;
   const current = relayedRun(tx);
   if (!current) {
@@ -82,7 +82,7 @@ export function acceptMessage(tx: Transaction, turn: Turn): "started" | "queued"
   return "queued";
 }
 
-function enqueue({ store, randomId }: Transaction, turn: Turn): void {
+function enqueue({ store, randomId }: Transaction, turn: RelayedTurn): void {
   const { receipt = { messageId: randomId(), runId: `run_${randomId()}` } } = turn;
   store.enqueue({ ...turn, receipt });
   const text = prefixOf(turn.text, LIMITS.queuedTextLength);
@@ -92,7 +92,7 @@ function enqueue({ store, randomId }: Transaction, turn: Turn): void {
 }
 
 /** Takes a message once, however often its client sends it, and returns the id of its run. */
-export function acceptNamedMessage(tx: Transaction, messageId: string, turn: Turn): string {
+export function acceptNamedMessage(tx: Transaction, messageId: string, turn: RelayedTurn): string {
   const known = tx.store.findReceipt(messageId);
   if (known?.dropped) {
     throw new CountersignError(
@@ -158,7 +158,7 @@ export function endRun(tx: Transaction, runId: string, ending: Ending): void {
   if (next) startTurn(tx, next);
 }
 
-function startTurn(tx: Transaction, turn: Turn): void {
+function startTurn(tx: Transaction, turn: RelayedTurn): void {
   const run = openRun(tx, "relayed", turn);
   const listed = tx.store.queuedMessages();
   const waiting = listed.filter(({ runId, dropped }) => runId !== run.id && !dropped);
@@ -171,7 +171,7 @@ function startTurn(tx: Transaction, turn: Turn): void {
 function openRun(
   { store, now, randomId }: Transaction,
   kind: Run["kind"],
-  { caller, settings, policyVersion, receipt }: Omit<Turn, "text">,
+  { caller, settings, policyVersion, receipt }: Omit<RelayedTurn, "text">,
 ): Run {
   const run: Run = {
     id: receipt?.runId ?? `run_${randomId()}`,

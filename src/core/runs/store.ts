@@ -9,7 +9,7 @@ import type { Clock } from "../protocol/time.ts";
 import type { QueuedMessage } from "../protocol/transcript.ts";
 import type { Entry } from "./entry.ts";
 import type { InboxEntry } from "./inbox.ts";
-import type { MessageReceipt, Presence, Run, Turn } from "./run.ts";
+import type { MessageReceipt, Presence, RelayedTurn, Run } from "./run.ts";
 import type { StreamState } from "./stream-state.ts";
 
 /**
@@ -33,8 +33,8 @@ export interface ConversationStore {
   saveAttempt(attempt: Attempt): void;
 
   queueLength(): number;
-  enqueue(turn: Turn): void;
-  dequeue(): Turn | undefined;
+  enqueue(turn: RelayedTurn): void;
+  dequeue(): RelayedTurn | undefined;
   /** What clients are shown of the queue. The turns themselves are too large to read for that. */
   queuedMessages(): QueuedMessage[];
   saveQueuedMessages(messages: QueuedMessage[]): void;
@@ -65,7 +65,7 @@ export interface ConversationStore {
   postToInbox(entry: InboxEntry): void;
   notify(run: Run, notice: Notice): void;
   /** Has the backend called once this transaction is committed. */
-  relay(run: Run, turn: Turn): void;
+  relay(run: Run, turn: RelayedTurn): void;
 }
 
 /** Everything that one synchronous change to a conversation may use. */

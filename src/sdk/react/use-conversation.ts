@@ -20,7 +20,7 @@ export type ConversationHelpers = ConversationSnapshot & Actions;
 /** What `useApprovals` returns: the pending approval requests, and the way to answer them. */
 export type Approvals = Pick<ConversationHelpers, "pending" | "answer" | "status" | "error">;
 
-interface ConversationStore extends Pick<Conversation, "subscribe" | "getSnapshot"> {
+interface SnapshotStore extends Pick<Conversation, "subscribe" | "getSnapshot"> {
   actions: Actions;
 }
 
@@ -51,7 +51,7 @@ export function useApprovals(options: ConversationOptions): Approvals {
 }
 
 /** It connects when first needed, so a render that React throws away costs nothing. */
-function createStore(options: ConversationOptions): ConversationStore {
+function createStore(options: ConversationOptions): SnapshotStore {
   let conversation: Conversation | undefined;
   let subscribers = 0;
 

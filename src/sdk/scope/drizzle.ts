@@ -16,11 +16,11 @@ import type { PermissionScope } from "../../core/protocol/scope.ts";
 
 /** The scope as a condition for `.where()`, on a SQLite or Postgres table or its alias. */
 export function toDrizzle(scope: PermissionScope, table: Table): SQL {
-  const pieces = toFragment(scope, dialectOf(table)).map((piece) => {
-    if (typeof piece === "string") return sql.raw(piece);
-    return "column" in piece ? columnOf(table, piece.column) : sql.param(piece.value);
+  const parts = toFragment(scope, dialectOf(table)).map((part) => {
+    if (typeof part === "string") return sql.raw(part);
+    return "column" in part ? columnOf(table, part.column) : sql.param(part.value);
   });
-  return sql.join(pieces);
+  return sql.join(parts);
 }
 
 function dialectOf(table: Table): SqlDialect {

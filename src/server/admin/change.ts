@@ -2,7 +2,7 @@ import { isError, type Problem } from "../../core/bundle/document/problem.ts";
 import type { PolicyContext } from "../../core/policy/compile.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
-import { appendChange, type Change, type Precondition } from "../db/append-change.ts";
+import { appendChange, type PolicyChange, type Precondition } from "../db/append-change.ts";
 import { BUNDLE, type Subject } from "../db/documents.ts";
 import { memberSubject } from "../db/memberships.ts";
 import { loadPolicyContext } from "../db/policy-cache.ts";
@@ -18,7 +18,7 @@ export interface ChangeOptions {
   restores?: number;
 }
 
-export interface Proposal extends Pick<Change, "content" | "authorId" | "summary"> {
+export interface Proposal extends Pick<PolicyChange, "content" | "authorId" | "summary"> {
   /** What must still hold when it is stored. Otherwise the change is proposed again. */
   preconditions: Precondition[];
 }
@@ -82,13 +82,13 @@ export function invalidError({ type }: Subject, problems: Problem[]): Countersig
 /** What `If-Match` asks: that the document has not changed since a version, or just exists. */
 export type IfMatch = number | "*" | undefined;
 
-export function preconditionsOf(subject: Subject, ifMatch: IfMatch): Precondition[] {
+function preconditionsOf(subject: Subject, ifMatch: IfMatch): Precondition[] {
   if (ifMatch === undefined) return [];
   if (ifMatch === "*") return [{ kind: "exists", subject }];
   return [{ kind: "unchanged", subject, since: ifMatch }];
 }
 
-export function staleError({ type }: Subject, ifMatch: IfMatch): CountersignError {
+function staleError({ type }: Subject, ifMatch: IfMatch): CountersignError {
   const cause =
     ifMatch === "*"
       ? `there is no such ${type}`

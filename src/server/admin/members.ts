@@ -121,7 +121,7 @@ export interface MemberEdit {
 }
 
 /** Why a user with `write` on `member` may not make this change: nobody may grant more than they hold. */
-export function objectionTo(edit: MemberEdit): string | undefined {
+function objectionTo(edit: MemberEdit): string | undefined {
   const { editorId, editorRoles, memberId, before, requested } = edit;
   if (editorId === memberId) return "nobody may change their own membership";
   if (requested?.attributes) return "only ADMIN_TOKEN may set a member's attributes";

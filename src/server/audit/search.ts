@@ -122,7 +122,7 @@ function readEvents(db: D1Database, matches: SQL, order: Order, limit: number): 
 }
 
 /** Above every `seq`. */
-export const LOG_END = Number.MAX_SAFE_INTEGER;
+const LOG_END = Number.MAX_SAFE_INTEGER;
 
 export type Order = "oldest" | "newest";
 

@@ -186,7 +186,7 @@ const ENDING = sql`(
     where tenant_id = marked.tenant_id and authorization_id = marked.authorization_id
     order by seq limit ${EVENTS_PER_REQUEST}))`;
 
-export function tallyCalls(db: D1Database, entries: SQL, timeline: Timeline): Promise<Tally[]> {
+function tallyCalls(db: D1Database, entries: SQL, timeline: Timeline): Promise<Tally[]> {
   const { since, until, origin, bucketMs } = timeline;
   // A request to `can` counts only if it has a `toolCallId`.
   const isCall = sql`tool_call_id is not null`;

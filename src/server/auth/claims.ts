@@ -92,7 +92,7 @@ const MCP_ENDPOINT = /\/v1\/agents\/([^/]+)\/mcp\/*$/i;
  * An MCP client is an agent, so a token that was issued for its endpoint must not answer approval
  * requests or read transcripts. `mcpAgent` is the agent at whose endpoint the token is shown.
  */
-export function checkAudience(issuer: Issuer, claims: JsonObject, mcpAgent?: string): void {
+function checkAudience(issuer: Issuer, claims: JsonObject, mcpAgent?: string): void {
   const { audience, audienceClaim } = issuer;
   const named = [requireClaim(claims, audienceClaim)].flat();
   const accepted = audience.filter((it) => named.includes(it));
@@ -130,7 +130,7 @@ interface ClaimedRole {
 }
 
 /** The roles that the issuer's `rolesClaim` gives in this tenant. */
-export function claimedRolesOf(issuer: Issuer, claims: JsonObject, tenantId: string): string[] {
+function claimedRolesOf(issuer: Issuer, claims: JsonObject, tenantId: string): string[] {
   const { rolesClaim, rolesSeparator, tenant, tenantClaim } = issuer;
   const claimed = (rolesClaim && findClaim(claims, rolesClaim)) ?? [];
   const items = typeof claimed === "string" ? split(claimed, rolesSeparator) : [claimed].flat();
@@ -188,7 +188,7 @@ export function unauthorized(message: string): CountersignError {
   return new CountersignError("unauthorized", message);
 }
 
-export function requireClaim(claims: JsonObject, name: string): Json {
+function requireClaim(claims: JsonObject, name: string): Json {
   const value = findClaim(claims, name);
   if (value === undefined) throw unauthorized(`the token has no "${name}" claim`);
   return value;
@@ -198,7 +198,7 @@ export function requireClaim(claims: JsonObject, name: string): Json {
  * Tries the whole name, then each dot as a step into an object: a key at any depth may hold dots,
  * as a URL does. A null counts as absent.
  */
-export function findClaim(claims: JsonObject, name: string): Json | undefined {
+function findClaim(claims: JsonObject, name: string): Json | undefined {
   if (Object.hasOwn(claims, name)) return claims[name] ?? undefined;
   for (const { index } of name.matchAll(/\./g)) {
     const key = name.slice(0, index);
@@ -210,16 +210,12 @@ export function findClaim(claims: JsonObject, name: string): Json | undefined {
 }
 
 /** Whether the claim is the value, or lists it. Some providers send `true` as `"true"`. */
-export function hasClaim(
-  claims: JsonObject,
-  name: string,
-  value: string | number | boolean,
-): boolean {
+function hasClaim(claims: JsonObject, name: string, value: string | number | boolean): boolean {
   const held = [findClaim(claims, name) ?? []].flat();
   return held.some((item) => typeof item !== "object" && String(item) === String(value));
 }
 
 /** A numeric id is read as its digits. Anything else is left as it is. */
-export function integerAsText(value: Json): Json {
+function integerAsText(value: Json): Json {
   return Number.isSafeInteger(value) ? String(value) : value;
 }

@@ -28,7 +28,7 @@ interface Fetched {
   expiresAt: number;
 }
 
-interface Attempt {
+interface KeyFetch {
   deadline: number;
   outcome?: { fetched: Fetched } | { error: unknown };
 }
@@ -40,7 +40,7 @@ interface Attempt {
 class RemoteKeys {
   readonly #issuer: Issuer;
   #fetched: Fetched | undefined;
-  #attempt: Attempt | undefined;
+  #attempt: KeyFetch | undefined;
   #nextAttemptAt = 0;
 
   constructor(issuer: Issuer) {
@@ -60,8 +60,8 @@ class RemoteKeys {
     return fetched.find(header, token);
   };
 
-  async #fetch(cached: Fetched | undefined): Promise<Attempt> {
-    const attempt: Attempt = { deadline: Date.now() + TIMEOUT_MS };
+  async #fetch(cached: Fetched | undefined): Promise<KeyFetch> {
+    const attempt: KeyFetch = { deadline: Date.now() + TIMEOUT_MS };
     this.#attempt = attempt;
     this.#nextAttemptAt = attempt.deadline;
     const signal = AbortSignal.timeout(TIMEOUT_MS);
@@ -80,7 +80,7 @@ class RemoteKeys {
   }
 
   /** Polls, since a promise of another request's never settles if that request is cancelled. */
-  async #outcomeOf(attempt: Attempt): Promise<Fetched> {
+  async #outcomeOf(attempt: KeyFetch): Promise<Fetched> {
     while (!attempt.outcome && Date.now() < attempt.deadline) await scheduler.wait(POLL_MS);
     if (!attempt.outcome) {
       const message = `the keys of ${this.#issuer.issuer} did not arrive in time; try again`;

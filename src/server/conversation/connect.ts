@@ -4,7 +4,7 @@ import { LIMITS, TIMING } from "../../core/protocol/limits.ts";
 import { pendingRequests } from "../../core/runs/answer.ts";
 import { frameOf } from "../../core/runs/entry.ts";
 import { noteIdentity, notePresence } from "../../core/runs/presence.ts";
-import type { Caller, Turn } from "../../core/runs/run.ts";
+import type { Caller, RelayedTurn } from "../../core/runs/run.ts";
 import { acceptMessage, relayedRun } from "../../core/runs/runs.ts";
 import type { Reply } from "../durable/object.ts";
 import type { Host } from "./host.ts";
@@ -16,7 +16,7 @@ interface SocketRequest {
   offeredSubprotocol: boolean;
 }
 
-export type Connection = ({ over: "socket" } & SocketRequest) | { over: "http"; turn: Turn };
+export type Connection = ({ over: "socket" } & SocketRequest) | { over: "http"; turn: RelayedTurn };
 
 /** Cloudflare logs a request's headers, but redacts those with "token" in their name. */
 export const CONNECTION_HEADER = "Countersign-Connection-Token";
@@ -78,7 +78,7 @@ export function openSocket(host: Host, request: SocketRequest): Response {
 }
 
 /** Takes a message over HTTP: the run's frames as SSE, or 202 if it steers a run under way. */
-export function postMessage(host: Host, turn: Turn): Response {
+export function postMessage(host: Host, turn: RelayedTurn): Response {
   host.transact((tx) => noteIdentity(tx, turn.caller.identity));
   return host.transact((tx) => {
     if (!relayedRun(tx)) requireRoom(host);

@@ -3,7 +3,7 @@ import { CountersignError } from "../../core/protocol/errors.ts";
 import { callDigestOf } from "../../core/protocol/tool-input.ts";
 import { announceListed } from "../../core/runs/answer.ts";
 import { Orchestrator } from "../../core/runs/orchestrator.ts";
-import type { Run, Turn } from "../../core/runs/run.ts";
+import type { RelayedTurn, Run } from "../../core/runs/run.ts";
 import { relayedRun } from "../../core/runs/runs.ts";
 import type { Transaction } from "../../core/runs/store.ts";
 import { randomId } from "../clock.ts";
@@ -18,7 +18,7 @@ import { Sockets } from "./sockets.ts";
 import { type Effects, SqlStore } from "./sql-store.ts";
 
 /** Calls a run's backend and relays its stream, until `signal` aborts. */
-type Relay = (host: Host, run: Run, turn: Turn, signal: AbortSignal) => Promise<void>;
+type Relay = (host: Host, run: Run, turn: RelayedTurn, signal: AbortSignal) => Promise<void>;
 
 /** A backend's request holds off eviction for 15 minutes. After that, 70 s with no event can end it. */
 const RELAY_HEARTBEAT_MS = 60_000;

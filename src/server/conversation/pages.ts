@@ -17,7 +17,7 @@ export interface PageSource {
   messageBefore(seq: number): SizedEntry | undefined;
 }
 
-export interface Page {
+export interface TranscriptPage {
   entries: Entry[];
   /** Later entries, which say how the page's calls ended. */
   outcomes: Entry[];
@@ -28,7 +28,7 @@ const PAGE = LIMITS.transcriptPageLength;
 const OMITTED = `[Part of this turn is left out, since the history is past the limit of ${formatBytes(PAGE)}. Tools may have run in that part.]\n\n`;
 
 /** The latest entries before `before` that fit a page. A call's result is on the call's page. */
-export function readPage(source: PageSource, before: number): Page {
+export function readPage(source: PageSource, before: number): TranscriptPage {
   const { taken, isAll } = take(source.before(before), PAGE);
   // A page starts at a user's message, unless it has none.
   const page = isAll ? taken : taken.slice(0, taken.findLastIndex(isMessage) + 1 || undefined);

@@ -8,7 +8,7 @@ import { measure } from "../../core/protocol/json.ts";
 import { formatBytes, LIMITS } from "../../core/protocol/limits.ts";
 import { hasHistory } from "../../core/protocol/transcript.ts";
 import { addToHistory } from "../../core/runs/record.ts";
-import type { Caller, Run, Turn } from "../../core/runs/run.ts";
+import type { Caller, RelayedTurn, Run } from "../../core/runs/run.ts";
 import { endRun } from "../../core/runs/runs.ts";
 import { type BackendEvent, takeBackendEvent } from "../../core/runs/streamed.ts";
 import { currentBundle } from "../db/policy-cache.ts";
@@ -36,14 +36,14 @@ interface BackendRequest {
  * Calls the backend and relays its stream. However that goes, the run ends. It is not `async`, since
  * a waiting function keeps its arguments, and `turn` may hold megabytes.
  */
-export function relay(host: Host, run: Run, turn: Turn, signal: AbortSignal): Promise<void> {
+export function relay(host: Host, run: Run, turn: RelayedTurn, signal: AbortSignal): Promise<void> {
   return exchange(host, run, prepare(host, run, turn, signal), signal);
 }
 
 async function prepare(
   host: Host,
   run: Run,
-  turn: Turn,
+  turn: RelayedTurn,
   signal: AbortSignal,
 ): Promise<BackendRequest> {
   const size = measure([turn.text, turn.stock]);
@@ -70,7 +70,7 @@ async function prepare(
 function buildRequest(
   host: Host,
   run: Run,
-  { caller, text, stock }: Turn,
+  { caller, text, stock }: RelayedTurn,
   agent: Agent,
   agents: ReadonlyMap<string, Agent>,
 ): Omit<BackendRequest, "body" | "memory"> & { json: Uint8Array } {

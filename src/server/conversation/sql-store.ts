@@ -15,7 +15,7 @@ import type { QueuedMessage } from "../../core/protocol/transcript.ts";
 import { type Entry, frameOf } from "../../core/runs/entry.ts";
 import type { InboxEntry } from "../../core/runs/inbox.ts";
 import { NEVER_CONNECTED } from "../../core/runs/presence.ts";
-import type { MessageReceipt, Presence, Run, Turn } from "../../core/runs/run.ts";
+import type { MessageReceipt, Presence, RelayedTurn, Run } from "../../core/runs/run.ts";
 import { relayedRun } from "../../core/runs/runs.ts";
 import type { ConversationStore } from "../../core/runs/store.ts";
 import type { Outbox } from "../durable/outbox.ts";
@@ -29,7 +29,7 @@ import type { PendingNotice } from "./webhook.ts";
 /** What a transaction leaves to be done once it is committed. */
 export interface Effects {
   frames: { frame: RunFrame; run: Run }[];
-  relays: { run: Run; turn: Turn }[];
+  relays: { run: Run; turn: RelayedTurn }[];
   outboxes: Set<Outbox>;
   /** Whether anything but the log was written. */
   changed: boolean;
@@ -46,7 +46,7 @@ export class SqlStore implements ConversationStore {
   readonly log: Log;
   readonly #storage: DurableObjectStorage;
   readonly #outboxes: Outboxes;
-  readonly #queue: ChunkedTable<Turn>;
+  readonly #queue: ChunkedTable<RelayedTurn>;
   readonly #openRuns = new Map<string, Run>();
   readonly #openCalls = new Map<string, OpenCall>();
   #presence: Presence;
@@ -153,12 +153,12 @@ export class SqlStore implements ConversationStore {
     return this.#queue.count();
   }
 
-  enqueue(turn: Turn): void {
+  enqueue(turn: RelayedTurn): void {
     this.#pending().changed = true;
     this.#queue.insert(this.#queue.lastPosition() + 1, turn);
   }
 
-  dequeue(): Turn | undefined {
+  dequeue(): RelayedTurn | undefined {
     const [first] = this.#queue.after(0);
     if (!first) return undefined;
     this.#pending().changed = true;
@@ -295,7 +295,7 @@ export class SqlStore implements ConversationStore {
     this.#post(this.#outboxes.webhook, { notice, origin } satisfies PendingNotice);
   }
 
-  relay(run: Run, turn: Turn): void {
+  relay(run: Run, turn: RelayedTurn): void {
     this.#pending().relays.push({ run, turn });
   }
 

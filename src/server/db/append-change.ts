@@ -13,7 +13,7 @@ const ADMINISTRATOR = "ADMIN_TOKEN";
 export type Precondition =
   { kind: "unchanged"; subject: Subject; since: number } | { kind: "exists"; subject: Subject };
 
-export interface Change {
+export interface PolicyChange {
   subject: Subject;
   /** Null removes the document. */
   content: { json: string; text?: string } | null;
@@ -27,7 +27,7 @@ export interface Change {
 export type Appended = { ok: true; version: number } | { ok: false; unmet: Precondition[] };
 
 /** Stores a change and its audit event together, or nothing if a precondition does not hold. */
-export async function appendChange(db: D1Database, change: Change): Promise<Appended> {
+export async function appendChange(db: D1Database, change: PolicyChange): Promise<Appended> {
   const { subject, content, authorId, preconditions } = change;
   const now = Date.now();
   const event = eventOf(change, now);
@@ -80,7 +80,7 @@ function holds(precondition: Precondition): SQL {
 }
 
 /** The statement that stores it fills in its `policyVersion`. */
-function eventOf({ subject, authorId, summary }: Change, now: number): AuditEvent {
+function eventOf({ subject, authorId, summary }: PolicyChange, now: number): AuditEvent {
   const { type, tenantId, id } = subject;
   const who = { tenantId, principalId: authorId ?? ADMINISTRATOR };
   const changed = {

@@ -26,7 +26,7 @@ export interface Head {
   bundle: Revision | undefined;
 }
 
-export function isAbout({ type, tenantId, id }: Subject): SQL {
+function isAbout({ type, tenantId, id }: Subject): SQL {
   return sql`(${changes.tenantId} = ${tenantId} and ${changes.subjectType} = ${type} and ${changes.subjectId} = ${id})`;
 }
 

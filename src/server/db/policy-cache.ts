@@ -1,4 +1,4 @@
-import { loadTenantRules } from "../../core/bundle/refit.ts";
+import { loadTenantRules } from "../../core/bundle/revalidate.ts";
 import { fromStoredForm } from "../../core/bundle/stored.ts";
 import type { PolicyContext } from "../../core/policy/compile.ts";
 import {

@@ -15,7 +15,7 @@ import { mcpRoutes } from "./mcp.ts";
 import { type AppEnv, answerError, answerNotFound, type Ctx, releaseBody } from "./request.ts";
 import { runRoutes } from "./runs.ts";
 
-export const REQUEST_ID_HEADER = "Countersign-Request-Id";
+const REQUEST_ID_HEADER = "Countersign-Request-Id";
 
 /** Gives each request an id, and logs one line for each that fails, or for all with LOG_REQUESTS. */
 export async function logRequest(c: Ctx, next: Next): Promise<void> {
@@ -42,7 +42,7 @@ const addCorsHeaders = cors({
   maxAge: 600,
 });
 
-export const checkOrigin: MiddlewareHandler<AppEnv> = (c, next) => {
+const checkOrigin: MiddlewareHandler<AppEnv> = (c, next) => {
   const origin = c.req.header("Origin");
   if (origin === undefined) return next();
   if (c.req.header("Upgrade")?.toLowerCase() !== "websocket") return addCorsHeaders(c, next);
@@ -71,10 +71,10 @@ export async function requireReady(c: Ctx, next: Next): Promise<void> {
 }
 
 /** Answers only behind `requireReady`, which is the whole check. */
-export const healthRoutes = new Hono<AppEnv>().get("/health", (c) => c.json({ status: "ok" }));
+const healthRoutes = new Hono<AppEnv>().get("/health", (c) => c.json({ status: "ok" }));
 
 /** The document is a static asset, made by `npm run schemas`, so it costs the Worker no size. */
-export const openApiRoutes = new Hono<AppEnv>().get("/openapi.json", async (c) => {
+const openApiRoutes = new Hono<AppEnv>().get("/openapi.json", async (c) => {
   const asset = await c.env.ASSETS?.fetch(c.req.url);
   if (asset?.ok) return new Response(asset.body, asset);
   await asset?.body?.cancel();

@@ -116,11 +116,11 @@ function failClosed(error: unknown): McpReply {
   return { status: "denied", code: "unavailable", reason: toErrorBody(error).message };
 }
 
-export function textResult(text: string, isError: boolean): CallToolResult {
+function textResult(text: string, isError: boolean): CallToolResult {
   return { content: [{ type: "text", text }], isError };
 }
 
-export function denialResult(denial: Denial): CallToolResult {
+function denialResult(denial: Denial): CallToolResult {
   return textResult(JSON.stringify(toDenialResult(denial)), true);
 }
 
@@ -139,7 +139,7 @@ export function redactResult(result: CallToolResult, fields: readonly string[]):
 }
 
 /** The text becomes the `output` of what every guard tells a model. Other parts follow it. */
-export function withEditNote(result: CallToolResult, input: Json): CallToolResult {
+function withEditNote(result: CallToolResult, input: Json): CallToolResult {
   const said = result.content.flatMap((part) => (part.type === "text" ? part.text : [])).join("\n");
   const text = JSON.stringify({ ...editTo(input), output: exactJsonIn(said) ?? said });
   const others = result.content.filter(({ type }) => type !== "text");

@@ -18,7 +18,7 @@ const OWN_PARAMETERS = new Set([
 const nameSchema = z.string().min(1, "must not be empty");
 
 /** An issuer's `console`: the public client as which the console signs people in. */
-export const consoleClientSchema = z.strictObject({
+const consoleClientSchema = z.strictObject({
   clientId: nameSchema,
   label: nameSchema.optional(),
   scope: z

@@ -18,7 +18,7 @@ import type { Env } from "../settings/settings.ts";
 import { type Address, INBOX_SCHEMA, Inbox, type Reader } from "./inbox.ts";
 import { TOTALS_SCHEMA, Totals } from "./totals.ts";
 
-export const DIRECTORY_SCHEMA = `
+const DIRECTORY_SCHEMA = `
   CREATE TABLE conversations (
     principal_id TEXT NOT NULL, id TEXT NOT NULL, PRIMARY KEY (principal_id, id)
   ) WITHOUT ROWID;`;
@@ -39,7 +39,7 @@ export class Tenant extends DurableObject<Env> {
   readonly #outbox = new AuditOutbox(this.ctx, this.env.DB);
   readonly #alarm = new Alarm(this.ctx.storage);
   readonly #inbox = new Inbox(this.ctx.storage.sql);
-  readonly #directory = new Directory(this.ctx.storage.sql);
+  readonly #directory = new ConversationDirectory(this.ctx.storage.sql);
   readonly #totals = new Totals(this.ctx.storage.sql);
 
   constructor(state: DurableObjectState, env: Env) {
@@ -143,7 +143,7 @@ export interface Listing {
 }
 
 /** Which conversations each principal has. Their names are hashes, so erasure could not find them otherwise. */
-export class Directory {
+export class ConversationDirectory {
   readonly #sql: SqlStorage;
 
   constructor(sql: SqlStorage) {

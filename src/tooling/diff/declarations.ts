@@ -59,7 +59,7 @@ export function diffResourceType(
 
 export function diffWebhook(was: Webhook | undefined, now: Webhook | undefined): ChangeDetail[] {
   if (!now) return was ? finding("narrows", "is removed") : [];
-  const moved = altered("widens", "tells a new address of questions", was?.url, now.url);
+  const moved = altered("widens", "tells a new address of approval requests", was?.url, now.url);
   if (!was) return moved;
   return [
     ...moved,

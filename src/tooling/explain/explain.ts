@@ -22,13 +22,13 @@ import type {
   ConditionResult,
   Explanation,
   HeldRole,
-  RestrictionFinding,
+  RestrictionResult,
   ValueRead,
 } from "./explanation.ts";
 import { outcomeIn } from "./outcome.ts";
 import { type PreparedCase, prepareCase, type TestCase } from "./test-case.ts";
 
-type Sourced = { source: RestrictionFinding["source"]; rule: Restriction };
+type Sourced = { source: RestrictionResult["source"]; rule: Restriction };
 
 /**
  * Pure. The outcome is the gateway's own, and is not derived from the account beside it. The
@@ -136,7 +136,7 @@ function checksOfCall(prepared: PreparedCase): Pick<Explanation, "inputSchema" |
 const MAX_VALUE_LENGTH = 500;
 
 /** Tests rules against one scope, with the very closures that decide. */
-export function examinerOf(scope: Scope): (rule: RuleTarget) => ConditionResult {
+function examinerOf(scope: Scope): (rule: RuleTarget) => ConditionResult {
   const readings = new Map<string, ValueRead>();
 
   function read(path: Expr, source: string): ValueRead {

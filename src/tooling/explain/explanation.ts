@@ -24,11 +24,11 @@ export type HeldRole = { role: string } & (
   | { held: "inherited"; from: string }
 );
 
-export interface PermissionFinding extends ConditionResult {
+export interface PermissionResult extends ConditionResult {
   role: string;
 }
 
-export interface RestrictionFinding extends ConditionResult {
+export interface RestrictionResult extends ConditionResult {
   id: string;
   /** `agent` is the entry of `policies` that the agent names, and `gate` the tool's `authorize`. */
   source: "bundle" | "agent" | "tenant" | "gate";
@@ -50,10 +50,10 @@ export interface Explanation {
   /** Given, but not in the bundle. */
   ignoredRoles: string[];
   /** Those of the principal's roles that name this action and resource. */
-  permissions: PermissionFinding[];
+  permissions: PermissionResult[];
   /** The roles that the principal lacks and that have such a permission. */
   otherRoles: string[];
-  restrictions: RestrictionFinding[];
+  restrictions: RestrictionResult[];
   /** Absent if no schema is enforced. */
   inputSchema?: { fits: boolean; problem?: string };
   /** Why the call's share of a total could not be worked out. */

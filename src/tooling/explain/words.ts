@@ -5,8 +5,8 @@ import type {
   ConditionResult,
   Explanation,
   HeldRole,
-  PermissionFinding,
-  RestrictionFinding,
+  PermissionResult,
+  RestrictionResult,
   ValueRead,
 } from "./explanation.ts";
 import type { PolicyOutcome } from "./outcome.ts";
@@ -127,7 +127,7 @@ function permissionsSection({
   return { title: "Permissions", entries: permissions.map(permissionEntry), notes };
 }
 
-function permissionEntry(finding: PermissionFinding): ExplanationEntry {
+function permissionEntry(finding: PermissionResult): ExplanationEntry {
   const entry = { name: `role:${finding.role}`, ...conditionOf(finding) };
   if (finding.result === "matches") return { ...entry, says: "grants", tone: "allows" };
   if (finding.result === "no_match") return { ...entry, says: "does not match", tone: "neutral" };
@@ -154,7 +154,7 @@ function restrictionsSection({ restrictions, withheld }: Explanation): Explanati
   return { title: "Restrictions", entries: restrictions.map(restrictionEntry), notes };
 }
 
-function restrictionEntry(finding: RestrictionFinding): ExplanationEntry {
+function restrictionEntry(finding: RestrictionResult): ExplanationEntry {
   const { id, source, result, error, deny, obligations } = finding;
   const entry = { name: `${id} (${SOURCES[source]})`, ...conditionOf(finding) };
   if (result === "no_match") return { ...entry, says: "does not match", tone: "neutral" };

@@ -171,7 +171,7 @@ function effectOf(outcome: PolicyOutcome): string {
 const MAX_KINDS = 8;
 
 /** `preparedCases` are one call under each bundle. Undefined if there are too many sets to try. */
-export function possibleRoleSets(
+function possibleRoleSets(
   preparedCases: readonly PreparedCase[],
   grantedBy: string | undefined,
   expressions: Expressions,

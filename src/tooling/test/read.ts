@@ -70,14 +70,14 @@ const rowsSchema = z.strictObject({
 
 const { facts, totals, history, now } = testCaseSchema.shape;
 
-export const callCaseSchema = z.strictObject({
+const callCaseSchema = z.strictObject({
   name: z.string().optional(),
   call: callSchema,
   ...{ facts, totals, history, now },
   expect: z.record(z.string(), z.preprocess(expand, outcomeSchema)),
 });
 
-export const rowsCaseSchema = z.strictObject({
+const rowsCaseSchema = z.strictObject({
   name: z.string().optional(),
   scope: z.strictObject({
     resourceType: idSchema,
@@ -98,7 +98,7 @@ export const rowsCaseSchema = z.strictObject({
 });
 
 /** Each case is then read by the schema of its kind, since a union's errors name no field. */
-export const headSchema = z.strictObject({
+const headSchema = z.strictObject({
   bundle: z.string().min(1, "must not be empty").optional(),
   now,
   observing: names.default([]),

@@ -46,7 +46,7 @@ test("every bundle in the repository has no error and no warning", () => {
 });
 
 test("the reference lists exactly the codes that the source reports", () => {
-  const sources = ["src/policy/{check,document}/**/*.ts", "src/policy/{refit,tenant-policy}.ts"];
+  const sources = ["src/core/bundle/**/*.ts", "src/tooling/lint/**/*.ts"];
   const source = globSync(sources, { cwd: ROOT }).map(read).join("");
   const reported = Array.from(
     source.matchAll(/"([a-z]+(?:_[a-z]+)+|syntax|encoding)"/g),

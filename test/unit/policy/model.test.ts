@@ -1,6 +1,6 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { refitTenantPolicy } from "../../../src/core/bundle/refit.ts";
+import { revalidateTenantPolicy } from "../../../src/core/bundle/revalidate.ts";
 import { decide } from "../../../src/core/policy/decide.ts";
 import { toolResource, visibleTools } from "../../../src/core/policy/tools.ts";
 import {
@@ -174,7 +174,7 @@ test("no tenant policy, fresh or stale, turns a denial into an allow, removes an
     const asWritten = narrowed(policyFrom(later), tenant);
     const pairs = [
       ["fresh", policyFrom(source), narrowed(policyFrom(source), tenant)],
-      ["stale", asWritten, narrowed(asWritten, refitTenantPolicy(tenant, later))],
+      ["stale", asWritten, narrowed(asWritten, revalidateTenantPolicy(tenant, later))],
     ];
     for (const [age, wide, narrow] of pairs) {
       for (const agent of ["a", "b"]) {

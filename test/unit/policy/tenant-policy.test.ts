@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { refitTenantPolicy } from "../../../src/core/bundle/refit.ts";
+import { revalidateTenantPolicy } from "../../../src/core/bundle/revalidate.ts";
 import { readTenantPolicy } from "../../../src/core/bundle/tenant-policy.ts";
 import { decide } from "../../../src/core/policy/decide.ts";
 import { toolResource, visibleTools } from "../../../src/core/policy/tools.ts";
@@ -111,10 +111,10 @@ test("no rule of a bundle can pose as a tenant's", () => {
 });
 
 describe("a rule that the bundle gives no way to keep", () => {
-  const refitted = (restrictions, later) =>
+  const revalidated = (restrictions, later) =>
     narrowed(
       policyFrom(later),
-      refitTenantPolicy(tenantPolicyFrom(restrictions, source()), bundleFrom(later)),
+      revalidateTenantPolicy(tenantPolicyFrom(restrictions, source()), bundleFrom(later)),
     );
   const call = (policy, agent, tool) =>
     decide(policy, context, {
@@ -142,7 +142,7 @@ describe("a rule that the bundle gives no way to keep", () => {
     (_, agents, code) => {
       const rules = [{ ...asks, ids: ["refund"] }];
       expect(problemsOf(rules, source(agents))).toEqual([`${code} restrictions[0]`]);
-      const policy = refitted(rules, source(agents));
+      const policy = revalidated(rules, source(agents));
       expect(call(policy, "a", "refund")).toMatchObject(stale);
       expect(visibleTools(policy, context, agentOf(policy)).map((it) => it.listing.name)).toEqual([
         "search",
@@ -152,7 +152,7 @@ describe("a rule that the bundle gives no way to keep", () => {
   );
 
   test("since a tool is gone still holds for the others that it lists", () => {
-    const policy = refitted(
+    const policy = revalidated(
       [{ ...asks, ids: ["refund", "search"] }],
       source({ a: { tools: [refund] } }),
     );
@@ -176,7 +176,7 @@ describe("a rule that the bundle gives no way to keep", () => {
   ])("since an attribute %s (%s) denies, and is reported", (_, when, attributes, code) => {
     const restrictions = [{ ...secret, when }];
     const later = source({}, attributes);
-    expect(read(refitted(restrictions, later))).toMatchObject(stale);
+    expect(read(revalidated(restrictions, later))).toMatchObject(stale);
     const stored = tenantPolicyFrom(restrictions, source());
     expect(
       reviewTenantPolicy(JSON.stringify({ restrictions }), stored, bundleFrom(later)).problems,
@@ -185,6 +185,8 @@ describe("a rule that the bundle gives no way to keep", () => {
 
   test("is not one whose attribute is new or unread", () => {
     const rules = [{ ...secret, when: 'principal.id == "level"' }];
-    expect(read(refitted(rules, source({}, { level: "number", more: "list" }))).allow).toBe(true);
+    expect(read(revalidated(rules, source({}, { level: "number", more: "list" }))).allow).toBe(
+      true,
+    );
   });
 });

@@ -12,7 +12,7 @@ export interface EventPage {
 /** What all of a call's events share. The log has an index on the first two. */
 export const CALL_IDS = ["conversationId", "principalId", "runId", "toolCallId"] as const;
 
-export function storyHref(event: AuditEvent): string | undefined {
+export function timelineHref(event: AuditEvent): string | undefined {
   if (event.toolCallId === undefined) return undefined;
   return hrefOf(["audit", event.id], Object.fromEntries(CALL_IDS.map((id) => [id, event[id]])));
 }

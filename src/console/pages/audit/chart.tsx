@@ -6,7 +6,7 @@ const LABELS: Record<Outcome, string> = {
   unasked: "Ran unasked",
   approved: "Approved",
   rejected: "Denied by a person",
-  lapsed: "Lapsed",
+  lapsed: "Unanswered",
   refused: "Refused by policy",
 };
 

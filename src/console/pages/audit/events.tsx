@@ -4,10 +4,10 @@ import { useSession } from "../../session.ts";
 import { ExactText } from "../../ui/exact-text.tsx";
 import { ErrorNotice, Loading } from "../../ui/notice.tsx";
 import { useApi } from "../../use-api.ts";
-import { type EventPage, storyHref } from "./call.ts";
+import { type EventPage, timelineHref } from "./call.ts";
+import { answererOf, EventBadges } from "./event-label.tsx";
 import { Filters } from "./filters.tsx";
 import { formatSecond } from "./format.ts";
-import { answererOf, HappeningBadges } from "./happening.tsx";
 import type { Range } from "./period.ts";
 import { filtersOf, hrefWith, isFiltered, searchOf, useView } from "./view.ts";
 
@@ -31,7 +31,7 @@ export function Events({ range }: { range: Range }): ReactNode {
       <h2 id={HEADING} tabIndex={-1}>
         Events
       </h2>
-      <p className="muted">Newest first. A tool’s name leads to the story of that call.</p>
+      <p className="muted">Newest first. A tool’s name leads to that call’s timeline.</p>
       <Filters />
       <ErrorNotice error={error} retry={mutate} />
       {page ? <EventTable page={page} /> : !error && <Loading />}
@@ -59,9 +59,7 @@ function EventTable({ page: { events, more } }: { page: EventPage }): ReactNode 
     const none = isFiltered(view) ? "No events match in this period." : "No events in this period.";
     return (
       <p role="status" className="empty">
-        {more
-          ? "Nothing in this stretch of the log. The search goes on under “Older events”."
-          : none}
+        {more ? "Nothing in this part of the log. The search goes on under “Older events”." : none}
       </p>
     );
   }
@@ -91,7 +89,7 @@ function EventRow({ event }: { event: AuditEvent }): ReactNode {
   const { at, action, resource, principalId, reason } = event;
   const { type, id } = resource;
   const name = type === "tool" && id ? id : [action, type, id].filter(Boolean).join(" ");
-  const story = storyHref(event);
+  const timeline = timelineHref(event);
   const answerer = answererOf(event);
   return (
     <tr>
@@ -99,11 +97,11 @@ function EventRow({ event }: { event: AuditEvent }): ReactNode {
         <time dateTime={at}>{formatSecond(at)}</time>
       </td>
       <td>
-        <HappeningBadges event={event} />
+        <EventBadges event={event} />
       </td>
       <td>
-        {story ? (
-          <a href={story}>
+        {timeline ? (
+          <a href={timeline}>
             <ExactText text={name} />
           </a>
         ) : (

@@ -1,23 +1,23 @@
 import { type ReactNode, useEffect, useState } from "react";
 import type { AuditKind } from "../../../core/audit/event.ts";
 import { navigate } from "../../route.ts";
-import { FILTERS, type Filter, hrefWith, isFiltered, useView, type View } from "./view.ts";
+import { type AuditFilterName, FILTERS, hrefWith, isFiltered, useView, type View } from "./view.ts";
 
 const KINDS: Record<AuditKind, string> = {
   obligation: "Asked or redacted",
   approved: "Approved",
-  denied: "Denied, refused or lapsed",
+  denied: "Denied, refused or unanswered",
   allowed_write: "Released",
   executed: "Ran",
   misconfigured: "Misconfigured",
   policy_changed: "Policy or remembered answers changed",
 };
 
-const IDS: [Filter, string][] = [
+const IDS: [AuditFilterName, string][] = [
   ["resourceId", "Tool or resource"],
   ["principalId", "Requester"],
   ["approverId", "Approver"],
-  ["authorizationId", "Question id"],
+  ["authorizationId", "Approval request id"],
   ["conversationId", "Conversation id"],
 ];
 
@@ -29,7 +29,7 @@ export function Filters(): ReactNode {
 
   const hrefFor = (filters: View): string =>
     hrefWith(view, Object.fromEntries(FILTERS.map((name) => [name, filters[name]?.trim()])));
-  const bind = (name: Filter) => ({
+  const bind = (name: AuditFilterName) => ({
     value: draft[name] ?? "",
     onChange: ({ target }: { target: { value: string } }) =>
       setDraft({ ...draft, [name]: target.value }),

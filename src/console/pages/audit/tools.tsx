@@ -13,7 +13,7 @@ function yesCountOf({ approved, refusedAfterApproval }: ToolStats): number {
   return approved + refusedAfterApproval;
 }
 
-/** An edit is a yes, but one that shows that the question was read. */
+/** An edit is a yes, but one that shows that the request was read. */
 function isCeremony(stats: ToolStats): boolean {
   const yes = yesCountOf(stats);
   const answers = yes + stats.rejected;
@@ -59,7 +59,7 @@ export function Tools({ stats: { tools, toolsLeftOut } }: { stats: AuditStats })
       )}
       {tools.some(isCeremony) && (
         <p className="muted">
-          “Nearly always yes” marks a tool with {CEREMONY.leastAnswers} or more answered questions,
+          “Nearly always yes” marks a tool with {CEREMONY.leastAnswers} or more answered requests,
           of which at least {CEREMONY.leastPercent}% were allowed unchanged. Such a gate teaches
           people to click yes: consider narrowing its condition.
         </p>
@@ -89,7 +89,7 @@ function ToolRow({ stats }: { stats: ToolStats }): ReactNode {
         {counted({ asked, "would ask": stats.wouldAsk, remembered: stats.remembered })}
       </Figure>
       <Figure label="Answer is yes" value={answers > 0 && formatShare(yes, answers)}>
-        {counted({ yes, no: rejected, edited: stats.edited, lapsed: stats.lapsed })}
+        {counted({ yes, no: rejected, edited: stats.edited, unanswered: stats.lapsed })}
       </Figure>
       <Figure label="Median wait" value={waitedMs && formatWait(waitedMs.median)}>
         {waitedMs && `90% within ${formatWait(waitedMs.p90)}`}

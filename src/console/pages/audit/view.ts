@@ -11,9 +11,9 @@ export const FILTERS = [
   "authorizationId",
   "conversationId",
 ] as const;
-export type Filter = (typeof FILTERS)[number];
+export type AuditFilterName = (typeof FILTERS)[number];
 
-export type View = Partial<Record<Filter | "period" | "from" | "to" | "after", string>>;
+export type View = Partial<Record<AuditFilterName | "period" | "from" | "to" | "after", string>>;
 
 export function useView(): View {
   const { query } = useRoute();

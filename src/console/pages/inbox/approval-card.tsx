@@ -4,17 +4,17 @@ import type { Answer } from "../../../sdk/client/types.ts";
 import { hrefOf } from "../../route.ts";
 import { useSession } from "../../session.ts";
 import { AnswerForm, isUnconfirmed } from "../../ui/answer-form.tsx";
+import { answerOptionsFor } from "../../ui/answer-options.ts";
 import { Countdown } from "../../ui/countdown.tsx";
 import { ExactText } from "../../ui/exact-text.tsx";
 import { CallDetails, Names, QuorumRows, RequestTitle } from "../../ui/request-details.tsx";
-import { answerOptionsFor } from "../../ui/standing.ts";
 import { cardStateOf, type Sent } from "./card-state.ts";
-import type { InboxEntry } from "./entries.ts";
+import type { InboxItem } from "./entries.ts";
 import { OutcomeLink } from "./outcome.tsx";
 import { useStatus } from "./use-status.ts";
 
 interface ApprovalCardProps {
-  entry: InboxEntry;
+  entry: InboxItem;
   /** The last poll failed, so the entry may be out of date. */
   isStale: boolean;
   refresh(): Promise<unknown>;
@@ -57,7 +57,7 @@ export function ApprovalCard({ entry, isStale, refresh }: ApprovalCardProps): Re
   return (
     <article
       className={isClosed ? "approval-request closed" : "approval-request"}
-      aria-labelledby={`${id}-title ${id}-asker`}
+      aria-labelledby={`${id}-title ${id}-requester`}
     >
       <header>
         <span role="status" title={label}>
@@ -73,7 +73,7 @@ export function ApprovalCard({ entry, isStale, refresh }: ApprovalCardProps): Re
       <CallDetails request={request} />
       <dl className="particulars">
         <dt>Asked by</dt>
-        <dd id={`${id}-asker`}>
+        <dd id={`${id}-requester`}>
           <strong>
             <ExactText text={principalId} />
           </strong>

@@ -4,7 +4,7 @@ export const PAGE_SIZE = 20;
 /** Closed requests stay until they are cleared, so a busy inbox needs a limit. */
 export const MOST_ENTRIES = 3 * PAGE_SIZE;
 
-export interface InboxEntry {
+export interface InboxItem {
   request: OpenApproval;
   /** By this device's clock, which may be wrong. */
   deadline: number;
@@ -15,8 +15,8 @@ export interface InboxEntry {
  * Nothing leaves its place, and newcomers go last. If a list closed its gaps, a click that was meant
  * for one call could allow the next.
  */
-export function mergeEntries(shown: InboxEntry[], open: OpenApproval[], now: number): InboxEntry[] {
-  const entries = new Map<string, InboxEntry>();
+export function mergeEntries(shown: InboxItem[], open: OpenApproval[], now: number): InboxItem[] {
+  const entries = new Map<string, InboxItem>();
   for (const entry of shown) {
     entries.set(entry.request.authorizationId, { ...entry, isOpen: false });
   }

@@ -2,7 +2,7 @@ import { useCallback, useState } from "react";
 import useSWR, { type SWRConfiguration } from "swr";
 import type { InboxPage } from "../../../core/protocol/approvals.ts";
 import type { CountersignError } from "../../../core/protocol/errors.ts";
-import { type InboxEntry, mergeEntries } from "./entries.ts";
+import { type InboxItem, mergeEntries } from "./entries.ts";
 
 export const REFRESH_MS = 2000;
 
@@ -17,7 +17,7 @@ export const POLLING = {
 export interface LiveEntries<Page> {
   /** The latest reply, once there is one. */
   page?: Page;
-  entries: InboxEntry[];
+  entries: InboxItem[];
   error?: CountersignError;
   refresh(): Promise<unknown>;
   clearClosed(): void;
@@ -31,7 +31,7 @@ export function useEntries<Page extends InboxPage>(
 ): LiveEntries<Page> {
   // Not SWR's cached page: the time left in it is as old as the cache.
   const [page, setPage] = useState<Page>();
-  const [entries, setEntries] = useState<InboxEntry[]>([]);
+  const [entries, setEntries] = useState<InboxItem[]>([]);
   const { error, mutate } = useSWR<Page, CountersignError>(path, load, {
     ...POLLING,
     refreshInterval: page && isFinal?.(page) ? 0 : REFRESH_MS,

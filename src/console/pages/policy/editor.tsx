@@ -69,7 +69,7 @@ function Line(props: { number: number; text: string; marks?: Position[] }): Reac
   const { number, text, marks = [] } = props;
   const starts = [...new Set(marks.map(({ column }) => column - 1))].sort((a, b) => a - b);
   return (
-    <span className={marks.length > 0 ? "line faulty" : "line"} data-number={number}>
+    <span className={marks.length > 0 ? "line invalid" : "line"} data-number={number}>
       {text.slice(0, starts[0])}
       {starts.map((start, index) => {
         const [, word, rest] =

@@ -4,10 +4,10 @@ import type { BundleNames } from "../../../core/bundle/names.ts";
 import type { Explanation } from "../../../tooling/explain/explanation.ts";
 import { useSession } from "../../session.ts";
 import { ErrorNotice } from "../../ui/notice.tsx";
+import { testCaseIn } from "./explain-form.ts";
 import { ExplanationView } from "./explanation.tsx";
 import { JsonField } from "./json-field.tsx";
 import { Loaded } from "./loaded.tsx";
-import { testCaseIn } from "./situation-form.ts";
 import { useNames } from "./use-names.ts";
 
 export function ExplainTab(): ReactNode {

@@ -6,11 +6,11 @@ import { ExactText } from "../../ui/exact-text.tsx";
 import { escapeHidden } from "../../ui/hidden-characters.ts";
 import { ErrorNotice } from "../../ui/notice.tsx";
 import { type DocumentVersion, useChange, useDocument } from "./documents.ts";
+import { EditConflict } from "./edit-conflict.tsx";
 import { History } from "./history.tsx";
 import { JsonField } from "./json-field.tsx";
 import { Loaded } from "./loaded.tsx";
 import { mergeTexts } from "./merge.ts";
-import { EditConflict } from "./overtaken.tsx";
 import { useNames } from "./use-names.ts";
 
 export interface MemberDocument {
@@ -19,7 +19,7 @@ export interface MemberDocument {
 }
 
 /** Only what the person changed, so that it can be laid over somebody else's change. */
-interface MemberEdit {
+interface MemberForm {
   base: DocumentVersion;
   ticks: Map<string, boolean>;
   attributes?: string;
@@ -66,12 +66,12 @@ function MemberForm(props: {
   const isAdministrator = me.kind === "administrator";
   const roleList = useNames().data?.roles;
   const declared = roleList?.map(({ name }) => name);
-  const [pending, setEdit] = useState<MemberEdit>();
+  const [pending, setEdit] = useState<MemberForm>();
   const [done, setDone] = useState("");
   const [mistake, setMistake] = useState<Error>();
   const change = useChange();
 
-  const edit: MemberEdit = pending ?? { base: current, ticks: new Map() };
+  const edit: MemberForm = pending ?? { base: current, ticks: new Map() };
   const stored = membershipIn(edit.base);
   const attributes = edit.attributes ?? stored.attributes;
   const holds = (role: string): boolean => edit.ticks.get(role) ?? stored.roles.includes(role);

@@ -104,7 +104,7 @@ const PLAIN_PIECE = /(?<blank>\s+)|./sy;
  * Where an offset into a string's value was written, given where the string starts. Folding and
  * indentation change only the white space, so the other characters are counted.
  */
-export function offsetInScalar(text: string, start: number, value: string, spot: number): number {
+function offsetInScalar(text: string, start: number, value: string, spot: number): number {
   if (value.slice(spot).trim() === "") return start;
   const style = text.charAt(start);
   const piece = PIECES[style] ?? PLAIN_PIECE;

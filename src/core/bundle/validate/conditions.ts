@@ -67,7 +67,7 @@ function isWhole(attributes: object | undefined): attributes is Record<string, A
 }
 
 /** Why one rule's condition cannot become a filter, so that no query is the first to find out. */
-export function findFilterProblems(condition: Expr, fields: FieldTypes): ConditionProblem[] {
+function findFilterProblems(condition: Expr, fields: FieldTypes): ConditionProblem[] {
   const plan = planFilter(condition, fields);
   return plan.ok ? [] : [plan.problem];
 }

@@ -104,14 +104,14 @@ export function* toolMisfitsOf(
   }
 }
 
-/** The agents whose questions could go unasked or unanswered, each with the reason. */
+/** The agents whose approval requests nobody could see or answer, each with the reason. */
 function unableToAsk(agents: readonly AgentPart[]): Map<AgentPart, string> {
   const reasons = new Map<AgentPart, string>();
   for (const agent of agents) {
     const [half] = missingGateSettings(agent);
     if (!half) continue;
-    for (const asker of withDelegates(agent, agents)) {
-      reasons.set(asker, `the agent "${agent.name}" needs ${half.need}`);
+    for (const affected of withDelegates(agent, agents)) {
+      reasons.set(affected, `the agent "${agent.name}" needs ${half.need}`);
     }
   }
   return reasons;

@@ -109,7 +109,7 @@ function own(row: object, key: string): unknown {
 }
 
 /** The `attributes` of a row that is shaped like a `ResourceRef`. */
-export function attributesOf(scope: PermissionScope, row: object): object | undefined {
+function attributesOf(scope: PermissionScope, row: object): object | undefined {
   const attributes = own(row, "attributes");
   return !isSqlRow(scope, row) && isJsonObject(attributes) ? attributes : undefined;
 }
@@ -118,7 +118,7 @@ function isSqlRow({ tenantColumn }: PermissionScope, row: object): boolean {
   return tenantColumn !== "tenantId" && Object.hasOwn(row, tenantColumn);
 }
 
-export function readRow(scope: PermissionScope, row: object): RowReader {
+function readRow(scope: PermissionScope, row: object): RowReader {
   const tenantId = own(row, "tenantId");
   if (isSqlRow(scope, row)) {
     const stored = fromDriver(own(row, scope.tenantColumn), "string");
@@ -146,7 +146,7 @@ export function readRow(scope: PermissionScope, row: object): RowReader {
 }
 
 /** What a flat row may call a field. An ORM returns the column `owner_id` as `ownerId`. */
-export function keysFor(name: string, column: string): string[] {
+function keysFor(name: string, column: string): string[] {
   return [name, column, column.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase())];
 }
 

@@ -5,10 +5,10 @@ import { type FilterLeaf, type ScopeField, storable, translate } from "./leaf.ts
 import { holds } from "./matches.ts";
 
 type VectorizeRange = Partial<Record<"$lt" | "$lte" | "$gt" | "$gte", Scalar>>;
-type Constraint = { $eq: Scalar } | { $in: Scalar[] } | VectorizeRange;
+type VectorizeTest = { $eq: Scalar } | { $in: Scalar[] } | VectorizeRange;
 
 /** A Vectorize metadata filter. Its keys are the scope's SQL columns, and all must hold. */
-export type VectorizeFilter = Record<string, Constraint>;
+export type VectorizeFilter = Record<string, VectorizeTest>;
 
 const FILTER_BYTES = 2048;
 const METADATA_INDEXES = 10;
@@ -43,7 +43,7 @@ export function toVectorize(scope: PermissionScope): VectorizeFilter {
     leaf: { op: "eq", field: "tenantId", value: tenantId },
     field: { type: "string", column: scope.tenantColumn },
   };
-  const entries: [string, Constraint][] = [];
+  const entries: [string, VectorizeTest][] = [];
   for (const [key, group] of Map.groupBy([tenant, ...tests], ({ field }) => field.column)) {
     const values = allowedValues(group)?.map((value) => exact(value, key));
     if (!values) {

@@ -47,7 +47,7 @@ const MAX_STEPS = { base: 100_000, perCharacter: 100 };
 const NO_CAPTURES: Captures = new Map();
 
 /** Whether the pattern matches anywhere in the text. Must be run `withinBudget`. */
-export function searchByBacktracking(pattern: PatternNode, text: string): boolean {
+function searchByBacktracking(pattern: PatternNode, text: string): boolean {
   const stopAt = stepsLeft() - MAX_STEPS.base - MAX_STEPS.perCharacter * text.length;
   const isAnchored =
     pattern.kind === "group" &&

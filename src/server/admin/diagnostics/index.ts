@@ -67,7 +67,7 @@ async function loadBundle(env: Env): Promise<{ finding: DiagnosticResult; bundle
 
 const SHORT_SECRET_LENGTH = 32;
 
-export function checkSettings(env: Env): DiagnosticResult[] {
+function checkSettings(env: Env): DiagnosticResult[] {
   const check = "settings";
   try {
     const { adminToken, runTokenSecrets } = settingsOf(env);
@@ -96,7 +96,7 @@ interface Use {
   as: "header" | "signing key";
 }
 
-export function checkSecrets(env: Env, bundle: Bundle): DiagnosticResult[] {
+function checkSecrets(env: Env, bundle: Bundle): DiagnosticResult[] {
   return [...Map.groupBy(usesIn(bundle), ({ name }) => name)].map(
     ([name, uses]): DiagnosticResult => {
       for (const use of uses) {

@@ -9,13 +9,13 @@ import { sendRequest } from "../../outbound.ts";
 import { type Issuer, issuersSchema } from "../../settings/issuers.ts";
 import type { Env } from "../../settings/settings.ts";
 
-export const PROBE_TIMEOUT_MS = 5000;
+const PROBE_TIMEOUT_MS = 5000;
 /** A Worker queues a seventh request, whose time would run out while it waits. */
 const AT_ONCE = 6;
 const MAX_PROBES = 36;
 
 /** Runs checks that use the network, a few at a time, each with its own time limit. */
-export async function probeEach<T>(
+async function probeEach<T>(
   check: string,
   targets: T[],
   probe: (target: T, signal: AbortSignal) => Promise<DiagnosticResult>,

@@ -36,7 +36,7 @@ const versionSchema = z
   .transform(Number);
 
 /** What every versioned document has: reading it, its history, and restoring an old version. */
-export function documentRoutes(path: string, subjectOf: (c: Ctx) => Subject): Hono<AppEnv> {
+function documentRoutes(path: string, subjectOf: (c: Ctx) => Subject): Hono<AppEnv> {
   const routes = new Hono<AppEnv>();
 
   routes.get(path, async (c) => {

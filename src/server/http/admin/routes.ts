@@ -36,7 +36,7 @@ export const diagnosticsRoutes = new Hono<AppEnv>().get(DIAGNOSTICS_PATH, async 
   return c.json({ findings: await diagnose(c.env) }, 200, { "Cache-Control": "no-store" });
 });
 
-export const auditRoutes = new Hono<AppEnv>();
+const auditRoutes = new Hono<AppEnv>();
 
 auditRoutes.get("/v1/admin/tenants/:tenant/audit", async (c) => {
   const actor = await actorOf(c);

@@ -62,7 +62,7 @@ export function findHoles(gate: ConditionAnalysis, context: ToolContext, meter: 
         if (!guard) return [];
         guards.push(guard);
       }
-      // A tool that nobody is permitted yet is judged as it will be once somebody is.
+      // If no role permits the tool yet, evaluate it as if one did.
       if (!context.grants.some((list) => list.some((grant) => comesTo(grant) === true))) {
         grants = context.grants.flat().filter((grant) => grant !== undefined);
       }

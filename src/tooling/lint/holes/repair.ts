@@ -28,7 +28,7 @@ export function applyEdits(source: string, edits: readonly SourceEdit[]): string
     .join(" ");
 }
 
-/** Text to put in place of a stretch of a condition. */
+/** Text to put in place of a range of a condition. */
 export interface SourceEdit extends SourceSpan {
   readonly text: string;
 }

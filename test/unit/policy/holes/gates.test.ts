@@ -1,14 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { readBundle } from "../../../../src/tooling/lint/index.ts";
-import {
-  ASKS,
-  bundleWith,
-  checked,
-  circumstancesIn,
-  ON_TOOLS,
-  objectOf,
-  repairIn,
-} from "./support.ts";
+import { ASKS, bundleWith, checked, ON_TOOLS, objectOf, repairIn, variablesIn } from "./support.ts";
 
 const OPEN = "input.amount > 10.0";
 const CLOSED = "!(input.amount >= 0.0 && input.amount <= 10.0)";
@@ -19,13 +11,13 @@ const holesOf = (...args) => checked(bundleWith(...args)).holes;
 function expectHole(gate, schema, example, intended) {
   const { holes, runsUnasked } = checked(bundleWith(gate, schema));
   expect(holes.map((hole) => hole.example)).toEqual([example]);
-  const circumstances = circumstancesIn(holes[0]);
-  expect(runsUnasked(example, circumstances)).toBe(true);
+  const variables = variablesIn(holes[0]);
+  expect(runsUnasked(example, variables)).toBe(true);
 
   const repaired = checked(bundleWith(repairIn(holes[0]), schema));
   expect(repaired.holes).toEqual([]);
-  expect(repaired.runsUnasked(example, circumstances)).toBe(false);
-  expect(repaired.runsUnasked(intended, circumstances), holes[0].message).toBe(true);
+  expect(repaired.runsUnasked(example, variables)).toBe(false);
+  expect(repaired.runsUnasked(intended, variables), holes[0].message).toBe(true);
 }
 
 test("a warning points at the field, shows an input and gives the repair", () => {

@@ -1,7 +1,7 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { bruteForce, callsFor, randomGates } from "./random-gates.ts";
-import { bundleWith, checked, circumstancesIn, repairIn } from "./support.ts";
+import { bundleWith, checked, repairIn, variablesIn } from "./support.ts";
 
 const RUNS = Number(process.env.HOLE_RUNS ?? 150);
 
@@ -14,7 +14,7 @@ test("on random gates every example is true, none is missed, and each repair hol
     const kinds = Object.groupBy(holes, ({ message }) =>
       message.includes("look-alike") ? "lookAlike" : "belowZero",
     );
-    for (const hole of holes) expect(runsUnasked(hole.example, circumstancesIn(hole))).toBe(true);
+    for (const hole of holes) expect(runsUnasked(hole.example, variablesIn(hole))).toBe(true);
     for (const { example } of kinds.belowZero ?? []) expect(gate.numberIn(example)).toBeLessThan(0);
     for (const { example, message } of kinds.lookAlike ?? []) {
       expect(gate.text.isInside(example[gate.text.field]), message).toBe(false);
@@ -37,7 +37,7 @@ test("on random gates every example is true, none is missed, and each repair hol
     expect(repaired.holes, condition).toEqual([]);
     // A number's example may use a look-alike, which the repair turns into a stranger that is free.
     for (const hole of kinds.lookAlike ?? holes) {
-      expect(repaired.runsUnasked(hole.example, circumstancesIn(hole)), condition).toBe(false);
+      expect(repaired.runsUnasked(hole.example, variablesIn(hole)), condition).toBe(false);
     }
     const changed = callsFor(gate)
       .filter((call) => call.number >= 0 && gate.text.honest.includes(call.text))

@@ -56,8 +56,8 @@ export function repairIn({ message }) {
   return parse(message.slice(message.indexOf("; write ") + "; write ".length));
 }
 
-/** The circumstances that a message names, for `runsUnasked`. */
-export function circumstancesIn({ message }) {
+/** The variables that a message names, for `runsUnasked`. */
+export function variablesIn({ message }) {
   const named = (name) => {
     const found = new RegExp(`${name} is (\\S+?)(?: and |; write )`).exec(message);
     return found ? JSON.parse(found[1]) : undefined;

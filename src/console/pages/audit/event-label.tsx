@@ -1,18 +1,18 @@
 import type { ReactNode } from "react";
 import type { AuditEvent } from "../../../core/audit/event.ts";
 
-interface Happening {
+interface EventLabel {
   label: string;
   tone?: "good" | "bad" | "held";
 }
 
-export function happeningOf(event: AuditEvent): Happening {
+export function labelOf(event: AuditEvent): EventLabel {
   const { code, observed } = event;
   switch (event.kind) {
     case "obligation":
       if (code !== "requires-approval") return { label: observed ? "Would redact" : "Redacted" };
       if (observed) return { label: "Would ask", tone: "held" };
-      // With no question it is the answer to `can`, and the gateway asked nobody.
+      // With no approval request, it is the answer to `can`, and the gateway asked nobody.
       if (!event.authorizationId) return { label: "Needs approval", tone: "held" };
       return { label: event.replaces ? "Asked again" : "Asked", tone: "held" };
     case "approved":
@@ -21,7 +21,9 @@ export function happeningOf(event: AuditEvent): Happening {
     case "denied":
       if (observed) return { label: "Would refuse", tone: "bad" };
       if (code === "denied_by_person") return { label: "Denied", tone: "bad" };
-      return event.waitedMs === undefined ? { label: "Refused", tone: "bad" } : { label: "Lapsed" };
+      return event.waitedMs === undefined
+        ? { label: "Refused", tone: "bad" }
+        : { label: "Unanswered" };
     case "allowed_write":
       return { label: event.toolCallId === undefined ? "Allowed" : "Released" };
     case "executed":
@@ -34,8 +36,8 @@ export function happeningOf(event: AuditEvent): Happening {
   }
 }
 
-export function HappeningBadges({ event }: { event: AuditEvent }): ReactNode {
-  const { label, tone = "" } = happeningOf(event);
+export function EventBadges({ event }: { event: AuditEvent }): ReactNode {
+  const { label, tone = "" } = labelOf(event);
   return (
     <>
       <span className={`badge ${tone}`}>{label}</span>{" "}

@@ -8,13 +8,19 @@ import { ExactText } from "../../ui/exact-text.tsx";
 import { ErrorNotice, Loading } from "../../ui/notice.tsx";
 import { useApi } from "../../use-api.ts";
 import { approversOf, CALL_IDS, callWith, type EventPage, isVoided } from "./call.ts";
+import { answererOf, EventBadges, labelOf } from "./event-label.tsx";
 import { formatSecond, formatWait } from "./format.ts";
-import { answererOf, HappeningBadges, happeningOf } from "./happening.tsx";
 import { searchOf } from "./view.ts";
 
 const REFRESH_MS = 3000;
 
-export function Story({ eventId, query }: { eventId: string; query: URLSearchParams }): ReactNode {
+export function CallTimeline({
+  eventId,
+  query,
+}: {
+  eventId: string;
+  query: URLSearchParams;
+}): ReactNode {
   const ids = Object.fromEntries(CALL_IDS.map((id) => [id, query.get(id) ?? undefined]));
   const path = `${useSession().tenantPath}/audit?${searchOf({ ...ids, limit: "1000" })}`;
   const { data, error, mutate } = useApi<EventPage>(path, {
@@ -46,7 +52,7 @@ export function Story({ eventId, query }: { eventId: string; query: URLSearchPar
         </div>
       )}
       {call[0] && (
-        <div className="audit-story">
+        <div className="audit-timeline">
           <Steps call={call} first={call[0]} />
           <Particulars call={call} first={call[0]} />
         </div>
@@ -96,9 +102,9 @@ function Step({ event, call }: { event: AuditEvent; call: AuditEvent[] }): React
     policyVersion !== before?.policyVersion && `policy version ${policyVersion}`,
   ].filter(Boolean);
   return (
-    <li className={happeningOf(event).tone}>
+    <li className={labelOf(event).tone}>
       <p>
-        <HappeningBadges event={event} />
+        <EventBadges event={event} />
         {person && (
           <>
             {before ? " by " : " for "}

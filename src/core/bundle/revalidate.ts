@@ -17,13 +17,13 @@ const STALE =
  * A stored tenant policy, as it applies under a bundle that may be newer than the one it was
  * checked against. Wherever a rule could no longer do what it says, it denies instead.
  */
-export function refitTenantPolicy(policy: TenantPolicy, bundle: Bundle): TenantPolicy {
+export function revalidateTenantPolicy(policy: TenantPolicy, bundle: Bundle): TenantPolicy {
   const outline = tenantOutline(bundle, policy.restrictions);
-  return { restrictions: policy.restrictions.flatMap(refitter(policy, bundle, outline)) };
+  return { restrictions: policy.restrictions.flatMap(revalidator(policy, bundle, outline)) };
 }
 
 /**
- * Refits and compiles a stored policy, and counts the nodes of its conditions, which decide how much
+ * Revalidates and compiles a stored policy, and counts the nodes of its conditions, which decide how much
  * memory it takes. Parsing is slow, so it awaits `pause` between rules to let other requests run.
  */
 export async function loadTenantRules(
@@ -32,7 +32,7 @@ export async function loadTenantRules(
   pause: () => Promise<void>,
 ): Promise<{ rules: RuleIndex; nodes: number }> {
   const outline = tenantOutline(bundle, policy.restrictions);
-  const refit = refitter(policy, bundle, outline);
+  const revalidate = revalidator(policy, bundle, outline);
   const restrictions: RestrictionSpec[] = [];
   let nodes = 0;
   let sincePause = 0;
@@ -41,7 +41,7 @@ export async function loadTenantRules(
       await pause();
       sincePause = 0;
     }
-    restrictions.push(...refit(spec, index));
+    restrictions.push(...revalidate(spec, index));
     if (spec.when === undefined) continue;
     sincePause += spec.when.length;
     const parsed = outline.parse(spec.when, variablesFor(spec.resourceType));
@@ -51,7 +51,7 @@ export async function loadTenantRules(
 }
 
 /** Gives the rules that stand for one of the policy's own. */
-function refitter(
+function revalidator(
   policy: TenantPolicy,
   bundle: Bundle,
   outline: Outline,

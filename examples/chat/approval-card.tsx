@@ -1,9 +1,9 @@
 import type { Answer, Conversation, OutgoingAnswer, PendingQuestion } from "countersign/client";
 import { createContext, type ReactElement, use, useId, useRef } from "react";
 import { AnswerForm } from "../../src/console/ui/answer-form.tsx";
+import { answerOptionsFor } from "../../src/console/ui/answer-options.ts";
 import { Countdown } from "../../src/console/ui/countdown.tsx";
 import { CallDetails, QuorumRows, RequestTitle } from "../../src/console/ui/request-details.tsx";
-import { answerOptionsFor } from "../../src/console/ui/standing.ts";
 
 /** The principal's id. In their own conversation, they are the requester of every call. */
 export const SignedInAs = createContext("");
