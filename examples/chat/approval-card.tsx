@@ -1,7 +1,6 @@
 import type { Answer, Conversation, OutgoingAnswer, PendingQuestion } from "countersign/client";
 import { createContext, type ReactElement, use, useId, useRef } from "react";
-import { AnswerForm } from "../../src/console/ui/answer-form.tsx";
-import { answerOptionsFor } from "../../src/console/ui/answer-options.ts";
+import { AnswerForm, answerOptionsFor } from "../../src/console/ui/answer-form.tsx";
 import { Countdown } from "../../src/console/ui/countdown.tsx";
 import { CallDetails, QuorumRows, RequestTitle } from "../../src/console/ui/request-details.tsx";
 

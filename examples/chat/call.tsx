@@ -1,7 +1,7 @@
 import type { CallPart } from "countersign/client";
 import type { ReactElement } from "react";
-import { Arguments } from "../../src/console/ui/arguments.tsx";
 import { ExactText } from "../../src/console/ui/exact-text.tsx";
+import { Arguments } from "../../src/console/ui/request-details.tsx";
 
 interface CallProps {
   call: CallPart;

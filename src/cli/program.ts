@@ -1,9 +1,30 @@
 import { Command, CommanderError } from "commander";
 import { type CliCommand, CliError, EXIT, type ExitCode } from "./command.ts";
-import { COMMANDS } from "./commands/index.ts";
+import { audit } from "./commands/audit.ts";
+import { check } from "./commands/check.ts";
+import { diff } from "./commands/diff.ts";
+import { doctor } from "./commands/doctor.ts";
+import { explain } from "./commands/explain.ts";
+import { importTools } from "./commands/import.ts";
+import { init } from "./commands/init.ts";
+import { publish } from "./commands/publish.ts";
+import { test } from "./commands/test.ts";
 import { explainFileError } from "./files.ts";
 import { Output } from "./output/output.ts";
 import { ownManifest } from "./own-package.ts";
+
+/** In the order in which `--help` lists them. */
+export const COMMANDS: CliCommand[] = [
+  init,
+  importTools,
+  check,
+  test,
+  explain,
+  diff,
+  publish,
+  doctor,
+  audit,
+];
 
 const ENVIRONMENT = `
 Environment:

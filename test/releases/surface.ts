@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { Command } from "commander";
 import { ROOT } from "../../scripts/lib/wrangler.ts";
-import { COMMANDS } from "../../src/cli/commands/index.ts";
+import { COMMANDS } from "../../src/cli/program.ts";
 import { ENTRY_POINTS } from "./compiler.ts";
 import { pythonSignatures, typeScriptSignatures } from "./signatures.ts";
 

@@ -4,7 +4,7 @@ import type { AuditEvent } from "../../core/audit/event.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
 import { CliError } from "../command.ts";
 import { callGateway } from "../gateway.ts";
-import { remark } from "../output/stream.ts";
+import { remark } from "../output/output.ts";
 
 const POLL_MS = 1000;
 const RETRY = { times: 4, firstMs: 500, longestMs: 15_000 };

@@ -1,7 +1,59 @@
-import { remark, writePart } from "../output/stream.ts";
-import { counted } from "../output/text.ts";
-import type { Format } from "./formats.ts";
+import type { AuditEvent, AuditKind } from "../../core/audit/event.ts";
+import { remark, writePart } from "../output/output.ts";
+import { counted, harmless, render, type Style, styled } from "../output/text.ts";
+import { csvHeader, csvRows } from "./csv.ts";
 import type { AuditPage } from "./pages.ts";
+
+/** How events are printed, a page at a time. All that it gives is safe for a terminal. */
+export interface Format {
+  head?(): string;
+  /** `before` is how many events have been printed already. */
+  rows(events: AuditEvent[], before: number): string;
+  tail?(last: AuditPage): string;
+}
+
+const COLOURS: Partial<Record<AuditKind, Style>> = {
+  denied: "red",
+  misconfigured: "red",
+  obligation: "yellow",
+  approved: "green",
+};
+const KIND_WIDTH = "policy_changed".length;
+
+export const FORMATS = {
+  text: { rows: (events) => events.map(lineOf).join("") },
+  jsonl: { rows: (events) => events.map((event) => `${jsonOf(event)}\n`).join("") },
+  csv: { head: csvHeader, rows: csvRows },
+} satisfies Record<string, Format>;
+
+/** The route's own reply, as if everything had fitted on one page. */
+export const ONE_DOCUMENT: Format = {
+  head: () => '{"events":[',
+  rows: (events, before) =>
+    events.map((event, index) => (before + index > 0 ? "," : "") + jsonOf(event)).join(""),
+  tail: ({ next, more }) => `],"next":${jsonOf(next)},"more":${more}}\n`,
+};
+
+function jsonOf(value: unknown): string {
+  return harmless(JSON.stringify(value));
+}
+
+function lineOf(event: AuditEvent): string {
+  const { at, kind, principalId, action, resource, code, reason, approverId, input } = event;
+  const details = [
+    [principalId, action, resource.type, resource.id].filter(Boolean).join(" "),
+    event.observed && "(observed)",
+    approverId && `answered by ${approverId}`,
+    [code, reason].filter(Boolean).join(": "),
+    input && JSON.stringify(input),
+  ];
+  const spans = [
+    styled("dim", `${at}  `),
+    styled(COLOURS[kind] ?? "reset", kind.padEnd(KIND_WIDTH)),
+    `  ${details.filter(Boolean).join("  ")}`,
+  ];
+  return `${render(spans, process.stdout)}\n`;
+}
 
 const PROGRESS_MS = 1000;
 

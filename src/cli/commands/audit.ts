@@ -1,11 +1,10 @@
 import { Option } from "commander";
 import { AUDIT_KINDS } from "../../core/audit/event.ts";
-import { FORMATS, ONE_DOCUMENT } from "../audit/formats.ts";
 import { parseCount, parseTime } from "../audit/options.ts";
 import { pagesOf } from "../audit/pages.ts";
-import { printPages } from "../audit/print.ts";
+import { FORMATS, ONE_DOCUMENT, printPages } from "../audit/print.ts";
 import { type CliCommand, CliError, EXIT } from "../command.ts";
-import { remark } from "../output/stream.ts";
+import { remark } from "../output/output.ts";
 import { counted } from "../output/text.ts";
 
 type Options = {

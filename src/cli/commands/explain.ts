@@ -13,14 +13,18 @@ import {
   type TestCase,
   testCaseSchema,
 } from "../../tooling/explain/test-case.ts";
-import { inWords } from "../../tooling/explain/words.ts";
+import {
+  type ExplanationEntry,
+  type ExplanationText,
+  inWords,
+  type Tone,
+} from "../../tooling/explain/words.ts";
 import { readBundle } from "../../tooling/lint/index.ts";
 import { type CliCommand, CliError, EXIT, type ExitCode } from "../command.ts";
 import { readSource, type SourceFile } from "../files.ts";
-import { explanationLines } from "../output/explanation.ts";
 import type { Output } from "../output/output.ts";
 import { problemLines } from "../output/problems.ts";
-import { counted } from "../output/text.ts";
+import { counted, type Line, type Style, styled } from "../output/text.ts";
 
 /** The option behind each part of a test case, the more exact paths first. */
 const OPTION_AT = Object.entries({
@@ -138,4 +142,38 @@ function refuse(output: Output, file: SourceFile, problems: Problem[]): ExitCode
   const summary = `${counted(problems.length, "problem")}. Nothing was explained.`;
   output.result({ problems }, [...problemLines(file, problems), summary]);
   return EXIT.failed;
+}
+
+const STYLES = {
+  allows: "green",
+  asks: "yellow",
+  denies: "red",
+  neutral: "dim",
+} satisfies Record<Tone, Style>;
+
+/** An explanation for a terminal. The outcome comes last, next to the prompt. */
+function explanationLines({ title, sections, outcome }: ExplanationText): Line[] {
+  return [
+    title,
+    ...sections.flatMap(({ title, entries, notes }): Line[] => [
+      "",
+      [styled("bold", title)],
+      ...entries.flatMap(entryLines),
+      ...notes.map((note) => `  ${note}`),
+    ]),
+    "",
+    [styled(["bold", STYLES[outcome.tone]], outcome.name), `: ${outcome.says}`],
+  ];
+}
+
+function entryLines({ name, says, tone, when, saw = [] }: ExplanationEntry): Line[] {
+  const condition = when?.split(/\r?\n/) ?? [];
+  return [
+    [`  ${name}: `, styled(STYLES[tone], says)],
+    ...condition.map((line, index) => [
+      styled("dim", index === 0 ? "    when " : "         "),
+      line,
+    ]),
+    ...saw.map((it) => [styled("dim", "    saw  "), `${it.name} = ${it.value}`]),
+  ];
 }

@@ -3,7 +3,7 @@ import { type CliCommand, CliError, EXIT } from "../command.ts";
 import { ATTACH_SECRET, firstBundle } from "../import/first-bundle.ts";
 import { fromModule } from "../import/from-module.ts";
 import type { Source } from "../import/source.ts";
-import { remark, writePart } from "../output/stream.ts";
+import { remark, writePart } from "../output/output.ts";
 import { counted, type Line, styled } from "../output/text.ts";
 
 interface ImportOptions {

@@ -9,7 +9,7 @@ import { readPolicyTest } from "../../tooling/test/read.ts";
 import { type Failure, runPolicyTest } from "../../tooling/test/run.ts";
 import { type CliCommand, CliError, EXIT } from "../command.ts";
 import { readSource, type SourceFile } from "../files.ts";
-import { type InvalidFile, refuseFiles } from "../output/invalid-files.ts";
+import { type InvalidFile, refuseFiles } from "../output/problems.ts";
 import { counted, type Line, styled } from "../output/text.ts";
 
 interface TestedBundle {

@@ -11,7 +11,6 @@ import type { JsonObject } from "../../core/protocol/json.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
 import { CliError } from "../command.ts";
 import { ownManifest } from "../own-package.ts";
-import { readHeaders, type SecretHeader } from "./mcp-headers.ts";
 import type { FoundTool, Source } from "./source.ts";
 
 const TIMEOUT_MS = 30_000;
@@ -97,4 +96,32 @@ function explain(error: unknown): string {
     return `needs more than the limit of ${LIMITS.mcpListPages} pages for its list`;
   }
   return `could not be reached, or did not speak Streamable HTTP within ${TIMEOUT_MS / 1000} s`;
+}
+
+export interface SecretHeader {
+  name: string;
+  value: string;
+  /** What the bundle says in place of the value. */
+  secret: string;
+}
+
+/** Reads `Name: value`, or `Name` alone with the value in the secret's own environment variable. */
+function readHeaders(given: string[]): SecretHeader[] {
+  const headers = given.map(readHeader);
+  if (new Set(headers.map(({ secret }) => secret)).size === headers.length) return headers;
+  throw new CliError("usage", "--header gives the same header twice");
+}
+
+/** No message quotes the argument, which may be a token that lacks its header's name. */
+function readHeader(text: string): SecretHeader {
+  const [, name, written] = /^([\w-]+)(?::(.*))?$/s.exec(text.trim()) ?? [];
+  const secret = `BACKEND_MCP_${name?.toUpperCase().replaceAll("-", "_")}`;
+  const value = (written ?? process.env[secret])?.trim();
+  if (!name || !value) {
+    const message =
+      '--header must be "Name: value", or the name alone with the value in the variable BACKEND_MCP_<NAME>';
+    throw new CliError("usage", message);
+  }
+  if (/^[ -~]+$/.test(value)) return { name, value, secret };
+  throw new CliError("usage", `the value of the header ${name} must be one line of ASCII text`);
 }

@@ -1,6 +1,9 @@
+import { existsSync } from "node:fs";
+import { join, relative, resolve, sep } from "node:path";
 import { findNodeAtLocation, type Node, type ParseError, parseTree } from "jsonc-parser";
 import { CliError } from "../command.ts";
-import { ownManifest } from "../own-package.ts";
+import { readSource } from "../files.ts";
+import { ownManifest, PACKAGE_ROOT } from "../own-package.ts";
 
 export interface Completed {
   text: string;
@@ -33,7 +36,7 @@ export function completeManifest(existing: string | undefined, countersign: stri
   return { text, added };
 }
 
-export function parseManifest(text: string): Node {
+function parseManifest(text: string): Node {
   const errors: ParseError[] = [];
   // A space for the BOM keeps every offset.
   const root = parseTree(text.replace(/^\uFEFF/, " "), errors, { disallowComments: true });
@@ -42,7 +45,7 @@ export function parseManifest(text: string): Node {
   throw new CliError("file", `package.json is not a valid JSON object, at line ${line}`);
 }
 
-export function dependencyIn(root: Node, name: string): string | undefined {
+function dependencyIn(root: Node, name: string): string | undefined {
   return DEPENDENCY_SECTIONS.map((section) => findNodeAtLocation(root, [section, name])).find(
     (node) => node?.type === "string",
   )?.value;
@@ -61,4 +64,21 @@ function insert(text: string, path: string[], key: string, value: unknown): stri
   const at = last ? last.offset + last.length : object.offset + 1;
   const closing = text[at] === "}" ? newLine(path.length) : "";
   return text.slice(0, at) + (last ? `,${entry}` : entry + closing) + text.slice(at);
+}
+
+/**
+ * How a project in `folder` can depend on this very package. It never makes up a bare version,
+ * which would fetch whatever has this name in the registry.
+ */
+export async function installedFrom(folder: string): Promise<string> {
+  const fileSpec = (target: string): string =>
+    `file:${relative(folder, target).replaceAll(sep, "/")}`;
+  // The project that installed us. For `npx <url>`, that is one in npm's cache.
+  const [host = PACKAGE_ROOT] = PACKAGE_ROOT.split(`${sep}node_modules${sep}`);
+  const manifest = join(host, "package.json");
+  const spec = existsSync(manifest)
+    ? dependencyIn(parseManifest((await readSource(manifest)).text), "countersign")
+    : undefined;
+  if (spec === undefined) return fileSpec(PACKAGE_ROOT);
+  return spec.startsWith("file:") ? fileSpec(resolve(host, spec.slice("file:".length))) : spec;
 }

@@ -3,9 +3,7 @@ import { appendFile, mkdir, readdir, readFile, writeFile } from "node:fs/promise
 import { dirname, join } from "node:path";
 import { readSource } from "../files.ts";
 import { PACKAGE_ROOT } from "../own-package.ts";
-import { completeGitignore } from "./gitignore.ts";
-import { installedFrom } from "./installed-from.ts";
-import { type Completed, completeManifest } from "./manifest.ts";
+import { type Completed, completeManifest, installedFrom } from "./manifest.ts";
 
 export interface FileChange {
   path: string;
@@ -97,4 +95,14 @@ async function complete(
     await appendFile(file, text.slice(existing.text.length));
   else await writeFile(file, text);
   return existing ? { path, action: "updated", added } : { path, action: "created" };
+}
+
+const IGNORED = ["node_modules", ".wrangler", ".dev.vars"];
+
+function completeGitignore(text = ""): Completed {
+  const present = text.split("\n").map((line) => line.trim().replace(/^\/|[/*]$/g, ""));
+  const added = IGNORED.filter((name) => !present.includes(name));
+  const eol = text.includes("\r\n") ? "\r\n" : "\n";
+  const ended = text === "" || text.endsWith("\n") ? text : text + eol;
+  return { text: ended + added.map((name) => name + eol).join(""), added };
 }

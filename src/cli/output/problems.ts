@@ -1,5 +1,7 @@
 import { isError, type Problem } from "../../core/bundle/document/problem.ts";
+import { EXIT, type ExitCode } from "../command.ts";
 import type { SourceFile } from "../files.ts";
+import type { Output } from "./output.ts";
 import { counted, harmless, type Line, styled } from "./text.ts";
 
 /** How much of a line is shown on each side of a problem. Minified JSON is all one line. */
@@ -53,4 +55,21 @@ function excerpt(line: string, at: number): Record<"before" | "token" | "after",
     token: printed(token),
     after: printed(rest.slice(token.length)) + (line.length > at + CONTEXT ? "…" : ""),
   };
+}
+
+export interface InvalidFile {
+  file: SourceFile;
+  problems: Problem[];
+}
+
+/** For a command that reads several files, so that each problem names its own. */
+export function refuseFiles(output: Output, invalid: InvalidFile[], consequence: string): ExitCode {
+  const problems = invalid.flatMap(({ file, problems }) =>
+    problems.map((problem) => ({ file: file.path, ...problem })),
+  );
+  output.result({ problems }, [
+    ...invalid.flatMap((it) => problemLines(it.file, it.problems)),
+    `${counted(problems.length, "problem")}. ${consequence}`,
+  ]);
+  return EXIT.failed;
 }

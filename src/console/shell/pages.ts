@@ -1,7 +1,7 @@
 import type { ComponentType } from "react";
 import type { Me } from "../../core/protocol/identity.ts";
 import { AuditPage } from "../pages/audit/index.tsx";
-import { InboxPage } from "../pages/inbox/index.tsx";
+import { Inbox } from "../pages/inbox/index.tsx";
 import { PolicyPage } from "../pages/policy/index.tsx";
 
 export interface ConsolePage {
@@ -18,7 +18,7 @@ export const PAGES: ConsolePage[] = [
   {
     name: "inbox",
     title: "Inbox",
-    Content: InboxPage,
+    Content: Inbox,
     isOpenTo: (me) => me.kind === "user",
     refusal:
       "Only people answer approval requests, never ADMIN_TOKEN. Sign out, and sign in as yourself.",

@@ -1,15 +1,15 @@
-import { type ReactNode, useEffect, useMemo, useState } from "react";
+import { Component, type ReactNode, useEffect, useMemo, useState } from "react";
 import { SWRConfig, type SWRConfiguration } from "swr";
 import type { CountersignError } from "../../core/protocol/errors.ts";
 import type { Me } from "../../core/protocol/identity.ts";
+import { LIMITS } from "../../core/protocol/limits.ts";
 import type { Api } from "../api.ts";
 import { hrefOf, navigate, useRoute } from "../route.ts";
 import { SessionContext } from "../session.ts";
 import { recall, remember } from "../sign-in/stored.ts";
+import { ErrorNotice } from "../ui/notice.tsx";
 import { Brand } from "./brand.tsx";
-import { PageBoundary } from "./page-boundary.tsx";
 import { type ConsolePage, PAGES } from "./pages.ts";
-import { TenantPicker } from "./tenant-picker.tsx";
 
 const LOADING: SWRConfiguration = {
   // A cache of its own, so that nothing which one person or tenant loaded is shown for the next.
@@ -97,5 +97,49 @@ function Content({ page, me }: { page: ConsolePage | undefined; me: Me }): React
       <h1>{page ? `${page.title} is not open to you` : "There is no such page"}</h1>
       <p>{page?.refusal ?? "Check the address, or choose a page above."}</p>
     </div>
+  );
+}
+
+/** If a page fails to render, the navigation and the sign-out button stay. */
+class PageBoundary extends Component<{ children: ReactNode }, { failed: boolean }> {
+  override state = { failed: false };
+
+  static getDerivedStateFromError(): { failed: boolean } {
+    return { failed: true };
+  }
+
+  override render(): ReactNode {
+    if (!this.state.failed) return this.props.children;
+    const error = new Error("this page could not be shown");
+    return <ErrorNotice error={error} retry={() => location.reload()} />;
+  }
+}
+
+interface TenantPickerProps {
+  tenantId: string;
+  onPick(tenantId: string): void;
+}
+
+/** A field and not a list, since a tenant exists as soon as a token names it. */
+function TenantPicker({ tenantId, onPick }: TenantPickerProps): ReactNode {
+  function pick(form: FormData): void {
+    const typed = String(form.get("tenant")).trim();
+    if (typed) onPick(typed);
+  }
+
+  return (
+    <form className="tenant-picker" action={pick}>
+      <label htmlFor="tenant-in-view">Tenant</label>
+      <input
+        id="tenant-in-view"
+        name="tenant"
+        defaultValue={tenantId}
+        maxLength={LIMITS.idLength}
+        required
+        autoCapitalize="none"
+        spellCheck={false}
+      />
+      <button type="submit">View</button>
+    </form>
   );
 }

@@ -2,10 +2,9 @@ import { type ReactNode, useEffect, useId, useMemo, useState } from "react";
 import useSWR from "swr";
 import type { CountersignError } from "../../core/protocol/errors.ts";
 import type { Me } from "../../core/protocol/identity.ts";
-import { createApi } from "../api.ts";
+import { type Bearer, createApi } from "../api.ts";
 import { Shell } from "../shell/shell.tsx";
 import { ErrorNotice, Loading } from "../ui/notice.tsx";
-import { bearerOf } from "./bearer.ts";
 import { SignInLayout } from "./layout.tsx";
 import type { Credential } from "./oidc.ts";
 import { remember } from "./stored.ts";
@@ -64,4 +63,35 @@ export function SignedIn({ credential, onSignOut, onEnded }: SignedInProps): Rea
       </button>
     </SignInLayout>
   );
+}
+
+interface Listeners {
+  onRenewed(token: string): void;
+  onExpired(): void;
+}
+
+/** Holds one sign-in's token, and renews it when the gateway refuses it. */
+export function bearerOf(first: Credential, { onRenewed, onExpired }: Listeners): Bearer {
+  let current = first;
+  // Requests that are refused together share a renewal, since a refresh token may be good only once.
+  let renewal: Promise<void> | undefined;
+
+  async function renew(): Promise<void> {
+    const renewed = await current.renew?.().catch(() => undefined);
+    if (!renewed) return;
+    current = renewed;
+    renewal = undefined;
+    onRenewed(current.token);
+  }
+
+  return {
+    token: () => current.token,
+    async replace(refused: string): Promise<boolean> {
+      if (refused !== current.token) return true;
+      renewal ??= renew();
+      await renewal;
+      return refused !== current.token;
+    },
+    onExpired,
+  };
 }

@@ -2,9 +2,31 @@ import { type MouseEvent, type ReactElement, useState } from "react";
 import type { ApprovalRequestBody } from "../../core/protocol/frames.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
 import type { Answer } from "../../sdk/client/types.ts";
-import type { AnswerOptions } from "./answer-options.ts";
-import { type Draft, draftOf, readEdit } from "./draft.ts";
-import { DraftFields } from "./draft-fields.tsx";
+import { type Draft, DraftFields, draftOf, readEdit } from "./draft-fields.tsx";
+
+/** What to offer one person. The gateway checks every answer for itself. */
+export interface AnswerOptions {
+  hasAllowed: boolean;
+  mayAllow: boolean;
+  mayEdit: boolean;
+  mayRemember: boolean;
+}
+
+export function answerOptionsFor(
+  request: ApprovalRequestBody,
+  requester: string,
+  reader: string,
+): AnswerOptions {
+  const isOwn = reader === requester;
+  const hasAllowed = request.approvedBy?.includes(reader) ?? false;
+  const mayAllow = !hasAllowed && (!isOwn || request.asksRequester !== false);
+  return {
+    hasAllowed,
+    mayAllow,
+    mayEdit: isOwn && mayAllow && request.editable === true,
+    mayRemember: isOwn && mayAllow && request.rememberable === true,
+  };
+}
 
 interface AnswerFormProps {
   request: ApprovalRequestBody;

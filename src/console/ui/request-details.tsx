@@ -1,7 +1,7 @@
-import type { ReactElement } from "react";
+import { Fragment, memo, type ReactElement } from "react";
 import type { Approvers } from "../../core/protocol/decision.ts";
 import type { ApprovalRequestBody } from "../../core/protocol/frames.ts";
-import { Arguments } from "./arguments.tsx";
+import { isJsonObject, type Json } from "../../core/protocol/json.ts";
 import { ExactText } from "./exact-text.tsx";
 
 export function RequestTitle({ id, tool }: { id: string; tool: string }): ReactElement {
@@ -72,4 +72,35 @@ export function Names({ names }: { names: readonly string[] }): ReactElement {
       ))}
     </ul>
   );
+}
+
+/** A call's arguments, whole. Values are spelled as JSON, so `"240"` cannot pass for `240`. */
+export const Arguments = memo(function Arguments({ value }: { value: Json }): ReactElement {
+  const entries = isJsonObject(value) ? Object.entries(value) : [];
+  if (entries.length === 0) {
+    return (
+      <pre>
+        <ExactText text={JSON.stringify(value, null, 2)} />
+      </pre>
+    );
+  }
+  return (
+    <dl className="arguments">
+      {entries.map(([name, item]) => (
+        <Fragment key={name}>
+          <dt>
+            <ArgumentName name={name} />
+          </dt>
+          <dd>
+            <ExactText text={JSON.stringify(item, null, 2)} />
+          </dd>
+        </Fragment>
+      ))}
+    </dl>
+  );
+});
+
+/** Quoted unless it is a plain word, so that `"amount "` cannot pass for `amount`. */
+export function ArgumentName({ name }: { name: string }): ReactElement {
+  return <ExactText text={/^[\w-]+$/.test(name) ? name : JSON.stringify(name)} />;
 }

@@ -1,6 +1,10 @@
 import { isJsonObject, type Json, type JsonObject } from "../protocol/json.ts";
-import type { ToolMessage, TranscriptMessage } from "../protocol/transcript.ts";
-import { hasHistory, objectsIn } from "../protocol/transcript.ts";
+import {
+  hasHistory,
+  objectsIn,
+  type ToolMessage,
+  type TranscriptMessage,
+} from "../protocol/transcript.ts";
 import type { Prompt } from "./adapter.ts";
 import { outcomeFinder, type RecordedOutcome, type ShownCall } from "./recorded-outcomes.ts";
 

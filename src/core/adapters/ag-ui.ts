@@ -3,12 +3,11 @@ import { CountersignError } from "../protocol/errors.ts";
 import { isJsonObject, type JsonObject } from "../protocol/json.ts";
 import { idSchema, toolCallIdSchema } from "../protocol/parse.ts";
 import type { BackendEvent } from "../runs/streamed.ts";
-import type { Prompt, ReplyReader, StreamAdapter } from "./adapter.ts";
+import { eventParser, type Prompt, type ReplyReader, type StreamAdapter } from "./adapter.ts";
 import { StreamedCalls } from "./ag-ui-calls.ts";
 import { messagesToSend, toRunAgentInput } from "./ag-ui-input.ts";
 import { contentSchema } from "./ag-ui-results.ts";
 import { addedTo, catchUp, type SentMessages, summarize } from "./ag-ui-snapshot.ts";
-import { eventParser } from "./event-schema.ts";
 
 const INTERRUPTED =
   "the backend paused with an interrupt, which the gateway never resumes; take its own approval step off the tool, and let the guard ask";

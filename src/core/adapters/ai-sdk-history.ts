@@ -1,6 +1,5 @@
 import { isJsonObject, type Json, type JsonObject } from "../protocol/json.ts";
-import type { TranscriptMessage } from "../protocol/transcript.ts";
-import { DELEGATE_CALL_PREFIX, objectsIn } from "../protocol/transcript.ts";
+import { DELEGATE_CALL_PREFIX, objectsIn, type TranscriptMessage } from "../protocol/transcript.ts";
 import { resultFields } from "./ai-sdk-messages.ts";
 import { outcomeFinder, type ShownCall } from "./recorded-outcomes.ts";
 

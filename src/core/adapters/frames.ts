@@ -1,8 +1,7 @@
 import * as z from "zod";
 import { idSchema, toolCallIdSchema } from "../protocol/parse.ts";
 import type { BackendEvent } from "../runs/streamed.ts";
-import type { ReplyReader, StreamAdapter } from "./adapter.ts";
-import { eventParser, jsonField } from "./event-schema.ts";
+import { eventParser, jsonField, type ReplyReader, type StreamAdapter } from "./adapter.ts";
 
 const iteration = z.number().optional();
 

@@ -3,8 +3,7 @@ import { RUN_ENDED } from "../approvals/denials.ts";
 import type { Agent } from "../policy/agent.ts";
 import { toDenialResult } from "../protocol/decision.ts";
 import { isJsonObject, type Json, type JsonObject } from "../protocol/json.ts";
-import type { TranscriptMessage } from "../protocol/transcript.ts";
-import { objectsIn } from "../protocol/transcript.ts";
+import { objectsIn, type TranscriptMessage } from "../protocol/transcript.ts";
 
 /** Past this many, a result counts as an unknown tool's, so that the work stays linear. */
 const MOST_TOOLS_OF_ONE_ID = 16;

@@ -1,5 +1,4 @@
 /** The audit event, and the only code that builds one. */
-
 import type { JsonObject } from "../protocol/json.ts";
 import type { Clock } from "../protocol/time.ts";
 

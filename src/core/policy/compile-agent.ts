@@ -4,8 +4,7 @@ import { TIMING } from "../protocol/limits.ts";
 import { parseDuration } from "../protocol/time.ts";
 import type { Agent, AnswerPath, RunSettings, Tool } from "./agent.ts";
 import { LazyCondition, REMEMBER_VARIABLES, REQUEST_VARIABLES } from "./lazy-condition.ts";
-import type { RuleIndex } from "./rules.ts";
-import { compileRestriction } from "./rules.ts";
+import { compileRestriction, type RuleIndex } from "./rules.ts";
 import { type AgentSpec, DEFAULT_TIMEOUTS, type ToolSpec } from "./spec.ts";
 
 export const ANSWER_PATH_KEYS = ["memoryThreadId", "authorizeId", "authorizeAllow"] as const;

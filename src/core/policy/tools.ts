@@ -5,8 +5,7 @@ import {
 } from "../cel/budget.ts";
 import type { PossibleResults } from "../cel/index.ts";
 import type { Agent, Tool } from "./agent.ts";
-import type { Policy } from "./compile.ts";
-import { principalOf } from "./compile.ts";
+import { type Policy, principalOf } from "./compile.ts";
 import { permissionsOn } from "./decide.ts";
 import type { LazyCondition } from "./lazy-condition.ts";
 import type { ExecutionContext, ResourceRef } from "./port.ts";

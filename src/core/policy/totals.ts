@@ -1,8 +1,7 @@
 import { ConditionError } from "../cel/index.ts";
 import type { Json, JsonObject } from "../protocol/json.ts";
 import type { Tool } from "./agent.ts";
-import type { PolicyContext } from "./compile.ts";
-import { principalOf } from "./compile.ts";
+import { type PolicyContext, principalOf } from "./compile.ts";
 
 /** What releasing one call adds to one total. */
 export interface Charge {

@@ -1,5 +1,4 @@
 /** Remembered answers. One begins to count when its own call is released. */
-
 import type { Call } from "../approvals/call.ts";
 import { auditEvent } from "../audit/event.ts";
 import type { Grant } from "../protocol/approvals.ts";

@@ -2,8 +2,7 @@ import { CountersignError } from "../../core/protocol/errors.ts";
 import type { AcceptedFrame, Message, StopFrame } from "../../core/protocol/frames.ts";
 import { byteLength } from "../../core/protocol/json.ts";
 import { formatBytes, LIMITS } from "../../core/protocol/limits.ts";
-import type { QueuedMessage } from "../../core/protocol/transcript.ts";
-import { lastUserText } from "../../core/protocol/transcript.ts";
+import { lastUserText, type QueuedMessage } from "../../core/protocol/transcript.ts";
 import type { ConversationSocket } from "./socket.ts";
 import type { ConversationSnapshot, OutgoingMessage } from "./types.ts";
 

@@ -1,6 +1,5 @@
 import type { ApprovalRequestFrame, RunFrame } from "../../core/protocol/frames.ts";
-import type { Json } from "../../core/protocol/json.ts";
-import { isJsonObject } from "../../core/protocol/json.ts";
+import { isJsonObject, type Json } from "../../core/protocol/json.ts";
 import {
   OUTCOME_UNKNOWN,
   type ToolMessage,

@@ -1,7 +1,6 @@
 import { type CountersignError, misconfigured } from "../../core/protocol/errors.ts";
 import { isJsonObject, type JsonObject } from "../../core/protocol/json.ts";
-import type { Edited } from "./tool-io.ts";
-import { OutputWithheldError } from "./tool-io.ts";
+import { type Edited, OutputWithheldError } from "./tool-io.ts";
 
 const MEDIA: readonly unknown[] = ["image", "image_url", "audio", "video", "file"];
 

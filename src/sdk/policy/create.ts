@@ -3,8 +3,7 @@ import { type Problem, readBundleWithoutWarnings } from "../../core/bundle/read.
 import { compileTenantPolicy, readTenantPolicy } from "../../core/bundle/tenant-policy.ts";
 import { answerCan, answerScope } from "../../core/decisions/answer.ts";
 import { type DecisionCaller, requireAgent } from "../../core/decisions/caller.ts";
-import type { PolicyContext } from "../../core/policy/compile.ts";
-import { compileBundle, policyOf, rolesOf } from "../../core/policy/compile.ts";
+import { compileBundle, type PolicyContext, policyOf, rolesOf } from "../../core/policy/compile.ts";
 import type { AuthorizationPolicy, ExecutionContext } from "../../core/policy/port.ts";
 import type { RuleIndex } from "../../core/policy/rules.ts";
 import type { Bundle } from "../../core/policy/spec.ts";

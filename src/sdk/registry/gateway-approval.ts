@@ -4,10 +4,8 @@ import { type Denial, toDenialResult } from "../../core/protocol/decision.ts";
 import { misconfigured } from "../../core/protocol/errors.ts";
 import { awaitRelease, denialFor, newAttempt, report } from "../guard/execute.ts";
 import { LINK, type RunLink, untilEnded } from "../guard/gateway.ts";
-import type { Run } from "../guard/run.ts";
-import { discover } from "../guard/run.ts";
-import type { ToolOutcome } from "../guard/tool-io.ts";
-import { CallDeniedError } from "../guard/tool-io.ts";
+import { discover, type Run } from "../guard/run.ts";
+import { CallDeniedError, type ToolOutcome } from "../guard/tool-io.ts";
 import type { ApprovalCheck, ApprovalCheckRequest, ApprovalCheckResult } from "./types.ts";
 
 // The two layers share an answer only when they hold the same check, so a run has just one.

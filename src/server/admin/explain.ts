@@ -1,12 +1,13 @@
-import type { PolicyContext } from "../../core/policy/compile.ts";
-import { type Policy, policyOf } from "../../core/policy/compile.ts";
+import { type Policy, type PolicyContext, policyOf } from "../../core/policy/compile.ts";
 import { visibleTools } from "../../core/policy/tools.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import { explain } from "../../tooling/explain/explain.ts";
-import type { Explanation } from "../../tooling/explain/explanation.ts";
-import { withoutBundle } from "../../tooling/explain/explanation.ts";
-import type { TestCase } from "../../tooling/explain/test-case.ts";
-import { requireKnownCall, requireKnownTotals } from "../../tooling/explain/test-case.ts";
+import { type Explanation, withoutBundle } from "../../tooling/explain/explanation.ts";
+import {
+  requireKnownCall,
+  requireKnownTotals,
+  type TestCase,
+} from "../../tooling/explain/test-case.ts";
 import { memberSubject, readMembership } from "../db/memberships.ts";
 import { loadPolicyContext, PolicyCache } from "../db/policy-cache.ts";
 import type { Env } from "../settings/settings.ts";

@@ -1,5 +1,4 @@
 /** How the Worker reaches a Conversation object. */
-
 import { CountersignError } from "../../core/protocol/errors.ts";
 import { callObject, type Reply } from "../durable/object.ts";
 import type { Env } from "../settings/settings.ts";

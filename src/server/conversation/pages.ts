@@ -1,5 +1,4 @@
 /** Chooses the parts of the log that a page of the transcript and a backend's history are made of. */
-
 import { formatBytes, LIMITS } from "../../core/protocol/limits.ts";
 import type { Entry } from "../../core/runs/entry.ts";
 

@@ -23,7 +23,7 @@ import type { Listing } from "../tenant/tenant.ts";
 import { ChunkedTable } from "./chunked-table.ts";
 import { Log } from "./log.ts";
 import type { Outboxes } from "./outboxes.ts";
-import { decodeRecord, encodeRecord, upgradeCall } from "./records.ts";
+import { decodeRecord, encodeRecord, upgradeCall } from "./schema.ts";
 import type { PendingNotice } from "./webhook.ts";
 
 /** What a transaction leaves to be done once it is committed. */

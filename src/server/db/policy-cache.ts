@@ -1,9 +1,9 @@
 import { loadTenantRules } from "../../core/bundle/revalidate.ts";
 import { fromStoredForm } from "../../core/bundle/stored.ts";
-import type { PolicyContext } from "../../core/policy/compile.ts";
 import {
   type CompiledBundle,
   compileBundle,
+  type PolicyContext,
   policyOf,
   rolesOf,
 } from "../../core/policy/compile.ts";

@@ -1,8 +1,8 @@
 import { threadOf } from "../../core/policy/answer-path.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
 import type { JsonObject } from "../../core/protocol/json.ts";
+import { digestOf } from "../../core/protocol/tool-input.ts";
 import type { Caller } from "../../core/runs/run.ts";
-import { conversationIdOf } from "../auth/conversation-id.ts";
 import { type Admission, admit, tokenToKeep } from "../conversation/admit.ts";
 import type { Ctx } from "./request.ts";
 
@@ -45,4 +45,16 @@ function varsOf(c: Ctx, { claims }: Identity): JsonObject {
     .filter(([name]) => name.startsWith("x-"))
     .map(([name, value]) => [name.replace(/(^|-)[a-z]/g, (start) => start.toUpperCase()), value]);
   return { ...Object.fromEntries(headers), sub: claims.sub ?? null, jwt: claims };
+}
+
+export interface ConversationKey {
+  tenantId: string;
+  principalId: string;
+  agent: string;
+  threadId: string;
+}
+
+/** Names a conversation's Durable Object. Stored conversations depend on it, so it never changes. */
+export function conversationIdOf(key: ConversationKey): Promise<string> {
+  return digestOf([key.tenantId, key.principalId, key.agent, key.threadId]);
 }

@@ -1,11 +1,9 @@
 /** Decisions that one principal asks for about others of the same tenant. */
-
 import type { AuditEvent } from "../../core/audit/event.ts";
 import { createRequestBudget } from "../../core/cel/budget.ts";
 import { answerEvaluation } from "../../core/decisions/answer.ts";
 import type { Audited } from "../../core/decisions/caller.ts";
-import type { PolicyContext } from "../../core/policy/compile.ts";
-import { rolesOf } from "../../core/policy/compile.ts";
+import { type PolicyContext, rolesOf } from "../../core/policy/compile.ts";
 import type { Evaluation, EvaluationResult } from "../../core/protocol/decision-requests.ts";
 import { CountersignError, ERROR_STATUS } from "../../core/protocol/errors.ts";
 import type { Identity } from "../../core/protocol/identity.ts";

@@ -143,7 +143,7 @@ export interface Listing {
 }
 
 /** Which conversations each principal has. Their names are hashes, so erasure could not find them otherwise. */
-export class ConversationDirectory {
+class ConversationDirectory {
   readonly #sql: SqlStorage;
 
   constructor(sql: SqlStorage) {

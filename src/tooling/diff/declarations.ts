@@ -1,5 +1,4 @@
 /** Totals, resource types and the webhook. What one of these opens depends on whoever reads it. */
-
 import type { CompiledBundle, ResourceType, Total } from "../../core/policy/compile.ts";
 import type { Webhook } from "../../core/policy/spec.ts";
 import { formatDuration } from "../../core/protocol/time.ts";

@@ -1,5 +1,4 @@
-import type { Total } from "../../core/policy/compile.ts";
-import { type CompiledBundle, compileBundle } from "../../core/policy/compile.ts";
+import { type CompiledBundle, compileBundle, type Total } from "../../core/policy/compile.ts";
 import type { Bundle, RestrictionSpec } from "../../core/policy/spec.ts";
 import { Expressions } from "../conditions/expressions.ts";
 import { diffAgent } from "./agents.ts";

@@ -1,5 +1,4 @@
 /** What permissions, restrictions and gates now do that they did not, and the reverse. */
-
 import type { Expressions } from "../conditions/expressions.ts";
 import { whom } from "../explain/words.ts";
 import { type Change, type Direction, directionOf, oneLine, paired } from "./change.ts";

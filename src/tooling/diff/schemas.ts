@@ -1,5 +1,4 @@
 /** Whether a tool's `inputSchema` takes more or less. It proves only what one keyword at a time shows. */
-
 import canonicalize from "canonicalize";
 import { subschemasOf } from "../../core/policy/schema/prepare.ts";
 import { isJsonObject, type Json, type JsonObject } from "../../core/protocol/json.ts";

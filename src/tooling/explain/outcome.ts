@@ -1,15 +1,12 @@
-/** What becomes of a testCase. The code that the gateway runs decides it; this only words it. */
-
+/** What becomes of a test case. The code that the gateway runs decides it; this only words it. */
 import { type RequiredApprovals, requiredApprovals } from "../../core/approvals/decision.ts";
 import { nobodyToAsk } from "../../core/approvals/denials.ts";
-import type { CallToEvaluate } from "../../core/approvals/evaluate.ts";
-import { evaluateCall } from "../../core/approvals/evaluate.ts";
+import { type CallToEvaluate, evaluateCall } from "../../core/approvals/evaluate.ts";
 import type { Policy } from "../../core/policy/compile.ts";
 import { decide } from "../../core/policy/decide.ts";
 import { visibleTools } from "../../core/policy/tools.ts";
 import type { Denial, Obligation } from "../../core/protocol/decision.ts";
-import type { TestCase } from "./test-case.ts";
-import { type PreparedCase, prepareCase } from "./test-case.ts";
+import { type PreparedCase, prepareCase, type TestCase } from "./test-case.ts";
 
 export type PolicyOutcome = (
   | { is: "free"; ruleId?: string; redacts: string[] }
@@ -22,7 +19,7 @@ export type PolicyOutcome = (
   observed?: true;
 };
 
-/** Pure. `nowMs` is the time for a testCase that names none. */
+/** Pure. `nowMs` is the time for a test case that names none. */
 export function outcomeOf(policy: Policy, testCase: TestCase, nowMs: number): PolicyOutcome {
   return outcomeIn(prepareCase(policy, testCase, nowMs));
 }

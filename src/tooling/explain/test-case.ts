@@ -94,14 +94,14 @@ export const testCaseSchema = z.strictObject({
 
 export type TestCase = z.output<typeof testCaseSchema>;
 
-/** A testCase under one policy, with whatever it left out filled in as the gateway would. */
+/** A test case under one policy, with whatever it left out filled in as the gateway would. */
 export interface PreparedCase extends PolicyContext {
   request: DecisionRequest & { history?: History };
   /** The tool and its agent, if the call is of one that the bundle declares. */
   call?: { agent: Agent; tool: Tool; input: Json };
 }
 
-/** `nowMs` is the time for a testCase that names none. Throws for one that cannot be decided. */
+/** `nowMs` is the time for a test case that names none. Throws for one that cannot be decided. */
 export function prepareCase(policy: Policy, testCase: TestCase, nowMs: number): PreparedCase {
   const { principal, call } = testCase;
   const now = testCase.now === undefined ? nowMs : Date.parse(testCase.now);

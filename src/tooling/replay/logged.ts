@@ -1,5 +1,4 @@
 /** Tool calls, as far as the audit log records them. */
-
 import { groupByCall } from "../../core/audit/calls.ts";
 import type { AuditEvent } from "../../core/audit/event.ts";
 import { principalOf } from "../../core/policy/compile.ts";

@@ -1,5 +1,4 @@
 /** Decides logged calls again. It never guesses: what the log leaves open is counted, not evaluated. */
-
 import { type Policy, principalOf } from "../../core/policy/compile.ts";
 import { Expressions, remembered } from "../conditions/expressions.ts";
 import { closureOf } from "../diff/declarations.ts";

@@ -1,5 +1,4 @@
 /** A misspelt name would be denied, and so would pass any case that expects a denial. */
-
 import { type Path, type Problem, Report } from "../../core/bundle/document/problem.ts";
 import type { Policy } from "../../core/policy/compile.ts";
 import { scopeOf } from "../../core/policy/scope.ts";

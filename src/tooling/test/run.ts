@@ -2,10 +2,8 @@ import type { Position } from "../../core/bundle/document/problem.ts";
 import type { Policy } from "../../core/policy/compile.ts";
 import { scopeOf } from "../../core/policy/scope.ts";
 import { outcomeIn } from "../explain/outcome.ts";
-import type { TestCase } from "../explain/test-case.ts";
-import { prepareCase } from "../explain/test-case.ts";
-import type { Difference } from "./compare.ts";
-import { compareOutcome, compareRows, rowCall } from "./compare.ts";
+import { prepareCase, type TestCase } from "../explain/test-case.ts";
+import { compareOutcome, compareRows, type Difference, rowCall } from "./compare.ts";
 import type { Coverage } from "./coverage.ts";
 import type { CallCase, LocatedTest, RowsCase } from "./read.ts";
 

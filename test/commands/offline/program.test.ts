@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { COMMANDS } from "../../../src/cli/commands/index.ts";
+import { COMMANDS } from "../../../src/cli/program.ts";
 import { LIMITS } from "../../../src/core/protocol/limits.ts";
 import { countersign, folderWith } from "../../support/cli.ts";
 

@@ -1,5 +1,9 @@
-import type { Scope } from "../../../src/core/cel/index.ts";
-import { ConditionError, compileCondition, parseCondition } from "../../../src/core/cel/index.ts";
+import {
+  ConditionError,
+  compileCondition,
+  parseCondition,
+  type Scope,
+} from "../../../src/core/cel/index.ts";
 
 export function parsed(source: string, variables: readonly string[]) {
   const result = parseCondition(source, variables);

@@ -1,7 +1,7 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { diffLines } from "../../../src/console/pages/policy/diff-lines.ts";
-import { hasClash, mergeTexts } from "../../../src/console/pages/policy/merge.ts";
+import { diffLines } from "../../../src/console/pages/policy/diff.tsx";
+import { hasClash, mergeTexts } from "../../../src/console/pages/policy/edit-conflict.tsx";
 
 const textOf = (lines: string[]) => lines.map((line) => `${line}\n`).join("");
 const linesWith = (...own: string[]) => fc.array(fc.constantFrom("a", "b", "", "+c", ...own));

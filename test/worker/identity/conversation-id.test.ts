@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { conversationIdOf } from "../../../src/server/auth/conversation-id.ts";
+import { conversationIdOf } from "../../../src/server/http/caller.ts";
 
 const key = { tenantId: "acme", principalId: "user-1", agent: "assistant", threadId: "t1" };
 

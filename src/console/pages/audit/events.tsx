@@ -1,14 +1,13 @@
 import type { ReactNode } from "react";
 import type { AuditEvent } from "../../../core/audit/event.ts";
-import { useSession } from "../../session.ts";
+import { useApi, useSession } from "../../session.ts";
 import { ExactText } from "../../ui/exact-text.tsx";
 import { ErrorNotice, Loading } from "../../ui/notice.tsx";
-import { useApi } from "../../use-api.ts";
-import { type EventPage, timelineHref } from "./call.ts";
 import { answererOf, EventBadges } from "./event-label.tsx";
 import { Filters } from "./filters.tsx";
 import { formatSecond } from "./format.ts";
-import type { Range } from "./period.ts";
+import type { Range } from "./period.tsx";
+import { type EventPage, timelineHref } from "./timeline.tsx";
 import { filtersOf, hrefWith, isFiltered, searchOf, useView } from "./view.ts";
 
 const HEADING = "audit-events";

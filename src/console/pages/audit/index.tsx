@@ -2,11 +2,81 @@ import type { ReactNode } from "react";
 import { useRoute } from "../../route.ts";
 import "./audit.css";
 import "./chart.css";
-import { Overview } from "./overview.tsx";
+import { useSWRConfig } from "swr";
+import type { AuditStats } from "../../../core/audit/stats.ts";
+import { useApi, useSession } from "../../session.ts";
+import { ErrorNotice, Loading } from "../../ui/notice.tsx";
+import { Chart } from "./chart.tsx";
+import { Events } from "./events.tsx";
+import { formatMinute } from "./format.ts";
+import { PeriodPicker, type Range, rangeOf } from "./period.tsx";
 import { CallTimeline } from "./timeline.tsx";
+import { Tools } from "./tools.tsx";
+import { searchOf, useView } from "./view.ts";
 
 export function AuditPage(): ReactNode {
   const { rest, query } = useRoute();
   const [eventId] = rest;
   return eventId ? <CallTimeline key={eventId} eventId={eventId} query={query} /> : <Overview />;
+}
+
+function Overview(): ReactNode {
+  const range = rangeOf(useView(), new Date());
+  const { tenantPath } = useSession();
+  const { mutate } = useSWRConfig();
+  const isAudit = (path: unknown): boolean => `${path}`.startsWith(`${tenantPath}/audit`);
+  return (
+    <>
+      <div className="page-header">
+        <h1>Audit</h1>
+        <div className="row">
+          <PeriodPicker range={range} />
+          <button type="button" onClick={() => mutate(isAudit)}>
+            Refresh
+          </button>
+        </div>
+      </div>
+      {range ? (
+        <>
+          <Figures range={range} />
+          <Events range={range} />
+        </>
+      ) : (
+        <p role="alert" className="notice held">
+          Choose a first day, and a last day that is not before it.
+        </p>
+      )}
+    </>
+  );
+}
+
+function Figures({ range }: { range: Range }): ReactNode {
+  const path = `${useSession().tenantPath}/audit/stats?${searchOf(range)}`;
+  // Summing is the dearest thing that D1 does, so coming back to the tab does not repeat it.
+  const { data: stats, error, mutate } = useApi<AuditStats>(path, { revalidateOnFocus: false });
+  if (error) return <ErrorNotice error={error} retry={mutate} />;
+  if (!stats) return <Loading />;
+  return (
+    <>
+      {!stats.complete && (
+        <p className="notice held">
+          This period has too many events to sum at once. The chart and the tools cover only the
+          time since {formatMinute(stats.since)}.
+        </p>
+      )}
+      {stats.tools.length === 0 ? (
+        <div className="empty">
+          <h2>No tool calls in this period</h2>
+          <p>
+            Once agents call tools, this shows how the calls ended and how often each tool asks.
+          </p>
+        </div>
+      ) : (
+        <>
+          <Chart stats={stats} />
+          <Tools stats={stats} />
+        </>
+      )}
+    </>
+  );
 }

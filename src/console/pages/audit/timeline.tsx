@@ -1,13 +1,11 @@
 import { Fragment, type ReactNode, useEffect, useRef } from "react";
-import { isEnding } from "../../../core/audit/calls.ts";
+import { groupByCall, isEnding } from "../../../core/audit/calls.ts";
 import type { AuditEvent } from "../../../core/audit/event.ts";
 import { hrefOf } from "../../route.ts";
-import { useSession } from "../../session.ts";
-import { Arguments } from "../../ui/arguments.tsx";
+import { useApi, useSession } from "../../session.ts";
 import { ExactText } from "../../ui/exact-text.tsx";
 import { ErrorNotice, Loading } from "../../ui/notice.tsx";
-import { useApi } from "../../use-api.ts";
-import { approversOf, CALL_IDS, callWith, type EventPage, isVoided } from "./call.ts";
+import { Arguments } from "../../ui/request-details.tsx";
 import { answererOf, EventBadges, labelOf } from "./event-label.tsx";
 import { formatSecond, formatWait } from "./format.ts";
 import { searchOf } from "./view.ts";
@@ -166,4 +164,35 @@ function Particulars({ call, first }: CallProps): ReactNode {
       </p>
     </section>
   );
+}
+
+export interface EventPage {
+  events: AuditEvent[];
+  next: string;
+  more: boolean;
+}
+
+/** What all of a call's events share. The log has an index on the first two. */
+const CALL_IDS = ["conversationId", "principalId", "runId", "toolCallId"] as const;
+
+export function timelineHref(event: AuditEvent): string | undefined {
+  if (event.toolCallId === undefined) return undefined;
+  return hrefOf(["audit", event.id], Object.fromEntries(CALL_IDS.map((id) => [id, event[id]])));
+}
+
+/** Models reuse a `toolCallId`, so the events that a search for one finds can be of several calls. */
+export function callWith(eventId: string, events: AuditEvent[]): AuditEvent[] {
+  return groupByCall(events).find((call) => call.some(({ id }) => id === eventId)) ?? [];
+}
+
+/** An edit voids the approvals of the earlier arguments. */
+function isVoided(event: AuditEvent, call: AuditEvent[]): boolean {
+  const lastEdit = call.findLastIndex(({ code }) => code === "edited");
+  return event.kind === "approved" && call.indexOf(event) < lastEdit;
+}
+
+/** Those whose approval still counts. */
+function approversOf(call: AuditEvent[]): string[] {
+  const answers = call.filter((event) => event.kind === "approved" && !isVoided(event, call));
+  return [...new Set(answers.flatMap(({ approverId }) => approverId ?? []))];
 }

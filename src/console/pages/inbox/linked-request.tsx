@@ -6,9 +6,8 @@ import { hrefOf } from "../../route.ts";
 import { useSession } from "../../session.ts";
 import { ErrorNotice, Loading } from "../../ui/notice.tsx";
 import { ApprovalCard } from "./approval-card.tsx";
-import { describeStatus, OutcomeLink } from "./outcome.tsx";
-import { useEntries } from "./use-entries.ts";
-import { useStatus } from "./use-status.ts";
+import { useEntries } from "./entries.ts";
+import { describeStatus, OutcomeLink, useStatus } from "./outcome.tsx";
 
 interface Absence {
   title: string;

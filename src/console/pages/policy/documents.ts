@@ -1,10 +1,10 @@
 /** The bundle, a tenant's policy and a membership are read and changed in the same way. */
-
 import { useState } from "react";
 import useSWR, { type SWRResponse, useSWRConfig } from "swr";
+import type { BundleNames } from "../../../core/bundle/names.ts";
 import { CountersignError, unavailable } from "../../../core/protocol/errors.ts";
 import type { Api } from "../../api.ts";
-import { useSession } from "../../session.ts";
+import { useApi, useSession } from "../../session.ts";
 
 export interface VersionSummary {
   version: number;
@@ -85,4 +85,10 @@ export function useChange(): DocumentWriter {
   };
 
   return { ...state, send, dismiss: () => setState({ isSending: state.isSending }) };
+}
+
+/** Requested only if the user may read the policy, since a refusal would go into the audit log. */
+export function useNames(): SWRResponse<BundleNames & { policyVersion: number }, CountersignError> {
+  const { me, tenantPath } = useSession();
+  return useApi(me.may.readPolicy ? `${tenantPath}/policy/names` : null);
 }

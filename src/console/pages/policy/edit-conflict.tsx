@@ -1,5 +1,6 @@
+import { diff3Merge } from "node-diff3";
 import type { ReactNode } from "react";
-import { Diff } from "./diff.tsx";
+import { Diff, ended } from "./diff.tsx";
 import type { DocumentVersion } from "./documents.ts";
 
 interface EditConflictProps {
@@ -24,4 +25,23 @@ export function EditConflict({ base, current, onMerge }: EditConflictProps): Rea
       </div>
     </div>
   );
+}
+
+/** Both people's changes to `base`. Where they clash both stay, between markers as git writes them. */
+export function mergeTexts(base: string, mine: string, theirs: string): string {
+  return diff3Merge(linesOf(mine), linesOf(base), linesOf(theirs))
+    .flatMap(({ ok = [], conflict }) =>
+      conflict
+        ? ["<<<<<<< yours\n", ...conflict.a, "=======\n", ...conflict.b, ">>>>>>> theirs\n"]
+        : ok,
+    )
+    .join("");
+}
+
+export function hasClash(text: string): boolean {
+  return /^(<<<<<<< yours|=======|>>>>>>> theirs)$/m.test(text);
+}
+
+function linesOf(text: string): string[] {
+  return ended(text).match(/[^\n]*\n/g) ?? [];
 }

@@ -1,14 +1,14 @@
 import { type ReactNode, type SubmitEvent, useState } from "react";
 import useSWRMutation from "swr/mutation";
 import type { BundleNames } from "../../../core/bundle/names.ts";
+import { type Json, parseJson } from "../../../core/protocol/json.ts";
 import type { Explanation } from "../../../tooling/explain/explanation.ts";
 import { useSession } from "../../session.ts";
 import { ErrorNotice } from "../../ui/notice.tsx";
-import { testCaseIn } from "./explain-form.ts";
+import { useNames } from "./documents.ts";
 import { ExplanationView } from "./explanation.tsx";
 import { JsonField } from "./json-field.tsx";
 import { Loaded } from "./loaded.tsx";
-import { useNames } from "./use-names.ts";
 
 export function ExplainTab(): ReactNode {
   return <Loaded from={useNames()}>{(names) => <Explain names={names} />}</Loaded>;
@@ -168,4 +168,38 @@ function CallFields({ names: { agents, resourceTypes } }: { names: BundleNames }
       </details>
     </>
   );
+}
+
+type Target = { agent: string; tool: string } | { type: string };
+
+/** The body of the explain route. A field that is blank or absent is left to its default. */
+function testCaseIn(form: FormData): object {
+  const text = (name: string): string | undefined =>
+    String(form.get(name) ?? "").trim() || undefined;
+  const json = (name: string): Json | undefined => {
+    const given = text(name);
+    return given === undefined ? undefined : parseJson(given, `the text of the ${name}`);
+  };
+  const target = json("target") as Target;
+  const time = text("now");
+
+  return {
+    principal: {
+      id: text("principal"),
+      roles: form.has("stored") ? undefined : form.getAll("role"),
+      attributes: json("principal’s attributes"),
+      claims: json("claims"),
+    },
+    call:
+      "tool" in target
+        ? { ...target, input: json("input") }
+        : {
+            action: text("action"),
+            resource: { ...target, id: text("id"), attributes: json("resource’s attributes") },
+          },
+    facts: json("facts"),
+    totals: json("totals"),
+    history: json("history"),
+    now: time && new Date(time).toISOString(),
+  };
 }

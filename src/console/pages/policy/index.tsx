@@ -3,10 +3,10 @@ import type { Me } from "../../../core/protocol/identity.ts";
 import { hrefOf, useRoute } from "../../route.ts";
 import { useSession } from "../../session.ts";
 import { BundleTab } from "./bundle-tab.tsx";
+import { useNames } from "./documents.ts";
 import { ExplainTab } from "./explain-tab.tsx";
 import { MembersTab } from "./members-tab.tsx";
 import { RestrictionsTab } from "./restrictions-tab.tsx";
-import { useNames } from "./use-names.ts";
 import "./policy.css";
 
 interface Tab {

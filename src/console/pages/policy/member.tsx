@@ -2,16 +2,13 @@ import { type ReactNode, useState } from "react";
 import { type JsonObject, parseJson } from "../../../core/protocol/json.ts";
 import { hrefOf } from "../../route.ts";
 import { useSession } from "../../session.ts";
-import { ExactText } from "../../ui/exact-text.tsx";
-import { escapeHidden } from "../../ui/hidden-characters.ts";
+import { ExactText, escapeHidden } from "../../ui/exact-text.tsx";
 import { ErrorNotice } from "../../ui/notice.tsx";
-import { type DocumentVersion, useChange, useDocument } from "./documents.ts";
-import { EditConflict } from "./edit-conflict.tsx";
+import { type DocumentVersion, useChange, useDocument, useNames } from "./documents.ts";
+import { EditConflict, mergeTexts } from "./edit-conflict.tsx";
 import { History } from "./history.tsx";
 import { JsonField } from "./json-field.tsx";
 import { Loaded } from "./loaded.tsx";
-import { mergeTexts } from "./merge.ts";
-import { useNames } from "./use-names.ts";
 
 export interface MemberDocument {
   roles: string[];

@@ -4,8 +4,8 @@ import { hrefOf, navigate, useRoute } from "../../route.ts";
 import { useSession } from "../../session.ts";
 import { ExactText } from "../../ui/exact-text.tsx";
 import { ErrorNotice, Loading } from "../../ui/notice.tsx";
+import { useNames } from "./documents.ts";
 import { type MemberDocument, MemberView } from "./member.tsx";
-import { useNames } from "./use-names.ts";
 import { usePages } from "./use-pages.ts";
 
 type MemberRow = MemberDocument & { principalId: string };

@@ -1,20 +1,18 @@
 import { type ReactNode, useState } from "react";
 import useSWR from "swr";
 import type { Problem } from "../../../core/bundle/document/problem.ts";
+import { LIMITS } from "../../../core/protocol/limits.ts";
 import { useSession } from "../../session.ts";
 import { ExactText } from "../../ui/exact-text.tsx";
 import { ErrorNotice } from "../../ui/notice.tsx";
 import { Diff } from "./diff.tsx";
 import { type DocumentVersion, useChange, useDocument } from "./documents.ts";
-import { EditConflict } from "./edit-conflict.tsx";
-import { type CheckedText, Editor } from "./editor.tsx";
+import { EditConflict, hasClash, mergeTexts } from "./edit-conflict.tsx";
+import { type CheckedText, Editor, Vocabulary } from "./editor.tsx";
 import { History } from "./history.tsx";
 import { Source } from "./listing.tsx";
 import { Loaded } from "./loaded.tsx";
-import { hasClash, mergeTexts } from "./merge.ts";
 import { Problems, problemsOf } from "./problems.tsx";
-import { useDraft } from "./use-draft.ts";
-import { Vocabulary } from "./vocabulary.tsx";
 
 const LABEL = "The tenant’s restrictions";
 const EXAMPLE = `# None yet. For example:
@@ -169,4 +167,30 @@ function Editing({ path, current, stale }: RestrictionsProps & { stale: Problem[
       <Vocabulary />
     </div>
   );
+}
+
+export interface PolicyDraft {
+  /** The version from which the editing began. */
+  base: DocumentVersion;
+  text: string;
+}
+
+/** Kept in the tab, so that it outlives a visit to another page, a reload and a new sign-in. */
+function useDraft(): [PolicyDraft | undefined, (draft: PolicyDraft | undefined) => void] {
+  const { me, tenantId } = useSession();
+  const key = `countersign.draft.${JSON.stringify([tenantId, me.kind === "user" && me.principalId])}`;
+  const [draft, setDraft] = useState<PolicyDraft | undefined>(
+    () => JSON.parse(sessionStorage.getItem(key) ?? "null") ?? undefined,
+  );
+
+  function keep(next: PolicyDraft | undefined): void {
+    setDraft(next);
+    if (!next) sessionStorage.removeItem(key);
+    // A paste far past what can be published must not fill the storage that holds the token.
+    else if (next.text.length <= 4 * LIMITS.tenantPolicyBytes) {
+      sessionStorage.setItem(key, JSON.stringify(next));
+    }
+  }
+
+  return [draft, keep];
 }

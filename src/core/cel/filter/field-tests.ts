@@ -1,5 +1,4 @@
-import type { Comparison, Expr, ExprOf } from "../ast.ts";
-import { MIRRORED, textOf } from "../ast.ts";
+import { type Comparison, type Expr, type ExprOf, MIRRORED, textOf } from "../ast.ts";
 import { compare, numericOf } from "../compare.ts";
 import { negationOf, type Split } from "./combine.ts";
 import {

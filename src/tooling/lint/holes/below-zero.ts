@@ -4,8 +4,7 @@ import { numericOf } from "../../../core/cel/compare.ts";
 import { allOf, anyOf, type Goal } from "../../conditions/search.ts";
 import type { ConditionAnalysis, FieldUse, GateClause } from "./analysis.ts";
 import { holds, isInput, spellStep } from "./field.ts";
-import type { PossibleHole, SourceEdit } from "./repair.ts";
-import { standsAlone } from "./repair.ts";
+import { type PossibleHole, type SourceEdit, standsAlone } from "./repair.ts";
 import type { Slots } from "./slots.ts";
 
 /** Past any limit that arithmetic is likely to hide, as in `input.cents / 100.0 > 500.0`. */

@@ -4,8 +4,7 @@ import { sketchesOf } from "../../conditions/sketches.ts";
 import type { ConditionAnalysis } from "./analysis.ts";
 import { type Bypass, bypassFor, isDomain, spellTest, type TextKind } from "./bypasses.ts";
 import type { InputField } from "./field.ts";
-import type { Candidate, PossibleHole, SourceEdit } from "./repair.ts";
-import { standsAlone } from "./repair.ts";
+import { type Candidate, type PossibleHole, type SourceEdit, standsAlone } from "./repair.ts";
 import type { Slots } from "./slots.ts";
 import type { Needle, TextTest } from "./text-test.ts";
 

@@ -1,6 +1,8 @@
-import type { View } from "./view.ts";
+import type { ReactNode } from "react";
+import { navigate } from "../../route.ts";
+import { hrefWith, useView, type View } from "./view.ts";
 
-export const PERIODS = {
+const PERIODS = {
   hour: "Last hour",
   day: "Last 24 hours",
   week: "Last 7 days",
@@ -12,7 +14,7 @@ export type Period = keyof typeof PERIODS;
 /** In ISO 8601. With no `until` it ends now. */
 export type Range = { since: string; until?: string };
 
-export function periodOf({ period = "" }: View): Period {
+function periodOf({ period = "" }: View): Period {
   return Object.hasOwn(PERIODS, period) ? (period as Period) : "week";
 }
 
@@ -42,6 +44,48 @@ export function rangeOf(view: View, now: Date): Range | undefined {
 }
 
 /** The reader's own date, as a date field spells it. */
-export function dateOf(time: Date): string {
+function dateOf(time: Date): string {
   return new Date(time.getTime() - time.getTimezoneOffset() * 60_000).toISOString().slice(0, 10);
+}
+
+export function PeriodPicker({ range }: { range: Range | undefined }): ReactNode {
+  const view = useView();
+
+  function pick(period: string): void {
+    const today = new Date();
+    const from = period === "dates" ? dateOf(range ? new Date(range.since) : today) : undefined;
+    navigate(hrefWith(view, { period, from, to: from && dateOf(today) }));
+  }
+
+  const dateField = (name: "from" | "to", label: string): ReactNode => (
+    <input
+      type="date"
+      aria-label={label}
+      defaultValue={view[name]}
+      onChange={({ target }) =>
+        navigate(hrefWith(view, { [name]: target.value }), { replace: true })
+      }
+    />
+  );
+
+  return (
+    <>
+      <select
+        aria-label="Period"
+        value={periodOf(view)}
+        onChange={({ target }) => pick(target.value)}
+      >
+        {Object.entries(PERIODS).map(([period, label]) => (
+          <option key={period} value={period}>
+            {label}
+          </option>
+        ))}
+      </select>
+      {periodOf(view) === "dates" && (
+        <span className="row">
+          {dateField("from", "First day")} to {dateField("to", "Last day")}
+        </span>
+      )}
+    </>
+  );
 }

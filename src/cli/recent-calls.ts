@@ -1,16 +1,16 @@
 import * as z from "zod";
-import type { AuditEvent } from "../../core/audit/event.ts";
-import { readDocument } from "../../core/bundle/document/read.ts";
-import { revalidateTenantPolicy } from "../../core/bundle/revalidate.ts";
-import { attributeReadsOf, compileTenantPolicy } from "../../core/bundle/tenant-policy.ts";
-import { compileBundle, type Policy, policyOf } from "../../core/policy/compile.ts";
-import { type Bundle, type RestrictionSpec, tenantPolicySchema } from "../../core/policy/spec.ts";
-import { jsonObject } from "../../core/protocol/decision-requests.ts";
-import { callsIn } from "../../tooling/replay/logged.ts";
-import { type Replay, replay } from "../../tooling/replay/replay.ts";
-import { pagesOf } from "../audit/pages.ts";
-import { CliError } from "../command.ts";
-import { callGateway, GatewayError } from "../gateway.ts";
+import type { AuditEvent } from "../core/audit/event.ts";
+import { readDocument } from "../core/bundle/document/read.ts";
+import { revalidateTenantPolicy } from "../core/bundle/revalidate.ts";
+import { attributeReadsOf, compileTenantPolicy } from "../core/bundle/tenant-policy.ts";
+import { compileBundle, type Policy, policyOf } from "../core/policy/compile.ts";
+import { type Bundle, type RestrictionSpec, tenantPolicySchema } from "../core/policy/spec.ts";
+import { jsonObject } from "../core/protocol/decision-requests.ts";
+import { callsIn } from "../tooling/replay/logged.ts";
+import { type Replay, replay } from "../tooling/replay/replay.ts";
+import { pagesOf } from "./audit/pages.ts";
+import { CliError } from "./command.ts";
+import { callGateway, GatewayError } from "./gateway.ts";
 
 const memberSchema = z.object({ roles: z.array(z.string()), attributes: jsonObject.optional() });
 
