@@ -2,7 +2,7 @@ import { runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { expect, test, vi } from "vitest";
 import { CountersignError } from "../../src/core/protocol/errors.ts";
-import { Alarm, callObject, migrate, replyWith } from "../../src/server/durable/object.ts";
+import { Alarm, migrate, objectClient, replyWith } from "../../src/server/durable/object.ts";
 
 function withEmptyStorage(name, work) {
   return runInDurableObject(env.TENANTS.getByName(name), async (_, { storage }) => {
@@ -44,7 +44,8 @@ test("an alarm whose work fails is set again, so that it outlasts the platform's
     await storage.deleteAlarm();
   }));
 
-const callWith = (invoke, options?) => callObject(env.TENANTS, "call", invoke, options);
+const callWith = (invoke, options?) =>
+  objectClient(env.TENANTS, "call")[options?.retry ? "retrying" : "once"](invoke);
 
 test("an object's own error reaches the caller, and any other is hidden", async () => {
   const details = [{ path: "a", message: "b" }];

@@ -40,13 +40,8 @@ export function remember(
   store.saveGrant({ id, agent: run.agent, tool, approved, expiresAt });
   const subject = {
     ...actorSubject({ ...run, policyVersion }),
-    ...{
-      action: "create",
-      resource: { type: "grant", id },
-      callId,
-      inputDigest,
-      input: auditInput,
-    },
+    ...{ action: "create", resource: { type: "grant", id } },
+    ...{ callId, inputDigest, input: auditInput },
   };
   const reason = `an answer for "${tool}" is remembered until ${expiresAt}`;
   store.audit(auditEvent(tx, subject, { kind: "policy_changed", reason }));

@@ -4,7 +4,7 @@ import { principalOf } from "../../core/policy/compile.ts";
 import { decide } from "../../core/policy/decide.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
 import { systemClock } from "../clock.ts";
-import { callConversation } from "../conversation/client.ts";
+import { conversationOf } from "../conversation/client.ts";
 import type { Subject } from "../db/documents.ts";
 import {
   listMembers,
@@ -16,7 +16,7 @@ import {
 import { loadPolicyContext, PolicyCache } from "../db/policy-cache.ts";
 import type { Page, PageRequest } from "../db/query.ts";
 import type { Env } from "../settings/settings.ts";
-import { authorize, callTenant, recordEvents, refuse } from "../tenant/client.ts";
+import { authorize, recordEvents, refuse, tenantOf } from "../tenant/client.ts";
 import { type Actor, resourceOf } from "./actor.ts";
 import {
   authorizeWrite,
@@ -151,7 +151,9 @@ export async function eraseConversations(
     const policyContext = await loadPolicyContext(env, actor.identity, { fresh: true });
     await authorize(env, policyContext, "write", resourceOf(member));
   }
-  const found = await callTenant(env, tenantId, (it) => it.conversationsOf(principalId, BATCH + 1));
+  const found = await tenantOf(env, tenantId).once((it) =>
+    it.conversationsOf(principalId, BATCH + 1),
+  );
   const batch = found.slice(0, BATCH);
 
   const { latest } = await PolicyCache.of(env.DB).head();
@@ -166,8 +168,6 @@ export async function eraseConversations(
   };
   const note = { kind: "allowed_write", code: "destructive" } as const;
   await recordEvents(env, [auditEvent(systemClock(), subject, note)]);
-  await Promise.all(
-    batch.map((id) => callConversation(env, id, (it) => it.erase(), { retry: true })),
-  );
+  await Promise.all(batch.map((id) => conversationOf(env, id).retrying((it) => it.erase())));
   return { erased: batch.length, more: found.length > BATCH };
 }

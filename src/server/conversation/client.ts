@@ -1,20 +1,14 @@
 /** How the Worker reaches a Conversation object. */
 import { CountersignError } from "../../core/protocol/errors.ts";
-import { callObject, type Reply } from "../durable/object.ts";
+import { type ObjectClient, objectClient } from "../durable/object.ts";
 import type { Env } from "../settings/settings.ts";
 import { CONNECTION_HEADER, type Connection, LOGGED_HEADER, REFUSED } from "./connect.ts";
 import type { Conversation } from "./conversation.ts";
 
 const OBJECT_URL = "https://conversation.invalid/";
 
-/** Set `retry` only for an idempotent method. */
-export function callConversation<T>(
-  env: Env,
-  conversationId: string,
-  invoke: (conversation: Conversation) => Promise<Reply<T>>,
-  options?: { retry: boolean },
-): Promise<T> {
-  return callObject(env.CONVERSATIONS, conversationId, invoke, options);
+export function conversationOf(env: Env, conversationId: string): ObjectClient<Conversation> {
+  return objectClient(env.CONVERSATIONS, conversationId);
 }
 
 /** The request is built afresh, so nothing that the client sent reaches the object unverified. */
@@ -39,7 +33,7 @@ function send(env: Env, connection: Connection, header: string): Promise<Respons
       ? { headers: { Upgrade: "websocket", [header]: encodeURIComponent(json) } }
       : { method: "POST", body: json },
   );
-  return callConversation<Response>(env, conversationId, async (conversation) => {
+  return conversationOf(env, conversationId).once<Response>(async (conversation) => {
     const response = await conversation.fetch(request);
     return response.status === REFUSED ? response.json() : { ok: true, value: response };
   });

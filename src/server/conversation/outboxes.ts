@@ -1,6 +1,6 @@
 import { AuditOutbox, Outbox } from "../durable/outbox.ts";
 import type { Env } from "../settings/settings.ts";
-import { callTenant } from "../tenant/client.ts";
+import { tenantOf } from "../tenant/client.ts";
 import type { TenantMessage } from "../tenant/tenant.ts";
 import { deliverNotice } from "./webhook.ts";
 
@@ -27,7 +27,7 @@ export function outboxesOf(
         const entries = messages.map(({ json }): TenantMessage => JSON.parse(json));
         const [first] = entries;
         if (!first) return;
-        await callTenant(env, first.tenantId, (tenant) => tenant.file(entries), { retry: true });
+        await tenantOf(env, first.tenantId).retrying((tenant) => tenant.file(entries));
         onListed(entries.flatMap((entry) => ("exists" in entry ? [] : entry.authorizationId)));
       },
     }),

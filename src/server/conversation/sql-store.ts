@@ -171,8 +171,7 @@ export class SqlStore implements ConversationStore {
   }
 
   saveQueuedMessages(messages: QueuedMessage[]): void {
-    this.#pending().changed = true;
-    this.#storage.kv.put(QUEUED_KEY, messages);
+    this.#put(QUEUED_KEY, messages);
   }
 
   findReceipt(messageId: string): MessageReceipt | undefined {
@@ -189,8 +188,7 @@ export class SqlStore implements ConversationStore {
   }
 
   saveIdentity(identity: Identity): void {
-    this.#pending().changed = true;
-    this.#storage.kv.put(IDENTITY_KEY, identity);
+    this.#put(IDENTITY_KEY, identity);
     this.#identity = identity;
   }
 
@@ -199,8 +197,7 @@ export class SqlStore implements ConversationStore {
   }
 
   savePresence(presence: Presence): void {
-    this.#pending().changed = true;
-    this.#storage.kv.put(PRESENCE_KEY, presence);
+    this.#put(PRESENCE_KEY, presence);
     this.#presence = presence;
   }
 
@@ -210,8 +207,7 @@ export class SqlStore implements ConversationStore {
   }
 
   saveHistory(history: History): void {
-    this.#pending().changed = true;
-    this.#storage.kv.put(HISTORY_KEY, history);
+    this.#put(HISTORY_KEY, history);
     this.#history = history;
   }
 
@@ -312,6 +308,11 @@ export class SqlStore implements ConversationStore {
   #write(query: string, ...bindings: SqlStorageValue[]): void {
     this.#pending().changed = true;
     this.#storage.sql.exec(query, ...bindings);
+  }
+
+  #put(key: string, value: unknown): void {
+    this.#pending().changed = true;
+    this.#storage.kv.put(key, value);
   }
 
   /** Each query selects one column, which holds JSON. */

@@ -16,18 +16,26 @@ export async function replyWith<T>(work: () => T | Promise<T>): Promise<Reply<T>
   }
 }
 
-/** The Worker's side. Set `retry` only for an idempotent method. */
-export async function callObject<Stub, T>(
-  namespace: DurableObjectNamespace,
+/** The Worker's side. */
+export interface ObjectClient<Stub> {
+  once<T>(invoke: (stub: Stub) => Promise<Reply<T>>): Promise<T>;
+  /** Only for an idempotent method. */
+  retrying<T>(invoke: (stub: Stub) => Promise<Reply<T>>): Promise<T>;
+}
+
+export function objectClient<Stub>(
+  objects: DurableObjectNamespace,
   name: string,
-  invoke: (stub: Stub) => Promise<Reply<T>>,
-  options: { retry?: boolean } = {},
-): Promise<T> {
-  // A stub that has thrown stays broken, so each try gets a new one.
-  const send = (): Promise<Reply<T>> => invoke(namespace.getByName(name) as Stub);
-  const reply = await withRetries(send, options.retry ? RETRY_DELAYS_MS : []);
-  if (reply.ok) return reply.value;
-  throw new CountersignError(reply.error.code, reply.error.message, reply.error.details);
+): ObjectClient<Stub> {
+  const caller =
+    (delaysMs: readonly number[]): ObjectClient<Stub>["once"] =>
+    async (invoke) => {
+      // A stub that has thrown stays broken, so each try gets a new one.
+      const reply = await withRetries(() => invoke(objects.getByName(name) as Stub), delaysMs);
+      if (reply.ok) return reply.value;
+      throw new CountersignError(reply.error.code, reply.error.message, reply.error.details);
+    };
+  return { once: caller([]), retrying: caller(RETRY_DELAYS_MS) };
 }
 
 async function withRetries<T>(send: () => Promise<T>, delaysMs: readonly number[]): Promise<T> {

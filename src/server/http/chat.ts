@@ -13,7 +13,7 @@ import { hasHistory, lastUserText } from "../../core/protocol/transcript.ts";
 import type { Caller } from "../../core/runs/run.ts";
 import { signTicket, verifyTicket } from "../auth/socket-ticket.ts";
 import { admit, requireBackend } from "../conversation/admit.ts";
-import { callConversation, connect } from "../conversation/client.ts";
+import { connect, conversationOf } from "../conversation/client.ts";
 import { type Arrival, arrive } from "./caller.ts";
 import { socketQuery, transcriptQuery } from "./queries.ts";
 import { type AppEnv, bearerOf, type Ctx, readObject, userOf } from "./request.ts";
@@ -36,11 +36,8 @@ chatRoutes.on("GET", CHAT_PATHS, async (c) => {
 chatRoutes.on("POST", besideChat("tickets"), async (c) => {
   const { caller } = await arriveAtChat(c, bearerOf(c), queryOf);
   const { conversationId } = caller;
-  const ticketId = await callConversation(
-    c.env,
-    conversationId,
-    (conversation) => conversation.issueTicket(caller),
-    { retry: true },
+  const ticketId = await conversationOf(c.env, conversationId).retrying((conversation) =>
+    conversation.issueTicket(caller),
   );
   const ticket = await signTicket(c.env, { conversationId, ticketId });
   return Response.json({ ticket }, { headers: { "Cache-Control": "no-store" } });
@@ -49,7 +46,7 @@ chatRoutes.on("POST", besideChat("tickets"), async (c) => {
 chatRoutes.on("POST", CHAT_PATHS, async (c) => {
   const { agent, caller, request, policyVersion } = await arriveAtChat(c, bearerOf(c), readObject);
   if (c.req.header("X-Agent-Stop")) {
-    await callConversation(c.env, caller.conversationId, (conversation) => conversation.stop());
+    await conversationOf(c.env, caller.conversationId).once((conversation) => conversation.stop());
     return c.body(null, 204);
   }
 
@@ -58,7 +55,7 @@ chatRoutes.on("POST", CHAT_PATHS, async (c) => {
     const fields = parseWith(answerFields, request.body, "the request body");
     const { identity } = caller;
     const by = { principalId: identity.principalId, roles: [], identity };
-    await callConversation(c.env, caller.conversationId, (conversation) =>
+    await conversationOf(c.env, caller.conversationId).once((conversation) =>
       conversation.answer({ ...fields, ...given }, by),
     );
     return c.body(null, 204);
@@ -81,18 +78,17 @@ chatRoutes.on("POST", CHAT_PATHS, async (c) => {
 chatRoutes.on("GET", besideChat("transcript"), async (c) => {
   const { caller } = await arriveAtChat(c, bearerOf(c), queryOf);
   const { before } = parseWith(transcriptQuery, c.req.query(), "the query");
-  const transcript = await callConversation(
-    c.env,
-    caller.conversationId,
-    (conversation) => conversation.transcript(before),
-    { retry: true },
+  const transcript = await conversationOf(c.env, caller.conversationId).retrying((conversation) =>
+    conversation.transcript(before),
   );
   return Response.json(transcript, { headers: { "Cache-Control": "no-store" } });
 });
 
 chatRoutes.on("GET", besideChat("grants"), async (c) => {
   const { caller } = await arriveAtChat(c, bearerOf(c), queryOf);
-  const grants = await callConversation(c.env, caller.conversationId, (object) => object.grants());
+  const grants = await conversationOf(c.env, caller.conversationId).once((object) =>
+    object.grants(),
+  );
   return Response.json({ grants }, { headers: { "Cache-Control": "no-store" } });
 });
 
@@ -100,7 +96,9 @@ chatRoutes.on("DELETE", besideChat("grants/:grantId"), async (c) => {
   const { caller, policyVersion } = await arriveAtChat(c, bearerOf(c), queryOf);
   const grantId = parseWith(idSchema, c.req.param("grantId"), "the id");
   const by = { ...caller, policyVersion };
-  await callConversation(c.env, caller.conversationId, (object) => object.revokeGrant(grantId, by));
+  await conversationOf(c.env, caller.conversationId).once((object) =>
+    object.revokeGrant(grantId, by),
+  );
   return c.body(null, 204);
 });
 
@@ -113,7 +111,9 @@ async function socketCaller(c: Ctx, offered: string[]): Promise<Caller> {
     return (await arriveAtChat(c, after(BEARER_SUBPROTOCOL_PREFIX) ?? bearerOf(c), queryOf)).caller;
   }
   const { conversationId, ticketId } = await verifyTicket(c.env, ticket);
-  const caller = await callConversation(c.env, conversationId, (it) => it.redeemTicket(ticketId));
+  const caller = await conversationOf(c.env, conversationId).once((it) =>
+    it.redeemTicket(ticketId),
+  );
   await admit(c.env, caller.identity, caller.agent);
   return caller;
 }

@@ -11,10 +11,10 @@ import {
 } from "../../core/protocol/requests.ts";
 import { BACKEND_KEY_HEADER } from "../../core/protocol/runs.ts";
 import { callDigestOf } from "../../core/protocol/tool-input.ts";
-import { type RunClaims, secretMatches } from "../auth/tokens.ts";
-import { callConversation } from "../conversation/client.ts";
+import { secretMatches } from "../auth/tokens.ts";
+import { conversationOf } from "../conversation/client.ts";
 import type { Conversation } from "../conversation/conversation.ts";
-import type { Reply } from "../durable/object.ts";
+import type { ObjectClient } from "../durable/object.ts";
 import { rotatingSecrets } from "../settings/settings.ts";
 import { arrive } from "./caller.ts";
 import {
@@ -37,28 +37,24 @@ runRoutes.post("/v1/runs", async (c) => {
   const approach = { identity, token: bearerOf(c), agentName, body };
   const { agent, caller, policyVersion } = await arrive(c, approach);
   await requireBackendKey(c, agent);
-  const opened = await callConversation(c.env, caller.conversationId, (conversation) =>
-    conversation.attach(caller, agent.settings, policyVersion),
+  const opened = await objectOf(c, caller).once((it) =>
+    it.attach(caller, agent.settings, policyVersion),
   );
   return c.json(opened, 201);
 });
 
 runRoutes.post("/v1/run/children", async (c) => {
-  const { runId, conversationId } = await runOf(c);
+  const run = await runOf(c);
   const { agent } = await readBody(c, openRunBody);
-  const opened = await callConversation(c.env, conversationId, (conversation) =>
-    conversation.openChild(runId, agent),
-  );
-  return c.json(opened, 201);
+  return c.json(await objectOf(c, run).once((it) => it.openChild(run.runId, agent)), 201);
 });
 
 runRoutes.post("/v1/run/tools", async (c) => {
   const run = await runOf(c);
   const { agent, tools, unguarded } = await readBody(c, discoveryBody);
   requireRunOf(run, agent);
-  return Response.json(
-    await onRun(c, run, (object) => object.discover(run.runId, tools, unguarded)),
-  );
+  const catalog = await objectOf(c, run).retrying((it) => it.discover(run.runId, tools, unguarded));
+  return Response.json(catalog);
 });
 
 runRoutes.post("/v1/run/calls", async (c) => {
@@ -68,36 +64,34 @@ runRoutes.post("/v1/run/calls", async (c) => {
   const inputDigest = await callDigestOf(tool, input, facts);
   const editedDigest = edited && (await callDigestOf(tool, edited.input, edited.facts));
   const submission = { ...request, runId: run.runId, inputDigest, editedDigest };
-  return Response.json(await onRun(c, run, (object) => object.submit(submission)));
+  return Response.json(await objectOf(c, run).retrying((it) => it.submit(submission)));
 });
 
 runRoutes.post("/v1/run/results", async (c) => {
   const run = await runOf(c);
   const result = await readBody(c, resultBody, "quote");
-  await onRun(c, run, (object) => object.report(run.runId, result));
+  await objectOf(c, run).retrying((it) => it.report(run.runId, result));
   return c.body(null, 204);
 });
 
 runRoutes.post("/v1/run/cancel", async (c) => {
   const run = await runOf(c);
   const { attempt } = await readBody(c, cancelBody);
-  await onRun(c, run, (object) => object.cancel(run.runId, attempt));
+  await objectOf(c, run).retrying((it) => it.cancel(run.runId, attempt));
   return c.body(null, 204);
 });
 
 runRoutes.delete("/v1/run", async (c) => {
   const run = await runOf(c);
-  await onRun(c, run, (object) => object.endRun(run.runId));
+  await objectOf(c, run).retrying((it) => it.endRun(run.runId));
   return c.body(null, 204);
 });
 
-/** Retries, so it is only for idempotent requests. */
-function onRun<T>(
+function objectOf(
   c: Ctx,
-  { conversationId }: RunClaims,
-  invoke: (conversation: Conversation) => Promise<Reply<T>>,
-): Promise<T> {
-  return callConversation(c.env, conversationId, invoke, { retry: true });
+  { conversationId }: { conversationId: string },
+): ObjectClient<Conversation> {
+  return conversationOf(c.env, conversationId);
 }
 
 /** Without the backend's key, a user could open a run and invent its calls. */

@@ -3,10 +3,9 @@ import type { Agent } from "../../core/policy/agent.ts";
 import type { Denial } from "../../core/protocol/decision.ts";
 import type { CallReply } from "../../core/protocol/runs.ts";
 import type { RunClaims } from "../auth/tokens.ts";
-import { callConversation } from "../conversation/client.ts";
+import { conversationOf } from "../conversation/client.ts";
 import type { Conversation } from "../conversation/conversation.ts";
 import { loadPolicyContext } from "../db/policy-cache.ts";
-import type { Reply } from "../durable/object.ts";
 import type { Env } from "../settings/settings.ts";
 import { HONOURS, type McpGuard, type Waiter } from "./guard.ts";
 
@@ -15,8 +14,7 @@ const PROGRESS_EVERY_MS = 5000;
 /** An `ai-agent`'s guard. It asks the run's conversation, as a guard in a backend does. */
 export function runGuard(env: Env, agent: Agent, run: RunClaims): McpGuard {
   const { runId, conversationId, principalId, tenantId } = run;
-  const ask = <T>(invoke: (conversation: Conversation) => Promise<Reply<T>>): Promise<T> =>
-    callConversation(env, conversationId, invoke, { retry: true });
+  const ask = conversationOf(env, conversationId).retrying;
 
   /** Watching releases nothing, so the client is known to be there when the call is released. */
   async function settle(

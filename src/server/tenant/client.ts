@@ -10,7 +10,7 @@ import { CountersignError } from "../../core/protocol/errors.ts";
 import { digestOf } from "../../core/protocol/tool-input.ts";
 import { systemClock } from "../clock.ts";
 import { cachedPolicyContext, loadPolicyContext } from "../db/policy-cache.ts";
-import { callObject, type Reply } from "../durable/object.ts";
+import { type ObjectClient, objectClient } from "../durable/object.ts";
 import { logFailure } from "../log.ts";
 import type { Env } from "../settings/settings.ts";
 import type { Tenant } from "./tenant.ts";
@@ -20,14 +20,8 @@ export interface Repeatable {
   requestId?: string | undefined;
 }
 
-/** Set `retry` only for an idempotent method. */
-export function callTenant<T>(
-  env: Env,
-  tenantId: string,
-  invoke: (tenant: Tenant) => Promise<Reply<T>>,
-  options?: { retry: boolean },
-): Promise<T> {
-  return callObject(env.TENANTS, tenantId, invoke, options);
+export function tenantOf(env: Env, tenantId: string): ObjectClient<Tenant> {
+  return objectClient(env.TENANTS, tenantId);
 }
 
 export function policySourceOf(env: Env): PolicySource {
@@ -37,13 +31,15 @@ export function policySourceOf(env: Env): PolicySource {
     cachedContext: (identity) => cachedPolicyContext(env, identity),
     loadContext: (identity, fresh) => loadPolicyContext(env, identity, { fresh }),
     async evaluateAtTenant(call) {
-      const reply = await callTenant(env, call.identity.tenantId, (tenant) => tenant.weigh(call));
+      const reply = await tenantOf(env, call.identity.tenantId).once((tenant) =>
+        tenant.weigh(call),
+      );
       return { decision: reply.verdict, receipts: reply.receipts };
     },
     refund: (tenantId, receipts) =>
-      callTenant(env, tenantId, (tenant) => tenant.takeBack(receipts)).catch((error: unknown) =>
-        logFailure("take_back_failed", error),
-      ),
+      tenantOf(env, tenantId)
+        .once((tenant) => tenant.takeBack(receipts))
+        .catch((error: unknown) => logFailure("take_back_failed", error)),
   };
 }
 
@@ -56,7 +52,7 @@ export async function recordEvents(
   const [first] = events;
   if (!first) return;
   const named = request?.requestId === undefined ? events : await withStableIds(events, request);
-  await callTenant(env, first.tenantId, (tenant) => tenant.record(...named), { retry: true });
+  await tenantOf(env, first.tenantId).retrying((tenant) => tenant.record(...named));
 }
 
 /** Gives the answer only when its events are stored. */

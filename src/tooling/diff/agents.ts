@@ -8,7 +8,8 @@ import {
   altered,
   type Change,
   type ChangeDetail,
-  finding,
+  change,
+  fieldDiff,
   grown,
   paired,
   switched,
@@ -27,15 +28,15 @@ export function diffAgent(
   name: string,
   was: Agent | undefined,
   now: Agent | undefined,
-  setting: DiffContext,
+  context: DiffContext,
 ): Change[] {
   const subject = `agent ${name}`;
-  if (!now) return about(subject, finding("narrows", "is removed"));
+  if (!now) return about(subject, change("narrows", "is removed"));
   const own = was
-    ? diffSettings(was, now, setting)
-    : finding("widens", now.mode === "observe" ? `is new, and ${OBSERVES}` : "is new");
+    ? diffSettings(was, now, context)
+    : change("widens", now.mode === "observe" ? `is new, and ${OBSERVES}` : "is new");
   const tools = paired(was?.tools ?? new Map(), now.tools).flatMap(([tool, old, fresh]) =>
-    about(`tool ${name}/${tool}`, diffTool(old, fresh, setting)),
+    about(`tool ${name}/${tool}`, diffTool(old, fresh, context)),
   );
   return [...about(subject, own), ...tools];
 }
@@ -49,17 +50,15 @@ function diffSettings(was: Agent, now: Agent, { expressions }: DiffContext): Cha
       : altered("may_widen", `reads requests differently: ${key} ${UNPROVEN}`, a, b);
   };
   const waitsLonger = PATIENCE.indexOf(fresh.ifClosed) > PATIENCE.indexOf(old.ifClosed);
+  const field = fieldDiff(was, now);
+  const duration = (key: "authorizeTimeout" | "runTimeout"): ChangeDetail[] =>
+    diffDuration(key, old[`${key}Ms`], fresh[`${key}Ms`]);
   const byName = ({ mcp }: Agent): Map<string, McpServer> =>
     new Map(mcp.map((it) => [it.name, it]));
 
   // Every key has an entry, so that a new one cannot be left uncompared.
   const byKey: Record<Exclude<keyof AgentSpec, Elsewhere>, ChangeDetail[]> = {
-    type: altered(
-      "may_widen",
-      "has another type, so other callers reach its tools",
-      was.type,
-      now.type,
-    ),
+    type: field("type", "has another type, so other callers reach its tools"),
     mode: switched(
       was.mode === "observe",
       now.mode === "observe",
@@ -73,14 +72,7 @@ function diffSettings(was: Agent, now: Agent, { expressions }: DiffContext): Cha
       was.attach?.secret,
       now.attach?.secret,
     ),
-    mcp: paired(byName(was), byName(now)).flatMap(([name, a, b]) =>
-      a && !b
-        ? finding(
-            "may_widen",
-            `no longer has the MCP server ${name}, whose tools may now run elsewhere`,
-          )
-        : diffAddress(`the MCP server ${name}`, a, b),
-    ),
+    mcp: paired(byName(was), byName(now)).flatMap((it) => diffServer(...it)),
     delegates: grown(
       was.delegates,
       now.delegates,
@@ -88,12 +80,8 @@ function diffSettings(was: Agent, now: Agent, { expressions }: DiffContext): Cha
       "may no longer delegate to",
     ),
     mcpTimeout: diffDuration("mcpTimeout", was.mcpTimeoutMs, now.mcpTimeoutMs),
-    authorizeTimeout: diffDuration(
-      "authorizeTimeout",
-      old.authorizeTimeoutMs,
-      fresh.authorizeTimeoutMs,
-    ),
-    runTimeout: diffDuration("runTimeout", old.runTimeoutMs, fresh.runTimeoutMs),
+    authorizeTimeout: duration("authorizeTimeout"),
+    runTimeout: duration("runTimeout"),
     disconnectGrace: diffGrace(old, fresh),
     ifClosed: altered(
       waitsLonger ? "widens" : "narrows",
@@ -119,21 +107,15 @@ function diffGrace(was: RunSettings, now: RunSettings): ChangeDetail[] {
 function diffDuration(key: string, wasMs: number, nowMs: number): ChangeDetail[] {
   const isLonger = nowMs > wasMs;
   const message = `has a ${isLonger ? "longer" : "shorter"} ${key}`;
-  return altered(
-    isLonger ? "widens" : "narrows",
-    message,
-    formatDuration(wasMs),
-    formatDuration(nowMs),
-  );
+  const [was, now] = [wasMs, nowMs].map(formatDuration);
+  return altered(isLonger ? "widens" : "narrows", message, was, now);
 }
 
 function diffBackend(was: Backend | undefined, now: Backend | undefined): ChangeDetail[] {
-  if (!now) return was ? finding("narrows", "no longer has a backend") : [];
+  if (!now) return was ? change("narrows", "no longer has a backend") : [];
   return [
     ...diffAddress("its backend", was, now),
-    ...(was
-      ? altered("may_widen", "speaks another protocol to its backend", was.protocol, now.protocol)
-      : []),
+    ...fieldDiff(was ?? now, now)("protocol", "speaks another protocol to its backend"),
     ...switched(
       was?.forwardAuthorization === true,
       now.forwardAuthorization,
@@ -149,20 +131,18 @@ function diffBackend(was: Backend | undefined, now: Backend | undefined): Change
   ];
 }
 
-type EndpointAddress = Pick<Backend, "url" | "headers">;
+function diffServer(name: string, was?: McpServer, now?: McpServer): ChangeDetail[] {
+  const server = `the MCP server ${name}`;
+  if (now) return diffAddress(server, was, now);
+  return change("may_widen", `no longer has ${server}, whose tools may now run elsewhere`);
+}
 
-function diffAddress(
-  what: string,
-  was: EndpointAddress | undefined,
-  now: EndpointAddress | undefined,
-): ChangeDetail[] {
-  const moved = altered(
-    "widens",
-    `sends users' data to a new address for ${what}`,
-    was?.url,
-    now?.url,
-  );
-  if (!was || canonicalize(was.headers) === canonicalize(now?.headers)) return moved;
+type Address = Pick<Backend, "url" | "headers">;
+
+function diffAddress(what: string, was: Address | undefined, now: Address): ChangeDetail[] {
+  const message = `sends users' data to a new address for ${what}`;
+  const moved = altered("widens", message, was?.url, now.url);
+  if (!was || canonicalize(was.headers) === canonicalize(now.headers)) return moved;
   // Their values stay unprinted, in case one is a key.
-  return [...moved, ...finding("may_widen", `sends other headers to ${what}`)];
+  return [...moved, ...change("may_widen", `sends other headers to ${what}`)];
 }

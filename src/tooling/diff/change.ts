@@ -15,11 +15,11 @@ export interface Change {
 /** A change whose subject its caller knows. */
 export type ChangeDetail = Omit<Change, "subject">;
 
-export function about(subject: string, findings: readonly ChangeDetail[]): Change[] {
-  return findings.map((finding) => ({ subject, ...finding }));
+export function about(subject: string, details: readonly ChangeDetail[]): Change[] {
+  return details.map((detail) => ({ subject, ...detail }));
 }
 
-export function finding(direction: Direction, message: string): ChangeDetail[] {
+export function change(direction: Direction, message: string): ChangeDetail[] {
   return [{ direction, message }];
 }
 
@@ -35,10 +35,15 @@ export function altered(
     : [{ direction, message, was: `${was ?? "none"}`, now: `${now ?? "none"}` }];
 }
 
+/** Compares one field of two records. The message is for a change whose direction is not known. */
+export function fieldDiff<T>(was: T, now: T): (key: keyof T, message: string) => ChangeDetail[] {
+  return (key, message) => altered("may_widen", message, was[key], now[key]);
+}
+
 /** A switch that widens when it is turned on. */
 export function switched(was: boolean, now: boolean, on: string, off: string): ChangeDetail[] {
   if (was === now) return [];
-  return now ? finding("widens", on) : finding("narrows", off);
+  return now ? change("widens", on) : change("narrows", off);
 }
 
 /** The first's members that the second lacks, sorted. */
@@ -55,7 +60,7 @@ export function grown(
   lost: string,
 ): ChangeDetail[] {
   const said = (direction: Direction, words: string, names: string[]): ChangeDetail[] =>
-    names.length > 0 ? finding(direction, `${words} ${names.join(", ")}`) : [];
+    names.length > 0 ? change(direction, `${words} ${names.join(", ")}`) : [];
   return [
     ...said("widens", gained, without(now, was)),
     ...said("narrows", lost, without(was, now)),

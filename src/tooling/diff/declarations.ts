@@ -7,7 +7,7 @@ import {
   altered,
   type Change,
   type ChangeDetail,
-  finding,
+  change,
   paired,
   without,
 } from "./change.ts";
@@ -16,26 +16,22 @@ import type { DiffContext } from "./tools.ts";
 export function diffTotal(
   was: Total | undefined,
   now: Total | undefined,
-  setting: DiffContext,
+  context: DiffContext,
 ): ChangeDetail[] {
-  if (!now) return finding("may_widen", "is removed, so it limits nothing");
+  if (!now) return change("may_widen", "is removed, so it limits nothing");
   if (!was)
-    return finding(setting.isRead("totals") ? "may_widen" : "other", "is new, and counts from 0");
+    return change(context.isRead("totals") ? "may_widen" : "other", "is new, and counts from 0");
   const toolsOf = ({ tools }: Total): string => [...new Set(tools)].sort().join(", ");
   const [sum, newSum] = [was.sum.source, now.sum.source];
+  const [window, newWindow] = [was.windowMs, now.windowMs].map(formatDuration);
   const length = now.windowMs < was.windowMs ? "shorter" : "longer";
   return [
     ...altered("may_widen", "counts other tools", toolsOf(was), toolsOf(now)),
-    ...(setting.expressions.areSame(sum, newSum)
+    ...(context.expressions.areSame(sum, newSum)
       ? []
       : altered("may_widen", "adds up something else", sum, newSum)),
     ...altered("may_widen", "is kept for another group of calls", was.per, now.per),
-    ...altered(
-      "may_widen",
-      `has a ${length} window`,
-      formatDuration(was.windowMs),
-      formatDuration(now.windowMs),
-    ),
+    ...altered("may_widen", `has a ${length} window`, window, newWindow),
   ];
 }
 
@@ -43,11 +39,11 @@ export function diffResourceType(
   was: ResourceType | undefined,
   now: ResourceType | undefined,
 ): ChangeDetail[] {
-  if (!was || !now) return finding("other", was ? "is removed" : "is new");
+  if (!was || !now) return change("other", was ? "is removed" : "is new");
   const fields = paired(was.fields, now.fields).flatMap(([name, old, fresh]) =>
     old
       ? altered("may_widen", `takes other values for the attribute ${name}`, old, fresh)
-      : finding("other", `has the new attribute ${name}`),
+      : change("other", `has the new attribute ${name}`),
   );
   const columns = paired(was.columns, now.columns).flatMap(([name, old, fresh]) => {
     const usual = name === "tenantId" ? "tenant_id" : name;
@@ -57,7 +53,7 @@ export function diffResourceType(
 }
 
 export function diffWebhook(was: Webhook | undefined, now: Webhook | undefined): ChangeDetail[] {
-  if (!now) return was ? finding("narrows", "is removed") : [];
+  if (!now) return was ? change("narrows", "is removed") : [];
   const moved = altered("widens", "tells a new address of approval requests", was?.url, now.url);
   if (!was) return moved;
   return [
@@ -89,12 +85,12 @@ export function diffRoles(
     const lost = without(closureOf(was, removed), closureOf(now, fresh));
     return [
       ...gained.flatMap((role) =>
-        finding("widens", `now ${verb} ${role}, with all that it may do and approve`),
+        change("widens", `now ${verb} ${role}, with all that it may do and approve`),
       ),
       ...lost.flatMap((role) =>
         isTested(role)
-          ? finding("may_widen", `no longer ${verb} ${role}, ${TESTED}`)
-          : finding("narrows", `no longer ${verb} ${role}`),
+          ? change("may_widen", `no longer ${verb} ${role}, ${TESTED}`)
+          : change("narrows", `no longer ${verb} ${role}`),
       ),
     ];
   }
@@ -116,6 +112,6 @@ export function diffRoles(
 /** A token's or a membership's role is ignored while the bundle lacks it. */
 function existence(isNew: boolean, isTested: boolean): ChangeDetail[] {
   const happened = isNew ? "is new" : "is removed";
-  if (isTested) return finding("may_widen", `${happened}, and a condition tests who holds it`);
-  return finding(isNew ? "other" : "narrows", happened);
+  if (isTested) return change("may_widen", `${happened}, and a condition tests who holds it`);
+  return change(isNew ? "other" : "narrows", happened);
 }

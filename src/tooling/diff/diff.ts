@@ -23,13 +23,13 @@ export function diffBundles(oldBundle: Bundle, newBundle: Bundle): Change[] {
   ];
   const expressions = new Expressions();
   const text = conditions.join("\n");
-  const setting = { expressions, isRead: (variable: string) => text.includes(variable) };
+  const context = { expressions, isRead: (variable: string) => text.includes(variable) };
   const totalsOf = ({ totals }: CompiledBundle): Map<string, Total> =>
     new Map(totals.map((it) => [it.name, it]));
 
   // Every key has an entry, so that a new one cannot be left uncompared.
   const byKey: Record<Exclude<keyof Bundle, "version" | "defaultRoles" | "policies">, Change[]> = {
-    agents: paired(was.agents, now.agents).flatMap((it) => diffAgent(...it, setting)),
+    agents: paired(was.agents, now.agents).flatMap((it) => diffAgent(...it, context)),
     roles: [
       ...diffRoles(was, now, expressions.roleTest(conditions)),
       ...diffRules(...grants, expressions),
@@ -39,7 +39,7 @@ export function diffBundles(oldBundle: Bundle, newBundle: Bundle): Change[] {
       ...diffReasons(oldBundle, newBundle),
     ],
     totals: paired(totalsOf(was), totalsOf(now)).flatMap(([name, old, fresh]) =>
-      about(`total ${name}`, diffTotal(old, fresh, setting)),
+      about(`total ${name}`, diffTotal(old, fresh, context)),
     ),
     resourceTypes: paired(was.resourceTypes, now.resourceTypes).flatMap(([name, old, fresh]) =>
       about(`resource type ${name}`, diffResourceType(old, fresh)),

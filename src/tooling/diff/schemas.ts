@@ -4,9 +4,9 @@ import { subschemasOf } from "../../core/policy/schema/prepare.ts";
 import { isJsonObject, type Json, type JsonObject } from "../../core/protocol/json.ts";
 import {
   type ChangeDetail,
+  change,
   type Direction,
   directionOf,
-  finding,
   mapOf,
   paired,
   UNPROVEN,
@@ -34,8 +34,8 @@ export function diffSchemas(
   now: JsonObject | undefined,
 ): ChangeDetail[] {
   if (canonicalize(was) === canonicalize(now)) return [];
-  if (!now) return finding("widens", "no longer has an inputSchema, so it takes any input");
-  if (!was) return finding("narrows", "now has an inputSchema");
+  if (!now) return change("widens", "no longer has an inputSchema, so it takes any input");
+  if (!was) return change("narrows", "now has an inputSchema");
 
   const both = JSON.stringify([was, now]);
   const normalized = (schema: JsonObject, keepsNotes: boolean): Json => {
@@ -46,8 +46,8 @@ export function diffSchemas(
   const areSame = (keepsNotes: boolean): boolean =>
     canonicalize(normalized(was, keepsNotes)) === canonicalize(normalized(now, keepsNotes));
   if (areSame(true)) return [];
-  if (areSame(false)) return finding("other", "describes its input differently");
-  if (ENTANGLED.test(both)) return finding("may_widen", `has an inputSchema that ${UNPROVEN}`);
+  if (areSame(false)) return change("other", "describes its input differently");
+  if (ENTANGLED.test(both)) return change("may_widen", `has an inputSchema that ${UNPROVEN}`);
   return compare(normalized(was, false), normalized(now, false), "input");
 }
 
@@ -68,10 +68,10 @@ function textsOf(value: Json): string[] {
 function compare(was: Json, now: Json, path: string): ChangeDetail[] {
   const [old, fresh] = [was === true ? {} : was, now === true ? {} : now];
   if (canonicalize(old) === canonicalize(fresh)) return [];
-  if (old === false) return finding("widens", `now takes ${path}`);
-  if (fresh === false) return finding("narrows", `no longer takes ${path}`);
+  if (old === false) return change("widens", `now takes ${path}`);
+  if (fresh === false) return change("narrows", `no longer takes ${path}`);
   if (!isJsonObject(old) || !isJsonObject(fresh)) {
-    return finding("may_widen", `has a schema for ${path} that ${UNPROVEN}`);
+    return change("may_widen", `has a schema for ${path} that ${UNPROVEN}`);
   }
 
   return paired(mapOf(old), mapOf(fresh)).flatMap(([keyword, a, b]): ChangeDetail[] => {

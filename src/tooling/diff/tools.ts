@@ -4,8 +4,9 @@ import type { Expressions } from "../conditions/expressions.ts";
 import {
   altered,
   type ChangeDetail,
+  change,
   directionOf,
-  finding,
+  fieldDiff,
   oneLine,
   switched,
   UNPROVEN,
@@ -23,37 +24,28 @@ export interface DiffContext {
 export function diffTool(
   was: Tool | undefined,
   now: Tool | undefined,
-  setting: DiffContext,
+  context: DiffContext,
 ): ChangeDetail[] {
-  if (!now) return finding("narrows", "is removed");
+  if (!now) return change("narrows", "is removed");
   if (!was)
-    return finding("widens", `is new: its effect is ${now.listing.effect}, and ${gateOf(now)}`);
+    return change("widens", `is new: its effect is ${now.listing.effect}, and ${gateOf(now)}`);
   const [old, fresh] = [was.listing, now.listing];
+  const field = fieldDiff(old, fresh);
   // Every key has an entry, so that a new one cannot be left uncompared. Gates are among the rules.
   const byKey: Record<Exclude<keyof ToolSpec, "name" | "authorize">, ChangeDetail[]> = {
-    effect: altered(
-      "may_widen",
-      "has another effect, by which rules may pick it",
-      old.effect,
-      fresh.effect,
-    ),
-    category: altered(
-      "may_widen",
-      "has another category, by which rules may pick it",
-      old.category,
-      fresh.category,
-    ),
+    effect: field("effect", "has another effect, by which rules may pick it"),
+    category: field("category", "has another category, by which rules may pick it"),
     description:
       old.description?.trim() === fresh.description?.trim()
         ? []
-        : finding("other", "has another description"),
+        : change("other", "has another description"),
     inputSchema: diffSchemas(old.inputSchema, fresh.inputSchema),
     auditFields: [
       ...without(now.auditFields, was.auditFields).flatMap((it) =>
-        finding("widens", `now shows input.${it} to those who read the audit log`),
+        change("widens", `now shows input.${it} to those who read the audit log`),
       ),
       ...without(was.auditFields, now.auditFields).flatMap((it) =>
-        finding("other", `no longer logs input.${it}`),
+        change("other", `no longer logs input.${it}`),
       ),
     ],
     runsAt: fresh.runsAt
@@ -65,8 +57,8 @@ export function diffTool(
       "now lets the requester edit a call",
       "no longer lets the requester edit a call",
     ),
-    remember: diffRemember(was.remember?.source, now.remember?.source, setting.expressions),
-    untrusted: diffUntrusted(was.untrusted, now.untrusted, setting),
+    remember: diffRemember(was.remember?.source, now.remember?.source, context.expressions),
+    untrusted: diffUntrusted(was.untrusted, now.untrusted, context),
   };
   return Object.values(byKey).flat();
 }
@@ -96,8 +88,8 @@ function diffRemember(
 
 function diffUntrusted(was: boolean, now: boolean, { isRead }: DiffContext): ChangeDetail[] {
   if (was === now) return [];
-  if (was) return finding("widens", "no longer sets history.untrusted");
+  if (was) return change("widens", "no longer sets history.untrusted");
   return isRead("history")
-    ? finding("may_widen", "now sets history.untrusted, and conditions read the history")
-    : finding("narrows", "now sets history.untrusted");
+    ? change("may_widen", "now sets history.untrusted, and conditions read the history")
+    : change("narrows", "now sets history.untrusted");
 }

@@ -1,4 +1,4 @@
-import { childrenOf, isLoop } from "../../core/cel/ast.ts";
+import { childrenOf, isLoop, sourceOf } from "../../core/cel/ast.ts";
 import { createRequestBudget, requireWithinRequestBudget } from "../../core/cel/budget.ts";
 import {
   ConditionError,
@@ -140,7 +140,7 @@ function examinerOf(scope: Scope): (rule: RuleTarget) => ConditionResult {
   const readings = new Map<string, ValueRead>();
 
   function read(path: Expr, source: string): ValueRead {
-    const name = source.slice(path.span.offset, path.span.offset + path.span.length);
+    const name = sourceOf(source, path);
     const reading = readings.get(name) ?? readingOf(name, compileCondition(path).evaluate(scope));
     readings.set(name, reading);
     return reading;

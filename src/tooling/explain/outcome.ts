@@ -77,15 +77,8 @@ function callOf(
   const { facts = {}, history, toolCallId = "" } = request;
   return {
     ...{ agent: call.agent.name, tool: call.tool.listing.name, input: call.input },
-    ...{
-      toolCallId,
-      facts,
-      history,
-      honours: ["redact"],
-      discovered: true,
-      grants: [],
-      approvals: [],
-    },
+    ...{ toolCallId, facts, history, honours: ["redact"] },
+    ...{ discovered: true, grants: [], approvals: [] },
   };
 }
 

@@ -16,7 +16,7 @@ export interface MemberDocument {
 }
 
 /** Only what the person changed, so that it can be laid over somebody else's change. */
-interface MemberForm {
+interface MemberDraft {
   base: DocumentVersion;
   ticks: Map<string, boolean>;
   attributes?: string;
@@ -63,12 +63,12 @@ function MemberForm(props: {
   const isAdministrator = me.kind === "administrator";
   const roleList = useNames().data?.roles;
   const declared = roleList?.map(({ name }) => name);
-  const [pending, setEdit] = useState<MemberForm>();
+  const [pending, setEdit] = useState<MemberDraft>();
   const [done, setDone] = useState("");
   const [mistake, setMistake] = useState<Error>();
   const change = useChange();
 
-  const edit: MemberForm = pending ?? { base: current, ticks: new Map() };
+  const edit: MemberDraft = pending ?? { base: current, ticks: new Map() };
   const stored = membershipIn(edit.base);
   const attributes = edit.attributes ?? stored.attributes;
   const holds = (role: string): boolean => edit.ticks.get(role) ?? stored.roles.includes(role);

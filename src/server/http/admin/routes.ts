@@ -33,17 +33,14 @@ export const diagnosticsRoutes = new Hono<AppEnv>().get(DIAGNOSTICS_PATH, async 
   if (!(await secretMatches(bearerOf(c), adminToken))) {
     throw new CountersignError("unauthorized", "only ADMIN_TOKEN may read the diagnostics");
   }
-  return c.json({ findings: await diagnose(c.env) }, 200, { "Cache-Control": "no-store" });
+  return c.json({ findings: await diagnose(c.env) }, 200, UNCACHED);
 });
 
 const auditRoutes = new Hono<AppEnv>();
 
 auditRoutes.get("/v1/admin/tenants/:tenant/audit", async (c) => {
   const actor = await actorOf(c);
-  const search = {
-    ...readQuery(c, auditQuery),
-    tenantId: idInPath(c, "tenant"),
-  };
+  const search = { ...readQuery(c, auditQuery), tenantId: idInPath(c, "tenant") };
   const { events, next, more } = await readAudit(c.env, actor, search);
   return Response.json({ events, next: cursorOf(next), more });
 });
