@@ -16,6 +16,9 @@ const inNode = {
   ssr: { resolve: { conditions: [SOURCE, "node", "development|production"] } },
 };
 
+/** Property tests, and those that run the compiler or a database. `test:unit` leaves them out. */
+const SLOW = "test/unit/**/*.slow.test.ts";
+
 const globalSetup = "test/support/build-worker.ts";
 
 const besideGateway = (name: string, include: string) => ({
@@ -70,7 +73,16 @@ export default defineConfig({
     // Much of a test is waiting, for a timeout or for another process.
     maxWorkers: availableParallelism() + 1,
     projects: [
-      { ...inNode, test: { name: "unit", isolate: false, include: ["test/unit/**/*.test.ts"] } },
+      {
+        ...inNode,
+        test: {
+          name: "unit",
+          isolate: false,
+          include: ["test/unit/**/*.test.ts"],
+          exclude: [SLOW],
+        },
+      },
+      { ...inNode, test: { name: "unit-slow", isolate: false, include: [SLOW] } },
       inWorkerd("worker", "test/worker/**/*.test.ts"),
       besideGateway("e2e", "test/e2e/**/*.test.ts"),
       besideGateway("long", "test/{long,crash}/*.test.ts"),
