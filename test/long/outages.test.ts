@@ -1,4 +1,4 @@
-// OUTAGE_SECONDS=60 npx vitest run --project e2e test/e2e/outages
+// OUTAGE_SECONDS=60 npx vitest run --project e2e test/long/outages
 import { once } from "node:events";
 import { connect } from "node:net";
 import { setTimeout as pause } from "node:timers/promises";

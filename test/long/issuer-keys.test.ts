@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { createKey, startGatewayFor, startProvider } from "./provider.ts";
+import { createKey, startGatewayFor, startProvider } from "../e2e/identity/provider.ts";
 
 const DISCOVERY = "/.well-known/openid-configuration";
 const signedIn = { principalId: "user-1" };
