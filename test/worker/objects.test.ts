@@ -2,6 +2,7 @@ import { runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { expect, test, vi } from "vitest";
 import { CountersignError } from "../../src/core/protocol/errors.ts";
+import { MEMORY, SMALL_BYTES } from "../../src/server/durable/memory-budget.ts";
 import { Alarm, migrate, objectClient, replyWith } from "../../src/server/durable/object.ts";
 
 function withEmptyStorage(name, work) {
@@ -68,4 +69,18 @@ test.each([
   const invoke = vi.fn((_stub) => Promise.reject(Object.assign(new Error("lost"), marks)));
   await expect(callWith(invoke, { retry })).rejects.toMatchObject({ code: "unavailable" });
   expect(new Set(invoke.mock.calls.flat()).size).toBe(tries);
+});
+
+test.each(["uploads", "histories"])("large %s take turns, though there is room", async (name) => {
+  const admittedAt = async (bytes) => {
+    using _reservation = await MEMORY[name].reserve(bytes);
+    return Date.now();
+  };
+  const large = 4.8 * 1024 * 1024;
+  const first = await admittedAt(large);
+  const order = [];
+  const second = admittedAt(large).finally(() => order.push("large"));
+  await admittedAt(SMALL_BYTES).finally(() => order.push("small"));
+  expect((await second) - first).toBeGreaterThanOrEqual(99);
+  expect(order).toEqual(["small", "large"]);
 });

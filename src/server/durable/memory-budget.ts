@@ -12,6 +12,8 @@ interface BudgetOptions {
   waitMs: number;
   /** A cancelled request runs no `finally`, so a reservation also ends by itself. */
   expiresMs: number;
+  /** Spaces large work out, so that the isolate's one thread is mostly free for other requests. */
+  bytesPerSecond?: number;
 }
 
 const NOTHING: Disposable = { [Symbol.dispose](): void {} };
@@ -20,6 +22,7 @@ const NOTHING: Disposable = { [Symbol.dispose](): void {} };
 class MemoryBudget {
   readonly #options: BudgetOptions;
   readonly #held = new Set<{ bytes: number; expiresAt: number }>();
+  #nextTurnAt = 0;
 
   constructor(options: BudgetOptions) {
     this.#options = options;
@@ -27,24 +30,27 @@ class MemoryBudget {
 
   /** Waits briefly for room. Something larger than the whole budget gets it once nothing else is held. */
   async reserve(bytes: number): Promise<Disposable> {
-    const giveUpAt = Date.now() + this.#options.waitMs;
+    if (bytes <= SMALL_BYTES) return NOTHING;
+    const { bytes: ceiling, waitMs, bytesPerSecond = Infinity } = this.#options;
+    const giveUpAt = Date.now() + waitMs;
     // It polls because the runtime cancels a request that only waits for another's promise.
-    while (!this.#fits(bytes, this.#options.bytes)) {
-      if (Date.now() >= giveUpAt) throw this.#refusal(this.#options.bytes);
+    while (Date.now() < this.#nextTurnAt || !this.#fits(bytes, ceiling)) {
+      if (Date.now() >= giveUpAt) throw this.#refusal(ceiling);
       await scheduler.wait(POLL_MS);
     }
+    this.#nextTurnAt = Date.now() + (1000 * bytes) / bytesPerSecond;
     return this.#hold(bytes);
   }
 
   /** For what is in memory already, so waiting would not help. It may take the budget to double. */
   reserveNow(bytes: number): Disposable {
+    if (bytes <= SMALL_BYTES) return NOTHING;
     const ceiling = 2 * this.#options.bytes;
     if (!this.#fits(bytes, ceiling)) throw this.#refusal(ceiling);
     return this.#hold(bytes);
   }
 
   #fits(bytes: number, ceiling: number): boolean {
-    if (bytes <= SMALL_BYTES) return true;
     let used = 0;
     for (const reservation of this.#held) {
       if (reservation.expiresAt <= Date.now()) this.#held.delete(reservation);
@@ -54,7 +60,6 @@ class MemoryBudget {
   }
 
   #hold(bytes: number): Disposable {
-    if (bytes <= SMALL_BYTES) return NOTHING;
     const reservation = { bytes, expiresAt: Date.now() + this.#options.expiresMs };
     this.#held.add(reservation);
     return { [Symbol.dispose]: () => void this.#held.delete(reservation) };
@@ -74,6 +79,7 @@ export const MEMORY = {
     bytes: 16 * MiB,
     waitMs: 3000,
     expiresMs: 2500,
+    bytesPerSecond: 48 * MiB,
   }),
   parsed: new MemoryBudget({
     what: "large requests",
@@ -86,6 +92,7 @@ export const MEMORY = {
     bytes: 16 * MiB,
     waitMs: 10_000,
     expiresMs: 30_000,
+    bytesPerSecond: 48 * MiB,
   }),
 };
 
