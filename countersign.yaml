@@ -7,8 +7,8 @@ agents:
     backend:
       url: http://127.0.0.1:8788/chat
       protocol: ai-sdk
-    authorizeTimeout: 5m # a question that nobody answers is then denied
-    disconnectGrace: 5s # reloading the page does not lose an open question
+    authorizeTimeout: 5m # an approval request that nobody answers is then denied
+    disconnectGrace: 5s # reloading the page does not lose an open request
     tools:
       - name: lookup_order
         description: Find one order by id.

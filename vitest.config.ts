@@ -16,7 +16,7 @@ const inNode = {
   ssr: { resolve: { conditions: [SOURCE, "node", "development|production"] } },
 };
 
-/** Property tests, and those that run the compiler or a database. `test:unit` leaves them out. */
+/** Property tests, and those that run the compiler or a database. They are part of `test:long`. */
 const SLOW = "test/unit/**/*.slow.test.ts";
 
 const globalSetup = "test/support/build-worker.ts";

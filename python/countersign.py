@@ -556,7 +556,9 @@ class _Attempt:
                 self._released = cast(_Json, _field(edited, "input", object))
                 return False
             if self._status != "allowed":
-                raise CallDeniedError(_field(decision, "code", str), _field(decision, "reason", str))
+                raise CallDeniedError(
+                    _field(decision, "code", str), _field(decision, "reason", str)
+                )
             self._released = cast(_Json, _field(decision, "input", object))
             for obligation in _field(decision, "obligations", list):
                 if _field(obligation, "kind", str) != "redact":

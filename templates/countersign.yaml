@@ -11,7 +11,7 @@ agents:
     # Or let the gateway carry the chat, and call your backend:
     # backend: { url: "https://api.example.com/chat", protocol: ai-sdk }
 
-    authorizeTimeout: 5m # a question that nobody answers is then denied
+    authorizeTimeout: 5m # an approval request that nobody answers is then denied
 
     # Replace these with your own. A tool that is not listed can be neither seen nor called.
     tools:

@@ -14,17 +14,17 @@ const ANSWER_LABELS: Record<OutgoingAnswer["state"], string> = {
   accepted: "Answered",
 };
 
-interface QuestionCardProps {
-  question: PendingQuestion;
+interface ApprovalCardProps {
+  request: PendingQuestion;
   answers: readonly OutgoingAnswer[];
   conversation: Conversation;
 }
 
-export function QuestionCard(props: QuestionCardProps): ReactElement {
-  const { question, answers, conversation } = props;
-  const { authorizationId, approvers } = question;
+export function ApprovalCard(props: ApprovalCardProps): ReactElement {
+  const { request, answers, conversation } = props;
+  const { authorizationId, approvers } = request;
   const me = use(SignedInAs);
-  const options = answerOptionsFor(question, me, me);
+  const options = answerOptionsFor(request, me, me);
   const given = answers.find((it) => it.authorizationId === authorizationId);
   const mayBeTaken = given?.state === "unconfirmed" || given?.state === "accepted";
   const waiting = options.mayAllow ? "Waiting for your answer" : "Waiting for others";
@@ -40,14 +40,14 @@ export function QuestionCard(props: QuestionCardProps): ReactElement {
     <section ref={card} className="approval-request" aria-labelledby={headingId}>
       <header>
         <span>{given ? ANSWER_LABELS[given.state] : waiting}</span>
-        {!mayBeTaken && <Countdown deadline={question.deadline} />}
+        {!mayBeTaken && <Countdown deadline={request.deadline} />}
       </header>
-      <RequestTitle id={headingId} tool={question.tool} />
-      <CallDetails request={question} />
+      <RequestTitle id={headingId} tool={request.tool} />
+      <CallDetails request={request} />
       {approvers && (
         <>
           <dl className="particulars">
-            <QuorumRows request={question} requester={me} />
+            <QuorumRows request={request} requester={me} />
           </dl>
           <p className="muted">
             The others answer in{" "}
@@ -68,7 +68,7 @@ export function QuestionCard(props: QuestionCardProps): ReactElement {
       )}
       {/* Hidden and not removed, so that it can still show a refusal. */}
       <div hidden={mayBeTaken}>
-        <AnswerForm request={question} options={options} onAnswer={answer} />
+        <AnswerForm request={request} options={options} onAnswer={answer} />
       </div>
     </section>
   );

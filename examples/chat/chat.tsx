@@ -1,6 +1,6 @@
 import type { Conversation, ConversationSnapshot } from "countersign/client";
 import { type ReactElement, useEffect, useRef, useState, useSyncExternalStore } from "react";
-import { QuestionCard } from "./approval-card.tsx";
+import { ApprovalCard } from "./approval-card.tsx";
 import { Composer } from "./composer.tsx";
 import { Remembered, type Thread } from "./remembered.tsx";
 import { Outgoing, TurnView } from "./turn.tsx";
@@ -30,7 +30,7 @@ export function Chat({ conversation, thread }: ChatProps): ReactElement {
   const isRunning =
     turns.some(({ state }) => state === "running") ||
     outbox.some(({ state }) => state === "sent" || state === "accepted");
-  // A question stands in its call's place, unless that is on an earlier page of the transcript.
+  // An approval request stands in its call's place, unless that is on an earlier page of the transcript.
   const unplaced = pending.filter(({ authorizationId }) =>
     turns.every(({ parts }) =>
       parts.every((part) => part.type === "text" || part.authorizationId !== authorizationId),
@@ -58,11 +58,8 @@ export function Chat({ conversation, thread }: ChatProps): ReactElement {
             {turns.map((turn) => (
               <TurnView key={turn.runId} {...{ turn, pending, answers, conversation }} />
             ))}
-            {unplaced.map((question) => (
-              <QuestionCard
-                key={question.authorizationId}
-                {...{ question, answers, conversation }}
-              />
+            {unplaced.map((request) => (
+              <ApprovalCard key={request.authorizationId} {...{ request, answers, conversation }} />
             ))}
             {outbox.map((message) => (
               <Outgoing key={message.id} {...{ message, conversation }} />

@@ -6,7 +6,7 @@ import type {
   Turn,
 } from "countersign/client";
 import { memo, type ReactElement } from "react";
-import { QuestionCard } from "./approval-card.tsx";
+import { ApprovalCard } from "./approval-card.tsx";
 import { CallView } from "./call.tsx";
 
 interface TurnProps {
@@ -22,12 +22,12 @@ export const TurnView = memo(function TurnView(props: TurnProps): ReactElement {
   // Parts are only ever added at the end, and a call's id may be reused, so position is the key.
   function renderPart(part: Turn["parts"][number], position: number): ReactElement {
     if (part.type === "text") return <Said key={position} by="Agent" text={part.text} />;
-    const question = pending.find((open) => open.authorizationId === part.authorizationId);
+    const request = pending.find((open) => open.authorizationId === part.authorizationId);
     return (
       // Focus rests here after an answer, so that the keyboard keeps its place when the card goes.
       <div key={position} className="call-place" tabIndex={-1}>
-        {question ? (
-          <QuestionCard key={question.authorizationId} {...{ question, answers, conversation }} />
+        {request ? (
+          <ApprovalCard key={request.authorizationId} {...{ request, answers, conversation }} />
         ) : (
           <CallView call={part} isRunning={turn.state === "running"} />
         )}

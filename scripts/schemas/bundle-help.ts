@@ -67,7 +67,10 @@ const agent: Help = {
   authorizationPolicyId: "An entry of `policies` that narrows this agent alone.",
   delegates: "The agents that may stand in one of this agent's tool slots.",
   tools: section("A tool that is not listed can be neither seen nor called.", tool),
-  authorizeTimeout: duration("How long a question stays open.", DEFAULT_TIMEOUTS.authorizeTimeout),
+  authorizeTimeout: duration(
+    "How long an approval request stays open.",
+    DEFAULT_TIMEOUTS.authorizeTimeout,
+  ),
   runTimeout: duration("How long a run lives.", DEFAULT_TIMEOUTS.runTimeout),
   ifClosed:
     "With nobody connected: `deny` parked calls, also `stop` the run, or `wait` for the timeout. The default is `deny`, or `wait` without a backend.",
@@ -116,8 +119,8 @@ export const BUNDLE_HELP: Help = {
     per: "Whose calls are added together.",
     window: duration("How far back the sum goes."),
   }),
-  webhook: section("Where questions are announced.", {
-    url: "Gets a signed POST when a question opens or is settled.",
+  webhook: section("Where approval requests are announced.", {
+    url: "Gets a signed POST when an approval request opens or is settled.",
     secret: section("The key that signs it.", secret),
     consoleUrl: "The console's address, for the link in each notice.",
   }),

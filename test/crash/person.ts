@@ -21,7 +21,7 @@ export async function persist<T>(attempt: () => Promise<T | undefined>): Promise
   throw new Error(`still failing after ${RETRY.forMs} ms`, { cause });
 }
 
-/** A requester's tab. It reconnects where it left off, and has each question answered as planned. */
+/** A requester's tab. It reconnects where it left off, and has each request answered as planned. */
 export async function openTab(
   gateway: Gateway,
   { plans, facts }: History,

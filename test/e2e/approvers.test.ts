@@ -62,7 +62,7 @@ describe("other approvers", () => {
       .toEqual(["user-1", "manager-1", "director-1"]);
   });
 
-  test("a link to a question opens for those who may answer it, while it is open", async () => {
+  test("a link to an approval request opens for those who may answer it, while it is open", async () => {
     const { call, id, person, me } = await refund(2000);
     const manager = await person("manager-1", "manager");
     const outsider = await colleague(gateway, "another-tenant", "manager-1", ["manager"]);
@@ -182,7 +182,7 @@ describe("other approvers", () => {
     expect(await status(call.ask())).toBe("allowed");
   });
 
-  test("the inbox comes in pages, oldest first, each question once", async () => {
+  test("the inbox comes in pages, oldest first, each request once", async () => {
     const { run, id, person } = await refund(4500, "unasked");
     const ids = [id];
     for (const amount of [2000, 4600, 2001, 4700]) {
@@ -332,7 +332,7 @@ describe("remembered answers", () => {
     expect(await status(call.ask())).toBe("parked");
   });
 
-  test("lapse", async () => {
+  test("expire", async () => {
     const { again, grants } = await remembered(240, "100ms");
     await expect.poll(async () => (await grants("GET")).body.grants).toEqual([]);
     expect(await status(again(200))).toBe("parked");

@@ -64,7 +64,7 @@ test("a call that is edited and asked again counts once", async () => {
   await expectCounts(chat, "allowed_write", { asked: 1, approved: 1, edited: 1 });
 });
 
-test("a question that nobody settles is neither a yes nor a no", async () => {
+test("an approval request that nobody settles is neither a yes nor a no", async () => {
   const { chat, run, id, me } = await askForRefund(gateway, 2000);
   await me.answer(id);
   await run.end();
@@ -124,7 +124,7 @@ test("in observe mode nobody is asked and nothing is refused", async () => {
   await expectCounts(chat, "executed", { unasked: 2, wouldAsk: 1, wouldRefuse: 1 });
 });
 
-test("a refused call counts, and a question put to `can` does not", async () => {
+test("a refused call counts, and an approval request put to `can` does not", async () => {
   const { chat } = await askForRefund(gateway, 6000);
   const resource = {
     type: "tool",
@@ -141,7 +141,7 @@ test("a refused call counts, and a question put to `can` does not", async () => 
   await expectCounts(chat, "", { refused: 1 });
 });
 
-test("a question counts where it was asked, in the caller's own days, with the wait for its last answer", async () => {
+test("an approval request counts where it was asked, in the caller's own days, with the wait for its last answer", async () => {
   const calls = ["01T22:59:59.999", "01T23:00:00.000", "02T23:00:00.000", "21T22:59:59.999"];
   const events = calls.flatMap((time, n) => {
     const askedAt = Date.parse(`2026-01-${time}Z`);

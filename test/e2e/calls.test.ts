@@ -168,9 +168,9 @@ describe("a held call", () => {
     const { chat, run, call, authorizationId } = await heldRefund();
     await call.cancel();
     expect((await chat.answer(authorizationId)).status).toBe(409);
-    const overtaken = run.attempt("refund_order", { amount: 241 });
-    await overtaken.cancel();
-    expect(await overtaken.ask()).toMatchObject({ code: "run_ended" });
+    const cancelledFirst = run.attempt("refund_order", { amount: 241 });
+    await cancelledFirst.cancel();
+    expect(await cancelledFirst.ask()).toMatchObject({ code: "run_ended" });
     expect((await chat.socket()).ready.pending).toEqual([]);
   });
 

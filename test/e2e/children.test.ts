@@ -47,7 +47,7 @@ test("a delegate has its own tools and gates, and inherits none", async () => {
   expect((await gated.attempt("refund_order", { amount: 1 }).ask()).status).toBe("parked");
 });
 
-test("its question reaches the person on the parent's conversation, also after a reload", async () => {
+test("its request reaches the person on the parent's conversation, also after a reload", async () => {
   const { chat, socket, parent } = await startRun();
   const call = (await childOf(parent, "gated")).attempt("refund_order", { amount: 1 });
   const { authorizationId } = await call.ask();

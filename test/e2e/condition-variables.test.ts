@@ -146,7 +146,7 @@ test("a read that is repeated under one id adds to a total each time that it is 
 });
 
 describe("facts", () => {
-  test("are read by the gate and shown with the question", async () => {
+  test("are read by the gate and shown with the request", async () => {
     const facts = { total: 200 };
     expect((await askForRefund(gateway, 200, "checked", { facts })).reply.status).toBe("allowed");
     const { socket, me } = await askForRefund(gateway, 240, "checked", { facts });

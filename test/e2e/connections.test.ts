@@ -69,7 +69,7 @@ describe("when the person leaves", () => {
     expect((await call.ask(25)).status).toBe("allowed");
   });
 
-  test("a reload within the grace finds the question and what it missed", async () => {
+  test("a reload within the grace finds the request and what it missed", async () => {
     const { chat, socket, run, call, authorizationId } = await heldOnSocket("patient");
     const { seq } = await socket.next("tool_authorization");
     await socket.close();

@@ -29,7 +29,7 @@ async function openChat() {
       say(text);
       return socket.next("tool_authorization");
     },
-    /** Fails with the question, if one is asked. */
+    /** Fails with the request, if one is asked. */
     async free(text: string) {
       say(text);
       const frame = await socket.next(({ type }) => /^(done|tool_authorization)$/.test(type));

@@ -95,7 +95,7 @@ test.for([
   [{ call: {} }, "must be either a tool"],
   [{ call: { tool: "refund_ordr" } }, 'did you mean "refund_order"?'],
   [refund(5, { tenantId: "other" }), "not the tenant in the path"],
-])("%j is refused with its cause", async ([situation, message]) => {
-  const { status, body } = await explain(gateway.adminToken, situation);
+])("%j is refused with its cause", async ([testCase, message]) => {
+  const { status, body } = await explain(gateway.adminToken, testCase);
   expect([status, body.error.message]).toEqual([400, expect.stringContaining(message)]);
 });

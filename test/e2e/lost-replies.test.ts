@@ -89,7 +89,7 @@ describe.concurrent("a question that connect asks again is audited once", () => 
     expect(await story()).toHaveLength(3);
   });
 
-  test("and a reused requestId hides no other question", async ({ expect }) => {
+  test("and a reused requestId hides no other request", async ({ expect }) => {
     const { token, who, story } = await newChat(gateway);
     for (const action of ["write", "erase"]) {
       const body = { action, resource: order(who.tenant), requestId: "same" };

@@ -7,7 +7,7 @@ import { type Gateway, startGateway } from "../support/gateway.ts";
 import { documentOf, LIBRARY, toolOf } from "../support/library.ts";
 import { attachRun } from "../support/run.ts";
 
-interface Scene {
+interface Setup {
   roles?: string[];
   membership?: string[];
   agent?: string;
@@ -20,7 +20,7 @@ beforeAll(async () => {
 });
 afterAll(() => gateway?.stop());
 
-async function inProcess(tenant: string, { roles = [], membership, agent, tenantPolicy }: Scene) {
+async function inProcess(tenant: string, { roles = [], membership, agent, tenantPolicy }: Setup) {
   const events: AuditEvent[] = [];
   const policy = createPolicy(LIBRARY, {
     audit: (event) => events.push(event),
@@ -32,8 +32,8 @@ async function inProcess(tenant: string, { roles = [], membership, agent, tenant
   return { policy, context, events: async () => events };
 }
 
-async function overHttp(tenant: string, scene: Scene, inRun = false) {
-  const { roles, membership, agent, tenantPolicy } = scene;
+async function overHttp(tenant: string, setup: Setup, inRun = false) {
+  const { roles, membership, agent, tenantPolicy } = setup;
   if (membership) await gateway.setMember(tenant, "user-1", membership);
   if (tenantPolicy) {
     const init = { token: gateway.adminToken, body: tenantPolicy };
@@ -53,11 +53,11 @@ async function overHttp(tenant: string, scene: Scene, inRun = false) {
 describe.for([
   { name: "createPolicy", start: inProcess },
   { name: "connect, with a user's JWT", start: overHttp },
-  { name: "connect, with a run token", start: (t: string, s: Scene) => overHttp(t, s, true) },
+  { name: "connect, with a run token", start: (t: string, s: Setup) => overHttp(t, s, true) },
 ])("$name", ({ start }) => {
-  async function setUp(scene: Scene = {}) {
+  async function setUp(setup: Setup = {}) {
     const tenant = randomUUID();
-    const { policy, context, events } = await start(tenant, scene);
+    const { policy, context, events } = await start(tenant, setup);
     return {
       tenant,
       policy,

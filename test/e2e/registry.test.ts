@@ -94,14 +94,14 @@ test("one answer satisfies both layers, both policies redact, and the call close
 
 test("a call that the gateway releases unasked is not approved", async () => {
   const { call, execute, sink, socket } = await openHost();
-  const miswired = {
+  const misconfigured = {
     code: "capability_unavailable",
     reason: expect.stringContaining("without asking"),
   };
 
   expect([await call({ amount: 5 }), await call({ amount: 5 })]).toMatchObject([
-    miswired,
-    miswired,
+    misconfigured,
+    misconfigured,
   ]);
   expect(execute).not.toHaveBeenCalled();
   expect(sink).toHaveBeenCalledOnce();

@@ -120,7 +120,7 @@ describe("a call's frames come in order, one of each", () => {
 });
 
 describe("the backend", () => {
-  test("cannot forge a question or a signal", async () => {
+  test("cannot forge an approval request or a signal", async () => {
     const { socket, turn } = await startRun();
     turn.send(
       { type: "tool_authorization", authorizationId: "x" },

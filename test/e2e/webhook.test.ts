@@ -39,7 +39,7 @@ async function next(status?: number) {
   return delivery;
 }
 
-test("a question and its outcome are each sent signed, with a link and no arguments", async () => {
+test("an approval request and its outcome are each sent signed, with a link and no arguments", async () => {
   const { id, me } = await askForRefund(gateway, 240.5);
   const requested = await next(204);
   expect(requested.payload).toMatchObject({

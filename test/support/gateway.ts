@@ -111,7 +111,7 @@ export async function startGateway(options: GatewayOptions = {}) {
     return readReply(await send(method, url + path, init));
   }
 
-  /** The helpers below set a scene, so they throw when refused. Test a refusal with `request`. */
+  /** The helpers below set a test up, so they throw when refused. Test a refusal with `request`. */
   async function administer(method: string, path: string, body?: unknown) {
     const reply = await request(method, `/v1/admin${path}`, { token: vars.ADMIN_TOKEN, body });
     if (reply.status === 200) return reply.body;

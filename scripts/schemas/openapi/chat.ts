@@ -99,7 +99,7 @@ function conversationAt(base: string, suffix: string): Operation[] {
     {
       route: `POST /${base}chat`,
       id: `chat${suffix}`,
-      summary: "Stop the runs, answer a question, or send a message",
+      summary: "Stop the runs, answer an approval request, or send a message",
       tokens: ["user"],
       headers: {
         "X-Agent-Stop": "Any text makes this a stop.",
@@ -175,16 +175,16 @@ export const APPROVALS: Operation[] = [
   {
     route: "GET /v1/approvals/{authorizationId}",
     id: "getApproval",
-    summary: "Read one open question",
+    summary: "Read one open request",
     tokens: ["user"],
-    replies: { 200: ["The question.", approval] },
+    replies: { 200: ["The request.", approval] },
   },
   {
     route: "GET /v1/approvals/{authorizationId}/status",
     id: "getApprovalStatus",
-    summary: "Read whether a question is pending, or how it ended",
+    summary: "Read whether an approval request is pending, or how it ended",
     tokens: ["user"],
-    replies: { 200: ["Kept until a day after the question's deadline.", approvalStatus] },
+    replies: { 200: ["Kept until a day after the request's deadline.", approvalStatus] },
   },
   {
     route: "POST /v1/approvals/{authorizationId}",
@@ -192,6 +192,6 @@ export const APPROVALS: Operation[] = [
     summary: "Allow or deny a call",
     tokens: ["user"],
     body: named("Answer", answerBody),
-    replies: { 204: "The answer counts. A question that is settled gives 409." },
+    replies: { 204: "The answer counts. An approval request that is settled gives 409." },
   },
 ];

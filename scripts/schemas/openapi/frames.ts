@@ -32,7 +32,7 @@ const position = {
 };
 const call = { tool: text, toolCallId: text };
 
-const question = {
+const request = {
   type: z.literal("tool_authorization"),
   ...position,
   ...call,
@@ -49,12 +49,12 @@ const question = {
   rememberable: flag,
 };
 
-const questionFrame = named("Question", objectOf<ApprovalRequestFrame>(question));
+const requestFrame = named("Question", objectOf<ApprovalRequestFrame>(request));
 
 export const approval = named(
   "Approval",
   objectOf<OpenApproval>({
-    ...question,
+    ...request,
     agent: text,
     principalId: text,
     askedBy: texts,
@@ -83,7 +83,7 @@ export const runFrame = named(
   z.union([
     frame("text", { text }),
     frame("tool_call", { ...call, input: json }),
-    questionFrame,
+    requestFrame,
     frame("approval", { authorizationId: text, approvedBy: texts }),
     frame("signal", {
       signal: z.literal("authorize"),
@@ -112,7 +112,7 @@ named("ClientFrame", clientFrame);
 named(
   "ServerFrame",
   z.union([
-    z.object({ type: z.literal("ready"), seq: count, pending: z.array(questionFrame) }),
+    z.object({ type: z.literal("ready"), seq: count, pending: z.array(requestFrame) }),
     z.object({ type: z.literal("accepted"), id: text, runId: text.optional(), waiting: flag }),
     z.object({
       type: z.literal("error"),

@@ -101,7 +101,7 @@ describe.for(REVISIONS)("a %s client", (revision) => {
       ]);
   });
 
-  test("waits no longer than mcpTimeout, and the question and the reason say so", async () => {
+  test("waits no longer than mcpTimeout, and the request and the reason say so", async () => {
     const { client, socket } = await open(revision, "hasty");
     const { content, isError } = await client.call("refund_order", REFUND);
     expect(await socket.next("tool_authorization")).toMatchObject({ expiresInSeconds: 1 });
@@ -120,7 +120,7 @@ describe.for(REVISIONS)("a %s client", (revision) => {
     await expect.poll(chat.story).toEqual(["executed:failed"]);
   });
 
-  test("withdraws its question by closing", async () => {
+  test("withdraws its request by closing", async () => {
     const { client, socket, chat, ran } = await open(revision);
     client.call("refund_order", REFUND).catch(() => {});
     const { authorizationId } = await socket.next("tool_authorization");
@@ -239,7 +239,7 @@ describe("a relayed backend with no guard", () => {
     expect(await socket.next("tool_result")).toMatchObject({ toolCallId: "call_1" });
   });
 
-  test("keeps a question open when its identical twin's result comes under its id", async () => {
+  test("keeps an approval request open when its identical twin's result comes under its id", async () => {
     const { turn, client, socket, chat, ran } = await open("2025", "relayed");
     turn.send(streamed("call_0"), streamed("call_1"));
     const results = [client.call("refund_order", REFUND), client.call("refund_order", REFUND)];
@@ -258,7 +258,7 @@ describe("a relayed backend with no guard", () => {
     expect(ran()).toHaveLength(1);
   });
 
-  test("withdraws a question once its stream has moved on", async () => {
+  test("withdraws an approval request once its stream has moved on", async () => {
     const { turn, client, socket, ran } = await open("2025", "relayed");
     turn.send(streamed("call_0"));
     const result = client.call("refund_order", REFUND);

@@ -80,7 +80,7 @@ describe.for([
     expect(s.executed).toEqual([]);
   });
 
-  test("a reload keeps an open question, and shows a settled one as settled", async () => {
+  test("a reload keeps an open request, and shows a settled one as settled", async () => {
     const s = await openStage(gateway, route);
     const step = (await s.say()).step(refund(100, "call_0"), refund(200, "call_1"));
     await s.sees("asking", "asking");
@@ -92,7 +92,7 @@ describe.for([
     expect(s.executed).toEqual(ran(refund(200)));
   });
 
-  test("a sub-agent's question reaches the person", async () => {
+  test("a sub-agent's request reaches the person", async () => {
     const s = await openStage(gateway, route);
     const delegated = (await s.say()).delegate(refund(240));
     await s.sees("asking");

@@ -69,7 +69,7 @@ function bundleOf(knobs) {
   };
 }
 
-const SITUATIONS = [[], ["a"], ["b"], ["a", "b"]].flatMap((roles) =>
+const TEST_CASES = [[], ["a"], ["b"], ["a", "b"]].flatMap((roles) =>
   ["x", "y"].flatMap((tool) =>
     [undefined, "text", -1, 0, 2, 5, 7, 9].flatMap((n) =>
       [undefined, true, false].map((flag) => ({
@@ -87,8 +87,8 @@ const ANSWERS = [[], ["a"], ["a", "a"], ["b", "b"]].flatMap((roles) => {
 /** Everything that somebody can get: a run given these answers, or a field of a free call's output. */
 function powersUnder(bundle): boolean[] {
   const policy = policyOf(compileBundle(bundle), 0);
-  return SITUATIONS.flatMap((situation) => {
-    const it = outcomeOf(policy, situation, 0);
+  return TEST_CASES.flatMap((testCase) => {
+    const it = outcomeOf(policy, testCase, 0);
     const runs = (answers) =>
       it.observed || it.is === "free" || (it.is === "asks" && isMet(it.needs, answers));
     const shows = (field) =>

@@ -9,10 +9,10 @@ import { narrowed, policyFrom, tenantPolicyFrom } from "./fixtures.ts";
 const ROLES = ["r0", "r1", "r2"];
 const ALL = { r: { permissions: [{ action: "*", resourceType: "tool" }] } };
 
-function explainGate(authorize, situation = {}, agent = {}, rest = {}) {
+function explainGate(authorize, testCase = {}, agent = {}, rest = {}) {
   const agents = { a: { tools: [{ name: "t", effect: "read", authorize }], ...agent } };
   const policy = policyFrom({ agents, roles: ALL, defaultRoles: ["r"], ...rest });
-  return explain(policy, testCaseSchema.parse({ call: { tool: "t" }, ...situation }), 0);
+  return explain(policy, testCaseSchema.parse({ call: { tool: "t" }, ...testCase }), 0);
 }
 
 const withInput = (input) => ({ call: { tool: "t", input } });
@@ -129,7 +129,7 @@ function worldsOf(type) {
             attributes: fc.constantFrom({ owner: "somebody" }, { owner: "x" }, { owner: null }),
           }),
         });
-  const situation = fc.record({
+  const testCase = fc.record({
     principal: fc.record({
       roles: fc.subarray(ROLES, { minLength: 1 }),
       attributes: optional(fc.record({ level: fc.nat(3) })),
@@ -145,7 +145,7 @@ function worldsOf(type) {
     grants: fc.array(fc.array(target, { maxLength: 3 }), { minLength: 3, maxLength: 3 }),
     ...{ shared: restrictions("s"), own: restrictions("o"), tenant: restrictions("s") },
     gate: type === "tool" ? when : fc.constant(undefined),
-    situations: fc.array(situation, { minLength: 8, maxLength: 8 }),
+    testCases: fc.array(testCase, { minLength: 8, maxLength: 8 }),
   });
 }
 
@@ -191,11 +191,11 @@ test("the rule-by-rule account always leads to the outcome that the gateway's co
   const seen = new Set();
   const property = fc.property(fc.oneof(worldsOf("tool"), worldsOf("doc")), (world) => {
     const policy = policyIn(world);
-    for (const written of world.situations) {
-      const situation = testCaseSchema.parse(written);
-      const account = explain(policy, situation, 0);
+    for (const written of world.testCases) {
+      const testCase = testCaseSchema.parse(written);
+      const account = explain(policy, testCase, 0);
       const { outcome } = account;
-      expect(outcome).toEqual(outcomeOf(policy, situation, 0));
+      expect(outcome).toEqual(outcomeOf(policy, testCase, 0));
       expect(outcome.is === "hidden" ? { is: "denied" } : outcome).toMatchObject(
         outcome.is === "hidden" ? { is: conclusionOf(account).is } : conclusionOf(account),
       );

@@ -145,13 +145,13 @@ test("decisions match a plain model in either order of rules, and a hidden tool 
     for (const agent of ["a", "b"]) {
       const visible = visibleTo(policy, context, agent);
       for (const { tool, n, request } of callsOf(context, agent)) {
-        const ruling = decide(policy, context, request);
-        expect(ruling).toMatchObject(model(world, agent, tool, n));
-        expect(decide(reversed, context, request)).toEqual(ruling);
-        if (!visible.includes(tool)) expect(ruling.allow).toBe(false);
+        const decision = decide(policy, context, request);
+        expect(decision).toMatchObject(model(world, agent, tool, n));
+        expect(decide(reversed, context, request)).toEqual(decision);
+        if (!visible.includes(tool)) expect(decision.allow).toBe(false);
         seen
-          .add(ruling.code ?? "allow")
-          .add(visible.includes(tool) ? "visible" : `hidden ${ruling.code}`);
+          .add(decision.code ?? "allow")
+          .add(visible.includes(tool) ? "visible" : `hidden ${decision.code}`);
       }
     }
   });

@@ -37,8 +37,8 @@ test("a scope and an explanation have one budget too", () => {
   const policy = under(costlyRules(100, "principal.id").map((rule) => ({ ...rule, ...onNotes })));
   expect(() => scopeOf(policy, user, { resourceType: "note", now: 0 })).toThrow(LIMIT);
   const principal = { id: "user-1", tenantId: "acme", roles: ["member"] };
-  const situation = { principal, call: { action: "read", resource: { type: "note" } } };
-  expect(() => explain(policy, situation, 0)).toThrow(LIMIT);
+  const testCase = { principal, call: { action: "read", resource: { type: "note" } } };
+  expect(() => explain(policy, testCase, 0)).toThrow(LIMIT);
 });
 
 test("deciding and discovery leave the policy as it was", () => {

@@ -79,19 +79,19 @@ test(
 
       const visible: number[] = [];
       for (const [n, row] of rows.entries()) {
-        const ruling = decide(policy, context, {
+        const decision = decide(policy, context, {
           ...request,
           resource: { type: "document", ...row },
         });
-        const asked = ruling.obligations.some(({ kind }) => kind === "requires-approval");
+        const asked = decision.obligations.some(({ kind }) => kind === "requires-approval");
         seen.asked += Number(asked);
-        seen.failed += Number(ruling.code === "condition_error");
-        if (!ruling.allow || asked) continue;
+        seen.failed += Number(decision.code === "condition_error");
+        if (!decision.allow || asked) continue;
         visible.push(n);
         const redactions = scope.redactions
           .filter(({ filter }) => matches({ ...scope, filter }, row))
           .map(({ fields }) => ({ kind: "redact", fields }));
-        expect(redactions).toEqual(ruling.obligations);
+        expect(redactions).toEqual(decision.obligations);
         seen.redacted += Number(redactions.length > 0);
       }
       seen.visible += visible.length;

@@ -33,7 +33,7 @@ export function checked(bundle) {
 
   function runsUnasked(input, { roles = [], spent = 0, untrusted = false, facts = {} } = {}) {
     if (findInputProblem(tool, input)) return false;
-    const ruling = decide(
+    const decision = decide(
       policy,
       { principalId: "user-1", tenantId: "acme", roleIds: ["member", ...roles] },
       {
@@ -46,7 +46,7 @@ export function checked(bundle) {
         totals: () => ({ spent }),
       },
     );
-    return ruling.allow && ruling.obligations.length === 0;
+    return decision.allow && decision.obligations.length === 0;
   }
   return { holes, runsUnasked };
 }
