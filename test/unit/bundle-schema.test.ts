@@ -40,7 +40,7 @@ test.each([
 
 test("keys that share a zod schema each have their own description", () => {
   const agent = shipped.properties.agents.additionalProperties.properties;
-  expect(agent.authorizeTimeout.description).toContain("question");
+  expect(agent.authorizeTimeout.description).toContain("approval request");
   expect(agent.runTimeout.default).toBe("1h");
   expect(agent.tools.items.properties.authorize.description).toContain("a person is asked");
 });
