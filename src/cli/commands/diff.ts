@@ -37,10 +37,8 @@ export const diff: CliCommand = {
 
   async run(command, output) {
     const options = command.opts<ReplayOptions & { replay?: true; failOnWidening?: true }>();
-    if (
-      !options.replay &&
-      REPLAY_OPTIONS.some((it) => command.getOptionValueSource(it) === "cli")
-    ) {
+    const isGiven = (option: string): boolean => command.getOptionValueSource(option) === "cli";
+    if (!options.replay && REPLAY_OPTIONS.some(isGiven)) {
       throw new CliError("usage", "--tenant, --since, --limit and --no-token-roles need --replay");
     }
     const bundles: Bundle[] = [];
@@ -55,9 +53,7 @@ export const diff: CliCommand = {
     if (!old || !fresh) return refuseFiles(output, invalid, "Nothing was compared.");
 
     const changes = diffBundles(old, fresh);
-    const widens = changes.some(
-      ({ direction }) => direction === "widens" || direction === "may_widen",
-    );
+    const widens = changes.some(({ direction }) => ["widens", "may_widen"].includes(direction));
     const replay =
       options.replay &&
       (await replayRecent(old, fresh, { ...options, since: parseTime(options.since) }));

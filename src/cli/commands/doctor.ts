@@ -3,6 +3,7 @@ import {
   DIAGNOSTICS_PATH,
   type DiagnosticResult,
   diagnosticResultSchema,
+  resultsOf,
   settingFailure,
 } from "../../core/protocol/diagnostics.ts";
 import { type CliCommand, CliError, EXIT } from "../command.ts";
@@ -27,11 +28,8 @@ export const doctor: CliCommand = {
     const failures = findings.filter(({ status }) => status === "failed").length;
     const summary =
       failures === 0 ? `${url} is ready.` : `${url} needs ${counted(failures, "repair")}.`;
-    output.result({ url, ok: failures === 0, findings }, [
-      ...findings.flatMap(linesOf),
-      "",
-      summary,
-    ]);
+    const lines = [...findings.flatMap(linesOf), "", summary];
+    output.result({ url, ok: failures === 0, findings }, lines);
     return failures === 0 ? EXIT.ok : EXIT.failed;
   },
 };
@@ -48,7 +46,7 @@ async function examine(): Promise<DiagnosticResult[]> {
     if (!lacksToken) throw error;
     const message = `the other checks did not run: ${error.message}`;
     const repair = "set COUNTERSIGN_TOKEN to the gateway's ADMIN_TOKEN, and run this again";
-    return [...publicFindings, { check: "token", status: "failed", message, repair }];
+    return [...publicFindings, resultsOf("token").failed(message, repair)];
   }
 }
 
@@ -56,7 +54,7 @@ async function examine(): Promise<DiagnosticResult[]> {
 async function checkHealth(): Promise<DiagnosticResult[]> {
   try {
     await callGateway({ path: "/health", anonymous: true }, healthSchema);
-    return [{ check: "health", status: "ok", message: "the settings and migrations are in place" }];
+    return [resultsOf("health").ok("the settings and migrations are in place")];
   } catch (error) {
     if (!(error instanceof GatewayError)) throw error;
     if (!error.code.endsWith("unavailable")) {
@@ -64,7 +62,7 @@ async function checkHealth(): Promise<DiagnosticResult[]> {
       throw new CliError("not_a_gateway", message);
     }
     if (error.details.length > 0) return error.details.map(settingFailure);
-    return [{ check: "health", status: "failed", message: error.message }];
+    return [resultsOf("health").failed(error.message)];
   }
 }
 

@@ -14,20 +14,9 @@ export const diagnosticResultSchema = z.object({
 export type DiagnosticResult = z.output<typeof diagnosticResultSchema>;
 
 /** For a setting that the gateway has refused. `path` is such as `AUTH_ISSUERS[0].audience`. */
-export function settingFailure({
-  path,
-  message,
-}: {
-  path: string;
-  message: string;
-}): DiagnosticResult {
-  const name = path.replace(/\W.*/s, "");
-  return {
-    check: "settings",
-    status: "failed",
-    message: `${path} ${message}`,
-    repair: setIt(name),
-  };
+export function settingFailure(problem: { path: string; message: string }): DiagnosticResult {
+  const { path, message } = problem;
+  return resultsOf("settings").failed(`${path} ${message}`, setIt(path.replace(/\W.*/s, "")));
 }
 
 function setIt(name: string): string {
@@ -41,4 +30,14 @@ function setIt(name: string): string {
 
 export function putSecret(name: string): string {
   return `run \`npx wrangler secret put ${name}\`; locally, set it in .dev.vars`;
+}
+
+type Reporter = (message: string, repair?: string) => DiagnosticResult;
+
+/** Builds the results of one check. */
+export function resultsOf(check: string): Record<DiagnosticResult["status"], Reporter> {
+  const as =
+    (status: DiagnosticResult["status"]): Reporter =>
+    (message, repair) => ({ check, status, message, repair });
+  return { ok: as("ok"), warning: as("warning"), failed: as("failed"), skipped: as("skipped") };
 }

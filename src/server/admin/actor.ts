@@ -1,5 +1,5 @@
 import type { AuditStats } from "../../core/audit/stats.ts";
-import { principalOf } from "../../core/policy/compile.ts";
+import { type PolicyContext, principalOf } from "../../core/policy/compile.ts";
 import { decide } from "../../core/policy/decide.ts";
 import type { ResourceRef } from "../../core/policy/port.ts";
 import type { Abilities, Identity, Me } from "../../core/protocol/identity.ts";
@@ -32,15 +32,21 @@ export async function describeActor(env: Env, actor: Actor): Promise<Me> {
     return { kind: actor.kind, firstTenant, may: abilitiesBy(() => true) };
   }
 
-  const { policy, context } = await loadPolicyContext(env, actor.identity);
+  const caller = await loadPolicyContext(env, actor.identity);
+  const { policy, context } = caller;
   const { principalId, tenantId } = context;
-  const now = Date.now();
-  const may = abilitiesBy((action, type) => {
-    const decision = decide(policy, context, { action, resource: { type, tenantId }, now });
-    return decision.allow && decision.obligations.length === 0;
-  });
+  const may = abilitiesBy((action, type) => allowsOutright(caller, action, { type, tenantId }));
   const roles = [...principalOf(policy, context).roles];
   return { kind: actor.kind, principalId, tenantId, roles, may };
+}
+
+export function allowsOutright(
+  caller: PolicyContext,
+  action: string,
+  resource: ResourceRef,
+): boolean {
+  const decision = decide(caller.policy, caller.context, { action, resource, now: Date.now() });
+  return decision.allow && decision.obligations.length === 0;
 }
 
 function abilitiesBy(allows: (action: string, resourceType: string) => boolean): Abilities {

@@ -14,11 +14,9 @@ import { type IfMatch, missingError } from "./change.ts";
 import { changeMember } from "./members.ts";
 import { authorizeBundle, publishBundle, publishTenantPolicy } from "./policies.ts";
 
-export async function readCurrent(
-  env: Env,
-  actor: Actor,
-  subject: Subject,
-): Promise<Versioned<string>> {
+type StoredText = Versioned<string>;
+
+export async function readCurrent(env: Env, actor: Actor, subject: Subject): Promise<StoredText> {
   await authorizeReading(env, actor, subject);
   const document = await readAuthored(env, subject);
   if (!document) throw missingError(subject);
@@ -40,7 +38,7 @@ export async function readVersion(
   actor: Actor,
   subject: Subject,
   version: number,
-): Promise<Versioned<string>> {
+): Promise<StoredText> {
   const document = await readOld(env, actor, subject, version);
   if (document) return document;
   throw new CountersignError("not_found", `version ${version} removed this ${subject.type}`);
@@ -70,17 +68,13 @@ async function readOld(
   actor: Actor,
   subject: Subject,
   version: number,
-): Promise<Versioned<string> | undefined> {
+): Promise<StoredText | undefined> {
   await authorizeReading(env, actor, subject);
   if (await findVersion(env.DB, subject, version)) return readAuthored(env, subject, version);
   throw new CountersignError("not_found", `this ${subject.type} has no version ${version}`);
 }
 
-function readAuthored(
-  env: Env,
-  subject: Subject,
-  asOf?: number,
-): Promise<Versioned<string> | undefined> {
+function readAuthored(env: Env, subject: Subject, asOf?: number): Promise<StoredText | undefined> {
   return readDocument(env.DB, subject, subject.type === "member" ? "json" : "text", asOf);
 }
 

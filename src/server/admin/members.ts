@@ -1,7 +1,6 @@
 import canonicalize from "canonicalize";
 import { auditEvent } from "../../core/audit/event.ts";
 import { principalOf } from "../../core/policy/compile.ts";
-import { decide } from "../../core/policy/decide.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
 import { systemClock } from "../clock.ts";
 import { conversationOf } from "../conversation/client.ts";
@@ -17,7 +16,7 @@ import { loadPolicyContext, PolicyCache } from "../db/policy-cache.ts";
 import type { Page, PageRequest } from "../db/query.ts";
 import type { Env } from "../settings/settings.ts";
 import { authorize, recordEvents, refuse, tenantOf } from "../tenant/client.ts";
-import { type Actor, resourceOf } from "./actor.ts";
+import { type Actor, allowsOutright, resourceOf } from "./actor.ts";
 import {
   authorizeWrite,
   type ChangeOptions,
@@ -37,13 +36,10 @@ export async function readMembers(
   await authorize(env, policyContext, "read", { type: "member", tenantId });
 
   // A condition can allow the list and still keep one member from this reader.
-  const now = Date.now();
   const { items, next } = await listMembers(env.DB, tenantId, request);
-  const readable = items.filter(({ principalId }) => {
-    const asked = { action: "read", resource: memberSubject(tenantId, principalId), now };
-    const { allow, obligations } = decide(policyContext.policy, policyContext.context, asked);
-    return allow && obligations.length === 0;
-  });
+  const readable = items.filter(({ principalId }) =>
+    allowsOutright(policyContext, "read", memberSubject(tenantId, principalId)),
+  );
   return { items: readable, next };
 }
 
@@ -80,13 +76,13 @@ async function proposeAsUser(
     requested: requested && restores !== undefined ? editFrom(before, requested) : requested,
   });
   if (reason) {
-    await refuse(env, {
+    const subject = {
       who: context,
       action: "write",
       resource: member,
       policyVersion: policy.version,
-      denial: { code: "no_permission", reason },
-    });
+    };
+    await refuse(env, { ...subject, denial: { code: "no_permission", reason } });
   }
   return {
     ...describe(requested && { roles: requested.roles, attributes: before?.attributes }),
@@ -157,11 +153,9 @@ export async function eraseConversations(
   const batch = found.slice(0, BATCH);
 
   const { latest } = await PolicyCache.of(env.DB).head();
+  const by = actor.kind === "user" ? actor.identity.principalId : "ADMIN_TOKEN";
   const subject = {
-    who: {
-      tenantId,
-      principalId: actor.kind === "user" ? actor.identity.principalId : "ADMIN_TOKEN",
-    },
+    who: { tenantId, principalId: by },
     action: "erase",
     resource: { type: "member", id: principalId },
     policyVersion: latest.version,

@@ -1,7 +1,7 @@
 import { type BundleNames, namesIn } from "../../core/bundle/names.ts";
 import { type Problem, readBundleWithoutWarnings } from "../../core/bundle/read.ts";
 import { fromStoredForm, toStoredForm } from "../../core/bundle/stored.ts";
-import { readTenantPolicy } from "../../core/bundle/tenant-policy.ts";
+import { readTenantPolicy, type TenantPolicy } from "../../core/bundle/tenant-policy.ts";
 import type { Bundle } from "../../core/policy/spec.ts";
 import { findTenantWarnings, reviewTenantPolicy } from "../../tooling/lint/index.ts";
 import { BUNDLE, readDocument, type Subject } from "../db/documents.ts";
@@ -87,11 +87,8 @@ export async function tenantPolicyProblems(
     readDocument(env.DB, subject, "json", policyVersion),
   ]);
   if (!text || !json) return { policyVersion, problems: [] };
-  const { problems, warnings } = reviewTenantPolicy(
-    text.content,
-    fromStoredForm(json.content),
-    bundle,
-  );
+  const stored = fromStoredForm<TenantPolicy>(json.content);
+  const { problems, warnings } = reviewTenantPolicy(text.content, stored, bundle);
   return { policyVersion, problems, ...(warnings.length > 0 && { warnings }) };
 }
 

@@ -4,9 +4,9 @@ import { CountersignError } from "../../core/protocol/errors.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
 import type { JsonObject } from "../../core/protocol/json.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
-import { checkWith, listProblems, parseWith } from "../../core/protocol/parse.ts";
+import { checkWith, listProblems } from "../../core/protocol/parse.ts";
 import { evaluateAll, type Item } from "../tenant/evaluations.ts";
-import { type AppEnv, type Ctx, readObject, userOf } from "./request.ts";
+import { type AppEnv, type Ctx, parseBody, readObject, userOf } from "./request.ts";
 
 const EVALUATION = "/access/v1/evaluation";
 const EVALUATIONS = "/access/v1/evaluations";
@@ -43,11 +43,7 @@ authzenRoutes.post(EVALUATIONS, async (c) => {
     const message = `the batch has more than the limit of ${LIMITS.evaluations} evaluations`;
     throw new CountersignError("too_large", message);
   }
-  const { evaluations, options, ...defaults } = parseWith(
-    evaluationsBody,
-    body,
-    "the request body",
-  );
+  const { evaluations, options, ...defaults } = parseBody(evaluationsBody, body);
   if (!evaluations?.length) return answerOne(c, caller, body);
 
   const items = evaluations.map((item) => readItem({ ...defaults, ...item }));
@@ -57,7 +53,7 @@ authzenRoutes.post(EVALUATIONS, async (c) => {
 
 /** A single evaluation reports its error as the request's, and a batch as the item's. */
 async function answerOne(c: Ctx, caller: Identity, body: JsonObject): Promise<Response> {
-  const evaluation = parseWith(evaluationBody, body, "the request body");
+  const evaluation = parseBody(evaluationBody, body);
   const [result] = await evaluateAll(c.env, caller, [evaluation]);
   if (result?.decision === false && "error" in result.context) {
     throw new CountersignError(result.context.error.code, result.context.error.message);

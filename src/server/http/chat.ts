@@ -13,10 +13,19 @@ import { hasHistory, lastUserText } from "../../core/protocol/transcript.ts";
 import type { Caller } from "../../core/runs/run.ts";
 import { signTicket, verifyTicket } from "../auth/socket-ticket.ts";
 import { admit, requireBackend } from "../conversation/admit.ts";
-import { connect, conversationOf } from "../conversation/client.ts";
+import { connect } from "../conversation/client.ts";
 import { type Arrival, arrive } from "./caller.ts";
 import { socketQuery, transcriptQuery } from "./queries.ts";
-import { type AppEnv, bearerOf, type Ctx, readObject, userOf } from "./request.ts";
+import {
+  type AppEnv,
+  bearerOf,
+  type Ctx,
+  objectOf,
+  parseBody,
+  readObject,
+  uncached,
+  userOf,
+} from "./request.ts";
 
 const CHAT_PATHS = ["/chat", "/v1/agents/:agent/chat"];
 
@@ -36,40 +45,32 @@ chatRoutes.on("GET", CHAT_PATHS, async (c) => {
 chatRoutes.on("POST", besideChat("tickets"), async (c) => {
   const { caller } = await arriveAtChat(c, bearerOf(c), queryOf);
   const { conversationId } = caller;
-  const ticketId = await conversationOf(c.env, conversationId).retrying((conversation) =>
-    conversation.issueTicket(caller),
-  );
+  const ticketId = await objectOf(c, caller).retrying((it) => it.issueTicket(caller));
   const ticket = await signTicket(c.env, { conversationId, ticketId });
-  return Response.json({ ticket }, { headers: { "Cache-Control": "no-store" } });
+  return uncached({ ticket });
 });
 
 chatRoutes.on("POST", CHAT_PATHS, async (c) => {
   const { agent, caller, request, policyVersion } = await arriveAtChat(c, bearerOf(c), readObject);
   if (c.req.header("X-Agent-Stop")) {
-    await conversationOf(c.env, caller.conversationId).once((conversation) => conversation.stop());
+    await objectOf(c, caller).once((it) => it.stop());
     return c.body(null, 204);
   }
 
   const given = answerOf(agent, request);
   if (given) {
-    const fields = parseWith(answerFields, request.body, "the request body");
+    const fields = parseBody(answerFields, request.body);
     const { identity } = caller;
     const by = { principalId: identity.principalId, roles: [], identity };
-    await conversationOf(c.env, caller.conversationId).once((conversation) =>
-      conversation.answer({ ...fields, ...given }, by),
-    );
+    await objectOf(c, caller).once((it) => it.answer({ ...fields, ...given }, by));
     return c.body(null, 204);
   }
 
-  const {
-    threadId: _,
-    message,
-    ...stock
-  } = parseWith(clientBodySchema, request.body, "the request body");
+  const { threadId: _, message, ...stock } = parseBody(clientBodySchema, request.body);
   const text =
     message === undefined && hasHistory(stock)
       ? lastUserText(stock.messages)
-      : parseWith(messageBody, request.body, "the request body").message;
+      : parseBody(messageBody, request.body).message;
   requireBackend(agent);
   const turn = { caller, text, stock, settings: agent.settings, policyVersion };
   return connect(c.env, { over: "http", turn });
@@ -78,27 +79,21 @@ chatRoutes.on("POST", CHAT_PATHS, async (c) => {
 chatRoutes.on("GET", besideChat("transcript"), async (c) => {
   const { caller } = await arriveAtChat(c, bearerOf(c), queryOf);
   const { before } = parseWith(transcriptQuery, c.req.query(), "the query");
-  const transcript = await conversationOf(c.env, caller.conversationId).retrying((conversation) =>
-    conversation.transcript(before),
-  );
-  return Response.json(transcript, { headers: { "Cache-Control": "no-store" } });
+  const transcript = await objectOf(c, caller).retrying((it) => it.transcript(before));
+  return uncached(transcript);
 });
 
 chatRoutes.on("GET", besideChat("grants"), async (c) => {
   const { caller } = await arriveAtChat(c, bearerOf(c), queryOf);
-  const grants = await conversationOf(c.env, caller.conversationId).once((object) =>
-    object.grants(),
-  );
-  return Response.json({ grants }, { headers: { "Cache-Control": "no-store" } });
+  const grants = await objectOf(c, caller).once((it) => it.grants());
+  return uncached({ grants });
 });
 
 chatRoutes.on("DELETE", besideChat("grants/:grantId"), async (c) => {
   const { caller, policyVersion } = await arriveAtChat(c, bearerOf(c), queryOf);
   const grantId = parseWith(idSchema, c.req.param("grantId"), "the id");
   const by = { ...caller, policyVersion };
-  await conversationOf(c.env, caller.conversationId).once((object) =>
-    object.revokeGrant(grantId, by),
-  );
+  await objectOf(c, caller).once((it) => it.revokeGrant(grantId, by));
   return c.body(null, 204);
 });
 
@@ -110,10 +105,8 @@ async function socketCaller(c: Ctx, offered: string[]): Promise<Caller> {
   if (ticket === undefined) {
     return (await arriveAtChat(c, after(BEARER_SUBPROTOCOL_PREFIX) ?? bearerOf(c), queryOf)).caller;
   }
-  const { conversationId, ticketId } = await verifyTicket(c.env, ticket);
-  const caller = await conversationOf(c.env, conversationId).once((it) =>
-    it.redeemTicket(ticketId),
-  );
+  const verified = await verifyTicket(c.env, ticket);
+  const caller = await objectOf(c, verified).once((it) => it.redeemTicket(verified.ticketId));
   await admit(c.env, caller.identity, caller.agent);
   return caller;
 }

@@ -17,10 +17,18 @@ import {
 } from "../../core/protocol/decision-requests.ts";
 import { isRunToken } from "../auth/tokens.ts";
 import { systemClock } from "../clock.ts";
-import { conversationOf } from "../conversation/client.ts";
 import { loadPolicyContext } from "../db/policy-cache.ts";
 import { type Repeatable, recordAndAnswer, refuse } from "../tenant/client.ts";
-import { type AppEnv, bearerOf, type Ctx, readBody, runOf, userOf } from "./request.ts";
+import {
+  type AppEnv,
+  bearerOf,
+  type Ctx,
+  objectOf,
+  readBody,
+  runOf,
+  uncached,
+  userOf,
+} from "./request.ts";
 
 export const decisionRoutes = new Hono<AppEnv>();
 
@@ -31,7 +39,7 @@ decisionRoutes.get("/v1/context", async (c) => {
     context: { principalId, tenantId, roleIds: [...roleIds], conversationId },
     agent: run?.agent ?? policy.bundle.defaultAgent,
   };
-  return Response.json(reply, { headers: { "Cache-Control": "no-store" } });
+  return uncached(reply);
 });
 
 decisionRoutes.post("/v1/can", async (c) => {
@@ -47,11 +55,8 @@ decisionRoutes.post("/v1/filter-tools", async (c) => {
   const request = await readBody(c, filterToolsBody);
   const caller = await loadCaller();
   await requireOwnAgent(c, caller, request, "execute", { type: "tool" });
-  const tools = visibleTools(
-    caller.policy,
-    caller.context,
-    requireAgent(caller.policy, request.agent),
-  );
+  const { policy, context } = caller;
+  const tools = visibleTools(policy, context, requireAgent(policy, request.agent));
   return Response.json({ tools: tools.map(({ listing }) => listing) });
 });
 
@@ -62,9 +67,8 @@ decisionRoutes.post("/v1/scope", async (c) => {
   await requireOwnAgent(c, caller, request, request.action, { type: request.resourceType });
   const { answer, events } = answerScope(caller, request);
   const sql = request.sql && toSql(answer, request.sql);
-  return Response.json(
-    await recordAndAnswer(c.env, { answer: { ...answer, sql }, events }, request),
-  );
+  const audited = { answer: { ...answer, sql }, events };
+  return Response.json(await recordAndAnswer(c.env, audited, request));
 });
 
 /**
@@ -78,9 +82,7 @@ async function authenticate(c: Ctx): Promise<() => Promise<DecisionCaller>> {
   }
   const { runId, agent, conversationId } = await runOf(c);
   return async () => {
-    const identity = await conversationOf(c.env, conversationId).retrying((it) =>
-      it.identityOf(runId),
-    );
+    const identity = await objectOf(c, { conversationId }).retrying((it) => it.identityOf(runId));
     const { policy, context } = await loadPolicyContext(c.env, identity);
     const run = { runId, agent };
     return { policy, context: { ...context, conversationId }, ...systemClock(), run };

@@ -20,7 +20,10 @@ import {
   verifyRunToken,
   verifyUserToken,
 } from "../auth/tokens.ts";
+import { conversationOf } from "../conversation/client.ts";
+import type { Conversation } from "../conversation/conversation.ts";
 import { heapBytesOf, MEMORY, SMALL_BYTES } from "../durable/memory-budget.ts";
+import type { ObjectClient } from "../durable/object.ts";
 import { type Env, settingsOf } from "../settings/settings.ts";
 
 export type AppEnv = { Bindings: Env };
@@ -141,6 +144,10 @@ export async function readObject(c: Ctx): Promise<JsonObject> {
 
 export async function readBody<T>(c: Ctx, schema: z.ZodType<T>, ifInexact?: IfInexact): Promise<T> {
   const body = await readJson(c, LIMITS.requestBytes, REQUEST_BODY, ifInexact);
+  return parseBody(schema, body);
+}
+
+export function parseBody<T>(schema: z.ZodType<T>, body: unknown): T {
   return parseWith(schema, body, REQUEST_BODY);
 }
 
@@ -165,6 +172,14 @@ async function readUpTo(
 async function discardBriefly(body: ReadableStream): Promise<void> {
   const discarded = body.pipeTo(new WritableStream()).catch(() => {});
   await Promise.race([discarded, scheduler.wait(DISCARD_MS)]);
+}
+
+export function objectOf(c: Ctx, of: { conversationId: string }): ObjectClient<Conversation> {
+  return conversationOf(c.env, of.conversationId);
+}
+
+export function uncached(body: unknown): Response {
+  return Response.json(body, { headers: { "Cache-Control": "no-store" } });
 }
 
 export function answerError(error: unknown, c: Ctx): Response {

@@ -1,7 +1,6 @@
 import { Hono } from "hono";
 import type { Agent } from "../../core/policy/agent.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
-import { parseWith } from "../../core/protocol/parse.ts";
 import {
   callBody,
   cancelBody,
@@ -12,15 +11,14 @@ import {
 import { BACKEND_KEY_HEADER } from "../../core/protocol/runs.ts";
 import { callDigestOf } from "../../core/protocol/tool-input.ts";
 import { secretMatches } from "../auth/tokens.ts";
-import { conversationOf } from "../conversation/client.ts";
-import type { Conversation } from "../conversation/conversation.ts";
-import type { ObjectClient } from "../durable/object.ts";
 import { rotatingSecrets } from "../settings/settings.ts";
 import { arrive } from "./caller.ts";
 import {
   type AppEnv,
   bearerOf,
   type Ctx,
+  objectOf,
+  parseBody,
   readBody,
   readObject,
   requireRunOf,
@@ -33,7 +31,7 @@ export const runRoutes = new Hono<AppEnv>();
 runRoutes.post("/v1/runs", async (c) => {
   const identity = await userOf(c);
   const body = await readObject(c);
-  const { agent: agentName } = parseWith(openRunBody, body, "the request body");
+  const { agent: agentName } = parseBody(openRunBody, body);
   const approach = { identity, token: bearerOf(c), agentName, body };
   const { agent, caller, policyVersion } = await arrive(c, approach);
   await requireBackendKey(c, agent);
@@ -86,13 +84,6 @@ runRoutes.delete("/v1/run", async (c) => {
   await objectOf(c, run).retrying((it) => it.endRun(run.runId));
   return c.body(null, 204);
 });
-
-function objectOf(
-  c: Ctx,
-  { conversationId }: { conversationId: string },
-): ObjectClient<Conversation> {
-  return conversationOf(c.env, conversationId);
-}
 
 /** Without the backend's key, a user could open a run and invent its calls. */
 async function requireBackendKey(c: Ctx, { name, attach }: Agent): Promise<void> {

@@ -3,6 +3,7 @@ import type { Bundle } from "../../../core/policy/spec.ts";
 import {
   type DiagnosticResult,
   putSecret,
+  resultsOf,
   settingFailure,
 } from "../../../core/protocol/diagnostics.ts";
 import { toErrorBody } from "../../../core/protocol/errors.ts";
@@ -15,43 +16,40 @@ import { checkBackends, checkIssuers, endpointsOf } from "./network.ts";
 /** Checks all that can be checked, however much of the deployment is broken. It changes nothing. */
 export async function diagnose(env: Env): Promise<DiagnosticResult[]> {
   const migrations = await checkMigrations(env);
-  const findings = [...checkSettings(env), migrations, ...(await checkIssuers(env))];
+  const results = [...checkSettings(env), migrations, ...(await checkIssuers(env))];
   if (migrations.status !== "ok") {
     const message = "the bundle, its secrets and its backends need the database";
-    return [...findings, { check: "bundle", status: "skipped", message }];
+    return [...results, resultsOf("bundle").skipped(message)];
   }
-  const { finding, bundle } = await loadBundle(env);
-  if (!bundle) return [...findings, finding];
-  return [...findings, finding, ...checkSecrets(env, bundle), ...(await checkBackends(bundle))];
+  const { result, bundle } = await loadBundle(env);
+  if (!bundle) return [...results, result];
+  return [...results, result, ...checkSecrets(env, bundle), ...(await checkBackends(bundle))];
 }
 
 async function checkMigrations(env: Env): Promise<DiagnosticResult> {
-  const check = "migrations";
+  const check = resultsOf("migrations");
   if (typeof env.DB?.prepare !== "function") {
-    return { check, status: "skipped", message: "they need the binding DB" };
+    return check.skipped("they need the binding DB");
   }
   try {
     await assertMigrated(env.DB);
-    return { check, status: "ok", message: "the database has every table of this release" };
+    return check.ok("the database has every table of this release");
   } catch (error) {
     if (toErrorBody(error).code === "unavailable") {
       const repair = "try again; `npx wrangler d1 info DB` shows the database's state";
-      return { check, status: "failed", message: "the database DB did not answer", repair };
+      return check.failed("the database DB did not answer", repair);
     }
-    return {
-      check,
-      status: "failed",
-      message: "the database DB lacks migrations of this release",
-      repair:
-        "run `npx countersign init`, then `npx wrangler d1 migrations apply DB` with --remote or --local",
-    };
+    return check.failed(
+      "the database DB lacks migrations of this release",
+      "run `npx countersign init`, then `npx wrangler d1 migrations apply DB` with --remote or --local",
+    );
   }
 }
 
-async function loadBundle(env: Env): Promise<{ finding: DiagnosticResult; bundle?: Bundle }> {
-  const check = "bundle";
-  const failed = (message: string): { finding: DiagnosticResult } => ({
-    finding: { check, status: "failed", message, repair: "run `npx countersign publish`" },
+async function loadBundle(env: Env): Promise<{ result: DiagnosticResult; bundle?: Bundle }> {
+  const check = resultsOf("bundle");
+  const failed = (message: string): { result: DiagnosticResult } => ({
+    result: check.failed(message, "run `npx countersign publish`"),
   });
   try {
     const cache = PolicyCache.of(env.DB);
@@ -59,7 +57,7 @@ async function loadBundle(env: Env): Promise<{ finding: DiagnosticResult; bundle
     if (!head.bundle) return failed("no bundle is published");
     const { source } = await cache.bundle(head);
     const message = `version ${head.bundle.version} is published`;
-    return { finding: { check, status: "ok", message }, bundle: source };
+    return { result: check.ok(message), bundle: source };
   } catch (error) {
     return failed(`the published bundle does not load: ${toErrorBody(error).message}`);
   }
@@ -68,21 +66,19 @@ async function loadBundle(env: Env): Promise<{ finding: DiagnosticResult; bundle
 const SHORT_SECRET_LENGTH = 32;
 
 function checkSettings(env: Env): DiagnosticResult[] {
-  const check = "settings";
+  const check = resultsOf("settings");
   try {
     const { adminToken, runTokenSecrets } = settingsOf(env);
     const secrets = { ADMIN_TOKEN: adminToken, RUN_TOKEN_SECRET: runTokenSecrets[0] };
     const warnings = Object.entries(secrets)
       .filter(([, secret]) => secret.length < SHORT_SECRET_LENGTH)
-      .map(
-        ([name]): DiagnosticResult => ({
-          check,
-          status: "warning",
-          message: `${name} is shorter than ${SHORT_SECRET_LENGTH} characters, and may be guessed`,
-          repair: `make one with \`openssl rand -hex 32\`, and ${putSecret(name)}`,
-        }),
+      .map(([name]) =>
+        check.warning(
+          `${name} is shorter than ${SHORT_SECRET_LENGTH} characters, and may be guessed`,
+          `make one with \`openssl rand -hex 32\`, and ${putSecret(name)}`,
+        ),
       );
-    return [{ check, status: "ok", message: "every binding and setting is valid" }, ...warnings];
+    return [check.ok("every binding and setting is valid"), ...warnings];
   } catch (error) {
     const { details } = toErrorBody(error);
     if (!details) throw error;
@@ -97,17 +93,15 @@ interface Use {
 }
 
 function checkSecrets(env: Env, bundle: Bundle): DiagnosticResult[] {
-  return [...Map.groupBy(usesIn(bundle), ({ name }) => name)].map(
-    ([name, uses]): DiagnosticResult => {
-      for (const use of uses) {
-        const fault = faultOf(env, use);
-        if (!fault) continue;
-        const message = `${name}, named at ${formatPath(use.path)}, ${fault}`;
-        return { check: "secrets", status: "failed", message, repair: putSecret(name) };
-      }
-      return { check: "secrets", status: "ok", message: `${name} is set` };
-    },
-  );
+  const check = resultsOf("secrets");
+  return [...Map.groupBy(usesIn(bundle), ({ name }) => name)].map(([name, uses]) => {
+    for (const use of uses) {
+      const fault = faultOf(env, use);
+      if (!fault) continue;
+      return check.failed(`${name}, named at ${formatPath(use.path)}, ${fault}`, putSecret(name));
+    }
+    return check.ok(`${name} is set`);
+  });
 }
 
 function usesIn(bundle: Bundle): Use[] {
@@ -131,9 +125,8 @@ function usesIn(bundle: Bundle): Use[] {
 function faultOf(env: Env, { name, as }: Use): string | undefined {
   if (throws(() => backendSecret(env, name))) return "is not set";
   if (as === "signing key") {
-    return throws(() => signingKeysOf(env, name))
-      ? 'must be "whsec_" followed by base64'
-      : undefined;
+    const isMalformed = throws(() => signingKeysOf(env, name));
+    return isMalformed ? 'must be "whsec_" followed by base64' : undefined;
   }
   const isUnfit = throws(() => new Headers({ secret: backendSecret(env, name) }));
   return isUnfit ? "must be one line of text, since it travels in a header" : undefined;

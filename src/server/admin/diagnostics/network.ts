@@ -1,13 +1,16 @@
 import { createLocalJWKSet, errors, type JWTVerifyGetKey } from "jose";
 import { formatPath, type Path } from "../../../core/bundle/document/problem.ts";
 import type { Bundle } from "../../../core/policy/spec.ts";
-import type { DiagnosticResult } from "../../../core/protocol/diagnostics.ts";
+import { type DiagnosticResult, resultsOf } from "../../../core/protocol/diagnostics.ts";
 import { toErrorBody } from "../../../core/protocol/errors.ts";
 import { discoverKeysUrl, fetchKeys } from "../../auth/issuer-keys.ts";
 import { ALGORITHMS } from "../../auth/tokens.ts";
 import { sendRequest } from "../../outbound.ts";
 import { type Issuer, issuersSchema } from "../../settings/issuers.ts";
 import type { Env } from "../../settings/settings.ts";
+
+const ISSUERS = resultsOf("issuers");
+const BACKENDS = resultsOf("backends");
 
 const PROBE_TIMEOUT_MS = 5000;
 /** A Worker queues a seventh request, whose time would run out while it waits. */
@@ -20,24 +23,23 @@ async function probeEach<T>(
   targets: T[],
   probe: (target: T, signal: AbortSignal) => Promise<DiagnosticResult>,
 ): Promise<DiagnosticResult[]> {
-  const findings: DiagnosticResult[] = [];
+  const results: DiagnosticResult[] = [];
   for (let start = 0; start < Math.min(targets.length, MAX_PROBES); start += AT_ONCE) {
     const signal = AbortSignal.timeout(PROBE_TIMEOUT_MS);
     const batch = targets.slice(start, start + AT_ONCE);
-    findings.push(...(await Promise.all(batch.map((target) => probe(target, signal)))));
+    results.push(...(await Promise.all(batch.map((target) => probe(target, signal)))));
   }
   if (targets.length > MAX_PROBES) {
     const message = `only the first ${MAX_PROBES} of ${targets.length} were tried`;
-    findings.push({ check, status: "skipped", message });
+    results.push(resultsOf(check).skipped(message));
   }
-  return findings;
+  return results;
 }
 
 /** Fetches keys as a sign-in would, but past the cache, which could hide an outage. */
 export async function checkIssuers(env: Env): Promise<DiagnosticResult[]> {
   const issuers = issuersSchema.safeParse(env.AUTH_ISSUERS).data;
-  if (!issuers)
-    return [{ check: "issuers", status: "skipped", message: "they need a valid AUTH_ISSUERS" }];
+  if (!issuers) return [ISSUERS.skipped("they need a valid AUTH_ISSUERS")];
   return [
     ...(await probeEach("issuers", issuers, checkIssuer)),
     ...issuers.flatMap(checkSeparator),
@@ -46,15 +48,10 @@ export async function checkIssuers(env: Env): Promise<DiagnosticResult[]> {
 
 function checkSeparator({ issuer, rolesClaim, rolesSeparator }: Issuer): DiagnosticResult[] {
   if (!rolesClaim || rolesSeparator !== undefined) return [];
-  return [
-    {
-      check: "issuers",
-      status: "warning",
-      message: `${issuer} has no rolesSeparator, so "${rolesClaim}": "Helpdesk admin" can give the role admin`,
-      repair:
-        'in AUTH_ISSUERS, set rolesSeparator to null, or to " " if the claim is a space-separated list',
-    },
-  ];
+  const message = `${issuer} has no rolesSeparator, so "${rolesClaim}": "Helpdesk admin" can give the role admin`;
+  const repair =
+    'in AUTH_ISSUERS, set rolesSeparator to null, or to " " if the claim is a space-separated list';
+  return [ISSUERS.warning(message, repair)];
 }
 
 async function checkIssuer(issuer: Issuer, signal: AbortSignal): Promise<DiagnosticResult> {
@@ -64,25 +61,14 @@ async function checkIssuer(issuer: Issuer, signal: AbortSignal): Promise<Diagnos
       : await fetchKeys(issuer, issuer.jwksUrl ?? (await discoverKeysUrl(issuer, signal)), signal);
     const usable = await Promise.all(ALGORITHMS.map((alg) => hasKeyFor(keys, alg)));
     if (usable.includes(true)) {
-      return {
-        check: "issuers",
-        status: "ok",
-        message: `${issuer.issuer} has keys that can verify tokens`,
-      };
+      return ISSUERS.ok(`${issuer.issuer} has keys that can verify tokens`);
     }
-    return {
-      check: "issuers",
-      status: "failed",
-      message: `${issuer.issuer} has no public key that can verify a token`,
-      repair: "have the provider sign with an asymmetric key, such as RS256 or ES256",
-    };
+    const repair = "have the provider sign with an asymmetric key, such as RS256 or ES256";
+    return ISSUERS.failed(`${issuer.issuer} has no public key that can verify a token`, repair);
   } catch (error) {
-    return {
-      check: "issuers",
-      status: "failed",
-      message: toErrorBody(error).message,
-      repair: "in AUTH_ISSUERS, spell issuer as your tokens spell iss, or give jwksUrl or jwks",
-    };
+    const repair =
+      "in AUTH_ISSUERS, spell issuer as your tokens spell iss, or give jwksUrl or jwks";
+    return ISSUERS.failed(toErrorBody(error).message, repair);
   }
 }
 
@@ -121,12 +107,8 @@ async function checkEndpoint(
 ): Promise<DiagnosticResult> {
   // The host alone: a webhook's path or query is often its credential.
   const what = `${formatPath([...path, "url"])} (${new URL(url).host})`;
-  const failed = (cause: string, repair: string): DiagnosticResult => ({
-    check: "backends",
-    status: "failed",
-    message: `${what} ${cause}`,
-    repair,
-  });
+  const failed = (cause: string, repair: string): DiagnosticResult =>
+    BACKENDS.failed(`${what} ${cause}`, repair);
 
   const response = await sendRequest(url, { method: "OPTIONS", signal }).catch(() => undefined);
   if (!response) {
@@ -145,9 +127,5 @@ async function checkEndpoint(
   if (status >= 500 && status !== 501) {
     return failed(`answered ${status}`, "read the logs of that server, and of any proxy before it");
   }
-  return {
-    check: "backends",
-    status: "ok",
-    message: `${what} is reachable: OPTIONS got ${status}`,
-  };
+  return BACKENDS.ok(`${what} is reachable: OPTIONS got ${status}`);
 }

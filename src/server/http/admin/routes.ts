@@ -8,17 +8,15 @@ import { secretMatches } from "../../auth/tokens.ts";
 import type { Issuer } from "../../settings/issuers.ts";
 import { adminTokenOf, settingsOf } from "../../settings/settings.ts";
 import { auditQuery, auditStatsQuery, cursorOf } from "../queries.ts";
-import { type AppEnv, bearerOf } from "../request.ts";
+import { type AppEnv, bearerOf, uncached } from "../request.ts";
 import { bundleRoutes, memberRoutes, tenantPolicyRoutes } from "./documents.ts";
 import { actorOf, idInPath, readQuery } from "./request.ts";
 
-const UNCACHED = { "Cache-Control": "no-store" };
-
 export const meRoutes = new Hono<AppEnv>()
-  .get("/v1/me", async (c) => c.json(await describeActor(c.env, await actorOf(c)), 200, UNCACHED))
+  .get("/v1/me", async (c) => uncached(await describeActor(c.env, await actorOf(c))))
   // Takes no token: it tells a page where to get one.
   .get("/v1/sign-in", (c) =>
-    c.json({ issuers: settingsOf(c.env).issuers.flatMap(signInOptionOf) }, 200, UNCACHED),
+    uncached({ issuers: settingsOf(c.env).issuers.flatMap(signInOptionOf) }),
   );
 
 function signInOptionOf({ issuer, console: client }: Issuer): SignInOption[] {
@@ -33,7 +31,7 @@ export const diagnosticsRoutes = new Hono<AppEnv>().get(DIAGNOSTICS_PATH, async 
   if (!(await secretMatches(bearerOf(c), adminToken))) {
     throw new CountersignError("unauthorized", "only ADMIN_TOKEN may read the diagnostics");
   }
-  return c.json({ findings: await diagnose(c.env) }, 200, UNCACHED);
+  return uncached({ findings: await diagnose(c.env) });
 });
 
 const auditRoutes = new Hono<AppEnv>();
