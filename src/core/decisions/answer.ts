@@ -39,7 +39,7 @@ const READING_ACTIONS = new Set(["read", "open"]);
 /** The caller is handed every obligation, and must carry it out. */
 const HONOURS = ["redact"];
 
-interface AuditedAnswer {
+interface DecidedRequest {
   decision: CallDecision;
   agent: string | undefined;
   tool?: Tool;
@@ -112,12 +112,16 @@ function actingAgent({ policy, run }: DecisionCaller, named?: string): string | 
 }
 
 /** A declared tool is decided by the pipeline, as it would be in a run of its own agent. */
-function decideOnTool(caller: DecisionCaller, request: CanRequest, acting?: string): AuditedAnswer {
+function decideOnTool(
+  caller: DecisionCaller,
+  request: CanRequest,
+  acting?: string,
+): DecidedRequest {
   const { policy, context, now, budget } = caller;
   const { action, input, toolCallId } = request;
   const { name, agent } = namesOfTool(request.resource, acting);
   const resource = { ...request.resource, attributes: { agent } };
-  const byRules = (): AuditedAnswer =>
+  const byRules = (): DecidedRequest =>
     decideOnResource(caller, action, resource, acting, { input, toolCallId });
   const owner = policy.bundle.agents.get(agent);
   if (!owner || resource.tenantId !== context.tenantId) return byRules();
@@ -144,7 +148,7 @@ function decideOnResource(
   resource: ResourceRef,
   agent: string | undefined,
   call?: Pick<CanRequest, "input" | "toolCallId">,
-): AuditedAnswer {
+): DecidedRequest {
   const decided = decide(policy, context, {
     action,
     resource,

@@ -76,13 +76,13 @@ async function proposeAsUser(
     requested: requested && restores !== undefined ? editFrom(before, requested) : requested,
   });
   if (reason) {
-    const subject = {
+    await refuse(env, {
       who: context,
       action: "write",
       resource: member,
       policyVersion: policy.version,
-    };
-    await refuse(env, { ...subject, denial: { code: "no_permission", reason } });
+      denial: { code: "no_permission", reason },
+    });
   }
   return {
     ...describe(requested && { roles: requested.roles, attributes: before?.attributes }),
@@ -162,6 +162,10 @@ export async function eraseConversations(
   };
   const note = { kind: "allowed_write", code: "destructive" } as const;
   await recordEvents(env, [auditEvent(systemClock(), subject, note)]);
-  await Promise.all(batch.map((id) => conversationOf(env, id).retrying((it) => it.erase())));
+  await Promise.all(
+    batch.map((conversationId) =>
+      conversationOf(env, { conversationId }).retrying((it) => it.erase()),
+    ),
+  );
   return { erased: batch.length, more: found.length > BATCH };
 }

@@ -7,7 +7,10 @@ import type { Conversation } from "./conversation.ts";
 
 const OBJECT_URL = "https://conversation.invalid/";
 
-export function conversationOf(env: Env, conversationId: string): ObjectClient<Conversation> {
+export function conversationOf(
+  env: Env,
+  { conversationId }: { conversationId: string },
+): ObjectClient<Conversation> {
   return objectClient(env.CONVERSATIONS, conversationId);
 }
 
@@ -25,15 +28,14 @@ export async function connect(env: Env, connection: Connection): Promise<Respons
 
 function send(env: Env, connection: Connection, header: string): Promise<Response> {
   const json = JSON.stringify(connection);
-  const { conversationId } =
-    connection.over === "socket" ? connection.caller : connection.turn.caller;
+  const { caller } = connection.over === "socket" ? connection : connection.turn;
   const request = new Request(
     OBJECT_URL,
     connection.over === "socket"
       ? { headers: { Upgrade: "websocket", [header]: encodeURIComponent(json) } }
       : { method: "POST", body: json },
   );
-  return conversationOf(env, conversationId).once<Response>(async (conversation) => {
+  return conversationOf(env, caller).once<Response>(async (conversation) => {
     const response = await conversation.fetch(request);
     return response.status === REFUSED ? response.json() : { ok: true, value: response };
   });

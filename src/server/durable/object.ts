@@ -16,26 +16,29 @@ export async function replyWith<T>(work: () => T | Promise<T>): Promise<Reply<T>
   }
 }
 
+type Invoke<Stub, T> = (stub: Stub) => Promise<Reply<T>>;
+
 /** The Worker's side. */
 export interface ObjectClient<Stub> {
-  once<T>(invoke: (stub: Stub) => Promise<Reply<T>>): Promise<T>;
+  once<T>(invoke: Invoke<Stub, T>): Promise<T>;
   /** Only for an idempotent method. */
-  retrying<T>(invoke: (stub: Stub) => Promise<Reply<T>>): Promise<T>;
+  retrying<T>(invoke: Invoke<Stub, T>): Promise<T>;
 }
 
 export function objectClient<Stub>(
   objects: DurableObjectNamespace,
   name: string,
 ): ObjectClient<Stub> {
-  const caller =
-    (delaysMs: readonly number[]): ObjectClient<Stub>["once"] =>
-    async (invoke) => {
-      // A stub that has thrown stays broken, so each try gets a new one.
-      const reply = await withRetries(() => invoke(objects.getByName(name) as Stub), delaysMs);
-      if (reply.ok) return reply.value;
-      throw new CountersignError(reply.error.code, reply.error.message, reply.error.details);
-    };
-  return { once: caller([]), retrying: caller(RETRY_DELAYS_MS) };
+  async function call<T>(invoke: Invoke<Stub, T>, retryDelaysMs: readonly number[]): Promise<T> {
+    // A stub that has thrown stays broken, so each try gets a new one.
+    const reply = await withRetries(() => invoke(objects.getByName(name) as Stub), retryDelaysMs);
+    if (reply.ok) return reply.value;
+    throw new CountersignError(reply.error.code, reply.error.message, reply.error.details);
+  }
+  return {
+    once: (invoke) => call(invoke, []),
+    retrying: (invoke) => call(invoke, RETRY_DELAYS_MS),
+  };
 }
 
 async function withRetries<T>(send: () => Promise<T>, delaysMs: readonly number[]): Promise<T> {

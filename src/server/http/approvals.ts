@@ -6,12 +6,13 @@ import { idSchema, parseWith } from "../../core/protocol/parse.ts";
 import { answerBody } from "../../core/protocol/requests.ts";
 import { type Answerer, NO_SUCH_REQUEST } from "../../core/runs/answer.ts";
 import { admit } from "../conversation/admit.ts";
+import { conversationOf } from "../conversation/client.ts";
 import { loadPolicyContext } from "../db/policy-cache.ts";
 import type { Reply } from "../durable/object.ts";
 import { tenantOf } from "../tenant/client.ts";
 import type { Tenant } from "../tenant/tenant.ts";
 import { inboxQuery } from "./queries.ts";
-import { type AppEnv, type Ctx, objectOf, readBody, uncached, userOf } from "./request.ts";
+import { type AppEnv, type Ctx, readBody, uncached, userOf } from "./request.ts";
 
 type InboxRead<T> = (tenant: Tenant, reader: Answerer) => Promise<Reply<T>>;
 
@@ -47,7 +48,7 @@ approvalRoutes.post("/v1/approvals/:authorizationId", async (c) => {
   if (!address) throw new CountersignError("not_found", NO_SUCH_REQUEST);
   // This token may be another application's, with other claims, so the conversation keeps its own.
   if (address.principalId === by.principalId) await admit(c.env, identity, address.agent);
-  await objectOf(c, address).once((it) => it.answer(given, by));
+  await conversationOf(c.env, address).once((it) => it.answer(given, by));
   return c.body(null, 204);
 });
 

@@ -13,14 +13,13 @@ import { hasHistory, lastUserText } from "../../core/protocol/transcript.ts";
 import type { Caller } from "../../core/runs/run.ts";
 import { signTicket, verifyTicket } from "../auth/socket-ticket.ts";
 import { admit, requireBackend } from "../conversation/admit.ts";
-import { connect } from "../conversation/client.ts";
+import { connect, conversationOf } from "../conversation/client.ts";
 import { type Arrival, arrive } from "./caller.ts";
 import { socketQuery, transcriptQuery } from "./queries.ts";
 import {
   type AppEnv,
   bearerOf,
   type Ctx,
-  objectOf,
   parseBody,
   readObject,
   uncached,
@@ -45,7 +44,7 @@ chatRoutes.on("GET", CHAT_PATHS, async (c) => {
 chatRoutes.on("POST", besideChat("tickets"), async (c) => {
   const { caller } = await arriveAtChat(c, bearerOf(c), queryOf);
   const { conversationId } = caller;
-  const ticketId = await objectOf(c, caller).retrying((it) => it.issueTicket(caller));
+  const ticketId = await conversationOf(c.env, caller).retrying((it) => it.issueTicket(caller));
   const ticket = await signTicket(c.env, { conversationId, ticketId });
   return uncached({ ticket });
 });
@@ -53,7 +52,7 @@ chatRoutes.on("POST", besideChat("tickets"), async (c) => {
 chatRoutes.on("POST", CHAT_PATHS, async (c) => {
   const { agent, caller, request, policyVersion } = await arriveAtChat(c, bearerOf(c), readObject);
   if (c.req.header("X-Agent-Stop")) {
-    await objectOf(c, caller).once((it) => it.stop());
+    await conversationOf(c.env, caller).once((it) => it.stop());
     return c.body(null, 204);
   }
 
@@ -62,7 +61,7 @@ chatRoutes.on("POST", CHAT_PATHS, async (c) => {
     const fields = parseBody(answerFields, request.body);
     const { identity } = caller;
     const by = { principalId: identity.principalId, roles: [], identity };
-    await objectOf(c, caller).once((it) => it.answer({ ...fields, ...given }, by));
+    await conversationOf(c.env, caller).once((it) => it.answer({ ...fields, ...given }, by));
     return c.body(null, 204);
   }
 
@@ -79,13 +78,13 @@ chatRoutes.on("POST", CHAT_PATHS, async (c) => {
 chatRoutes.on("GET", besideChat("transcript"), async (c) => {
   const { caller } = await arriveAtChat(c, bearerOf(c), queryOf);
   const { before } = parseWith(transcriptQuery, c.req.query(), "the query");
-  const transcript = await objectOf(c, caller).retrying((it) => it.transcript(before));
+  const transcript = await conversationOf(c.env, caller).retrying((it) => it.transcript(before));
   return uncached(transcript);
 });
 
 chatRoutes.on("GET", besideChat("grants"), async (c) => {
   const { caller } = await arriveAtChat(c, bearerOf(c), queryOf);
-  const grants = await objectOf(c, caller).once((it) => it.grants());
+  const grants = await conversationOf(c.env, caller).once((it) => it.grants());
   return uncached({ grants });
 });
 
@@ -93,7 +92,7 @@ chatRoutes.on("DELETE", besideChat("grants/:grantId"), async (c) => {
   const { caller, policyVersion } = await arriveAtChat(c, bearerOf(c), queryOf);
   const grantId = parseWith(idSchema, c.req.param("grantId"), "the id");
   const by = { ...caller, policyVersion };
-  await objectOf(c, caller).once((it) => it.revokeGrant(grantId, by));
+  await conversationOf(c.env, caller).once((it) => it.revokeGrant(grantId, by));
   return c.body(null, 204);
 });
 
@@ -106,7 +105,9 @@ async function socketCaller(c: Ctx, offered: string[]): Promise<Caller> {
     return (await arriveAtChat(c, after(BEARER_SUBPROTOCOL_PREFIX) ?? bearerOf(c), queryOf)).caller;
   }
   const verified = await verifyTicket(c.env, ticket);
-  const caller = await objectOf(c, verified).once((it) => it.redeemTicket(verified.ticketId));
+  const caller = await conversationOf(c.env, verified).once((it) =>
+    it.redeemTicket(verified.ticketId),
+  );
   await admit(c.env, caller.identity, caller.agent);
   return caller;
 }

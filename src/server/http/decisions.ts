@@ -17,18 +17,10 @@ import {
 } from "../../core/protocol/decision-requests.ts";
 import { isRunToken } from "../auth/tokens.ts";
 import { systemClock } from "../clock.ts";
+import { conversationOf } from "../conversation/client.ts";
 import { loadPolicyContext } from "../db/policy-cache.ts";
 import { type Repeatable, recordAndAnswer, refuse } from "../tenant/client.ts";
-import {
-  type AppEnv,
-  bearerOf,
-  type Ctx,
-  objectOf,
-  readBody,
-  runOf,
-  uncached,
-  userOf,
-} from "./request.ts";
+import { type AppEnv, bearerOf, type Ctx, readBody, runOf, uncached, userOf } from "./request.ts";
 
 export const decisionRoutes = new Hono<AppEnv>();
 
@@ -82,7 +74,9 @@ async function authenticate(c: Ctx): Promise<() => Promise<DecisionCaller>> {
   }
   const { runId, agent, conversationId } = await runOf(c);
   return async () => {
-    const identity = await objectOf(c, { conversationId }).retrying((it) => it.identityOf(runId));
+    const identity = await conversationOf(c.env, { conversationId }).retrying((it) =>
+      it.identityOf(runId),
+    );
     const { policy, context } = await loadPolicyContext(c.env, identity);
     const run = { runId, agent };
     return { policy, context: { ...context, conversationId }, ...systemClock(), run };

@@ -20,10 +20,7 @@ import {
   verifyRunToken,
   verifyUserToken,
 } from "../auth/tokens.ts";
-import { conversationOf } from "../conversation/client.ts";
-import type { Conversation } from "../conversation/conversation.ts";
 import { heapBytesOf, MEMORY, SMALL_BYTES } from "../durable/memory-budget.ts";
-import type { ObjectClient } from "../durable/object.ts";
 import { type Env, settingsOf } from "../settings/settings.ts";
 
 export type AppEnv = { Bindings: Env };
@@ -172,10 +169,6 @@ async function readUpTo(
 async function discardBriefly(body: ReadableStream): Promise<void> {
   const discarded = body.pipeTo(new WritableStream()).catch(() => {});
   await Promise.race([discarded, scheduler.wait(DISCARD_MS)]);
-}
-
-export function objectOf(c: Ctx, of: { conversationId: string }): ObjectClient<Conversation> {
-  return conversationOf(c.env, of.conversationId);
 }
 
 export function uncached(body: unknown): Response {

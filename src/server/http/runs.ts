@@ -11,13 +11,13 @@ import {
 import { BACKEND_KEY_HEADER } from "../../core/protocol/runs.ts";
 import { callDigestOf } from "../../core/protocol/tool-input.ts";
 import { secretMatches } from "../auth/tokens.ts";
+import { conversationOf } from "../conversation/client.ts";
 import { rotatingSecrets } from "../settings/settings.ts";
 import { arrive } from "./caller.ts";
 import {
   type AppEnv,
   bearerOf,
   type Ctx,
-  objectOf,
   parseBody,
   readBody,
   readObject,
@@ -35,7 +35,7 @@ runRoutes.post("/v1/runs", async (c) => {
   const approach = { identity, token: bearerOf(c), agentName, body };
   const { agent, caller, policyVersion } = await arrive(c, approach);
   await requireBackendKey(c, agent);
-  const opened = await objectOf(c, caller).once((it) =>
+  const opened = await conversationOf(c.env, caller).once((it) =>
     it.attach(caller, agent.settings, policyVersion),
   );
   return c.json(opened, 201);
@@ -44,14 +44,16 @@ runRoutes.post("/v1/runs", async (c) => {
 runRoutes.post("/v1/run/children", async (c) => {
   const run = await runOf(c);
   const { agent } = await readBody(c, openRunBody);
-  return c.json(await objectOf(c, run).once((it) => it.openChild(run.runId, agent)), 201);
+  return c.json(await conversationOf(c.env, run).once((it) => it.openChild(run.runId, agent)), 201);
 });
 
 runRoutes.post("/v1/run/tools", async (c) => {
   const run = await runOf(c);
   const { agent, tools, unguarded } = await readBody(c, discoveryBody);
   requireRunOf(run, agent);
-  const catalog = await objectOf(c, run).retrying((it) => it.discover(run.runId, tools, unguarded));
+  const catalog = await conversationOf(c.env, run).retrying((it) =>
+    it.discover(run.runId, tools, unguarded),
+  );
   return Response.json(catalog);
 });
 
@@ -62,26 +64,26 @@ runRoutes.post("/v1/run/calls", async (c) => {
   const inputDigest = await callDigestOf(tool, input, facts);
   const editedDigest = edited && (await callDigestOf(tool, edited.input, edited.facts));
   const submission = { ...request, runId: run.runId, inputDigest, editedDigest };
-  return Response.json(await objectOf(c, run).retrying((it) => it.submit(submission)));
+  return Response.json(await conversationOf(c.env, run).retrying((it) => it.submit(submission)));
 });
 
 runRoutes.post("/v1/run/results", async (c) => {
   const run = await runOf(c);
   const result = await readBody(c, resultBody, "quote");
-  await objectOf(c, run).retrying((it) => it.report(run.runId, result));
+  await conversationOf(c.env, run).retrying((it) => it.report(run.runId, result));
   return c.body(null, 204);
 });
 
 runRoutes.post("/v1/run/cancel", async (c) => {
   const run = await runOf(c);
   const { attempt } = await readBody(c, cancelBody);
-  await objectOf(c, run).retrying((it) => it.cancel(run.runId, attempt));
+  await conversationOf(c.env, run).retrying((it) => it.cancel(run.runId, attempt));
   return c.body(null, 204);
 });
 
 runRoutes.delete("/v1/run", async (c) => {
   const run = await runOf(c);
-  await objectOf(c, run).retrying((it) => it.endRun(run.runId));
+  await conversationOf(c.env, run).retrying((it) => it.endRun(run.runId));
   return c.body(null, 204);
 });
 

@@ -13,8 +13,8 @@ const PROGRESS_EVERY_MS = 5000;
 
 /** An `ai-agent`'s guard. It asks the run's conversation, as a guard in a backend does. */
 export function runGuard(env: Env, agent: Agent, run: RunClaims): McpGuard {
-  const { runId, conversationId, principalId, tenantId } = run;
-  const ask = conversationOf(env, conversationId).retrying;
+  const { runId, principalId, tenantId } = run;
+  const ask = conversationOf(env, run).retrying;
 
   /** Watching releases nothing, so the client is known to be there when the call is released. */
   async function settle(

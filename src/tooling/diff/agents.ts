@@ -9,7 +9,6 @@ import {
   type Change,
   type ChangeDetail,
   change,
-  fieldDiff,
   grown,
   paired,
   switched,
@@ -50,15 +49,17 @@ function diffSettings(was: Agent, now: Agent, { expressions }: DiffContext): Cha
       : altered("may_widen", `reads requests differently: ${key} ${UNPROVEN}`, a, b);
   };
   const waitsLonger = PATIENCE.indexOf(fresh.ifClosed) > PATIENCE.indexOf(old.ifClosed);
-  const field = fieldDiff(was, now);
-  const duration = (key: "authorizeTimeout" | "runTimeout"): ChangeDetail[] =>
-    diffDuration(key, old[`${key}Ms`], fresh[`${key}Ms`]);
   const byName = ({ mcp }: Agent): Map<string, McpServer> =>
     new Map(mcp.map((it) => [it.name, it]));
 
   // Every key has an entry, so that a new one cannot be left uncompared.
   const byKey: Record<Exclude<keyof AgentSpec, Elsewhere>, ChangeDetail[]> = {
-    type: field("type", "has another type, so other callers reach its tools"),
+    type: altered(
+      "may_widen",
+      "has another type, so other callers reach its tools",
+      was.type,
+      now.type,
+    ),
     mode: switched(
       was.mode === "observe",
       now.mode === "observe",
@@ -80,8 +81,12 @@ function diffSettings(was: Agent, now: Agent, { expressions }: DiffContext): Cha
       "may no longer delegate to",
     ),
     mcpTimeout: diffDuration("mcpTimeout", was.mcpTimeoutMs, now.mcpTimeoutMs),
-    authorizeTimeout: duration("authorizeTimeout"),
-    runTimeout: duration("runTimeout"),
+    authorizeTimeout: diffDuration(
+      "authorizeTimeout",
+      old.authorizeTimeoutMs,
+      fresh.authorizeTimeoutMs,
+    ),
+    runTimeout: diffDuration("runTimeout", old.runTimeoutMs, fresh.runTimeoutMs),
     disconnectGrace: diffGrace(old, fresh),
     ifClosed: altered(
       waitsLonger ? "widens" : "narrows",
@@ -115,7 +120,9 @@ function diffBackend(was: Backend | undefined, now: Backend | undefined): Change
   if (!now) return was ? change("narrows", "no longer has a backend") : [];
   return [
     ...diffAddress("its backend", was, now),
-    ...fieldDiff(was ?? now, now)("protocol", "speaks another protocol to its backend"),
+    ...(was
+      ? altered("may_widen", "speaks another protocol to its backend", was.protocol, now.protocol)
+      : []),
     ...switched(
       was?.forwardAuthorization === true,
       now.forwardAuthorization,

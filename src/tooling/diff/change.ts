@@ -35,11 +35,6 @@ export function altered(
     : [{ direction, message, was: `${was ?? "none"}`, now: `${now ?? "none"}` }];
 }
 
-/** Compares one field of two records. The message is for a change whose direction is not known. */
-export function fieldDiff<T>(was: T, now: T): (key: keyof T, message: string) => ChangeDetail[] {
-  return (key, message) => altered("may_widen", message, was[key], now[key]);
-}
-
 /** A switch that widens when it is turned on. */
 export function switched(was: boolean, now: boolean, on: string, off: string): ChangeDetail[] {
   if (was === now) return [];

@@ -6,7 +6,6 @@ import {
   type ChangeDetail,
   change,
   directionOf,
-  fieldDiff,
   oneLine,
   switched,
   UNPROVEN,
@@ -30,11 +29,20 @@ export function diffTool(
   if (!was)
     return change("widens", `is new: its effect is ${now.listing.effect}, and ${gateOf(now)}`);
   const [old, fresh] = [was.listing, now.listing];
-  const field = fieldDiff(old, fresh);
   // Every key has an entry, so that a new one cannot be left uncompared. Gates are among the rules.
   const byKey: Record<Exclude<keyof ToolSpec, "name" | "authorize">, ChangeDetail[]> = {
-    effect: field("effect", "has another effect, by which rules may pick it"),
-    category: field("category", "has another category, by which rules may pick it"),
+    effect: altered(
+      "may_widen",
+      "has another effect, by which rules may pick it",
+      old.effect,
+      fresh.effect,
+    ),
+    category: altered(
+      "may_widen",
+      "has another category, by which rules may pick it",
+      old.category,
+      fresh.category,
+    ),
     description:
       old.description?.trim() === fresh.description?.trim()
         ? []

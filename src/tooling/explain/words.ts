@@ -127,11 +127,11 @@ function permissionsSection({
   return { title: "Permissions", entries: permissions.map(permissionEntry), notes };
 }
 
-function permissionEntry(finding: PermissionResult): ExplanationEntry {
-  const entry = { name: `role:${finding.role}`, ...conditionOf(finding) };
-  if (finding.result === "matches") return { ...entry, says: "grants", tone: "allows" };
-  if (finding.result === "no_match") return { ...entry, says: "does not match", tone: "neutral" };
-  const says = `cannot be evaluated, so it grants nothing: ${finding.error}`;
+function permissionEntry(rule: PermissionResult): ExplanationEntry {
+  const entry = { name: `role:${rule.role}`, ...conditionOf(rule) };
+  if (rule.result === "matches") return { ...entry, says: "grants", tone: "allows" };
+  if (rule.result === "no_match") return { ...entry, says: "does not match", tone: "neutral" };
+  const says = `cannot be evaluated, so it grants nothing: ${rule.error}`;
   return { ...entry, says, tone: "denies" };
 }
 
@@ -154,9 +154,9 @@ function restrictionsSection({ restrictions, withheld }: Explanation): Explanati
   return { title: "Restrictions", entries: restrictions.map(restrictionEntry), notes };
 }
 
-function restrictionEntry(finding: RestrictionResult): ExplanationEntry {
-  const { id, source, result, error, deny, obligations } = finding;
-  const entry = { name: `${id} (${SOURCES[source]})`, ...conditionOf(finding) };
+function restrictionEntry(rule: RestrictionResult): ExplanationEntry {
+  const { id, source, result, error, deny, obligations } = rule;
+  const entry = { name: `${id} (${SOURCES[source]})`, ...conditionOf(rule) };
   if (result === "no_match") return { ...entry, says: "does not match", tone: "neutral" };
   if (result === "error") {
     return { ...entry, says: `cannot be evaluated, so it denies: ${error}`, tone: "denies" };

@@ -1,4 +1,5 @@
 import type { Filter } from "../../protocol/scope.ts";
+import type { FilterLeaf } from "../query/leaf.ts";
 import {
   ALWAYS,
   complementOf,
@@ -13,8 +14,6 @@ import {
 } from "./sets.ts";
 
 type Junction = "and" | "or";
-type FilterLeaf = Extract<Filter, { field: string }>;
-
 export function allOf(filters: readonly Filter[]): Filter {
   return combine("and", filters);
 }

@@ -83,8 +83,10 @@ export class SchemaNode implements Type {
   }
 
   item(): Type {
-    const uniform = this.#certain.filter((it) => !it.prefixItems && !Array.isArray(it.items));
-    this.#item ??= this.#child({ allOf: uniform.map((it) => subschemaAt(it, ITEM)) } as Schema);
+    if (!this.#item) {
+      const uniform = this.#certain.filter((it) => !it.prefixItems && !Array.isArray(it.items));
+      this.#item = this.#child({ allOf: uniform.map((it) => subschemaAt(it, ITEM)) } as Schema);
+    }
     return this.#item;
   }
 
