@@ -71,6 +71,13 @@ const agent: Help = {
     "How long an approval request stays open.",
     DEFAULT_TIMEOUTS.authorizeTimeout,
   ),
+  deferAfter: duration(
+    "How long a caller waits for an answer before it goes on without one. The request stays open, and the call runs later if it is approved. Unset: never.",
+  ),
+  claimTimeout: duration(
+    "How long an approved call that was deferred waits to be claimed.",
+    DEFAULT_TIMEOUTS.claimTimeout,
+  ),
   runTimeout: duration("How long a run lives.", DEFAULT_TIMEOUTS.runTimeout),
   ifClosed:
     "With nobody connected: `deny` parked calls, also `stop` the run, or `wait` for the timeout. The default is `deny`, or `wait` without a backend.",

@@ -12,6 +12,7 @@ export function createStore() {
   const attempts = new Map();
   const grants = new Map();
   const receipts = new Map();
+  const index = new Map();
   const queue = [];
   let queued = [];
   let presence = NEVER_CONNECTED;
@@ -22,6 +23,8 @@ export function createStore() {
     entries: [],
     events: [],
     toInbox: [],
+    toUnknownList: [],
+    notices: [],
     /** Counts writes, so that a transaction which throws after one can be caught. */
     writes: 0,
     /** How many audit events D1 is behind by. */
@@ -30,6 +33,15 @@ export function createStore() {
 
     openRuns: () => [...runs.values()].filter((run) => !run.ended),
     findRun: (id) => runs.get(id),
+    nextAwaitingResults: () =>
+      [...runs.values()]
+        .filter((run) => run.resultsDueAt)
+        .sort((a, b) => a.resultsDueAt - b.resultsDueAt)[0],
+    findIndexed: (key, limit) =>
+      (index.get(key) ?? [])
+        .map((id) => calls.get(id))
+        .sort((a, b) => b.callSeq - a.callSeq)
+        .slice(0, limit),
     openCalls: () => [...calls.values()].filter(isOpen),
     findCall: (ref) => calls.get(idOf(ref)),
     findLatestCall: (runId, key) =>
@@ -49,7 +61,8 @@ export function createStore() {
     saveRun: write((run) => runs.set(run.id, run)),
     saveCall: write((call) => {
       calls.set(idOf(call), call);
-      if (call.authorizationId) requests.set(call.authorizationId, idOf(call));
+      const id = call.authorizationId;
+      if (id && !requests.has(id)) requests.set(id, idOf(call));
     }),
     saveAttempt: write((attempt) => attempts.set(`${attempt.runId} ${attempt.id}`, attempt)),
     enqueue: write((turn) => queue.push(turn)),
@@ -75,8 +88,15 @@ export function createStore() {
       store.entries.push({ ...entry, seq: store.entries.length + 1, runId: run.id }),
     ),
     audit: write((event) => store.events.push(event)),
-    postToInbox: write((entry) => store.toInbox.push(entry)),
-    notify: write(() => {}),
+    postToTenant: write((entry) => {
+      if (entry.authorizationId) store.toInbox.push(entry);
+      else store.toUnknownList.push(entry);
+    }),
+    setIndexed: write((key, call, isIndexed) => {
+      const others = (index.get(key) ?? []).filter((id) => id !== idOf(call));
+      index.set(key, isIndexed ? [...others, idOf(call)] : others);
+    }),
+    notify: write((_run, notice) => store.notices.push(notice)),
     relay: write(() => {}),
   };
 

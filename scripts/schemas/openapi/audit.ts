@@ -1,7 +1,9 @@
 import * as z from "zod";
 import { AUDIT_KINDS, type AuditEvent } from "../../../src/core/audit/event.ts";
 import type { AuditStats, ToolStats } from "../../../src/core/audit/stats.ts";
-import { auditQuery, auditStatsQuery } from "../../../src/server/http/queries.ts";
+import type { UnknownCall } from "../../../src/core/protocol/outcomes.ts";
+import { outcomeBody } from "../../../src/core/protocol/requests.ts";
+import { auditQuery, auditStatsQuery, callsQuery } from "../../../src/server/http/queries.ts";
 import type { Operation } from "./operation.ts";
 import { count, flag, named, objectOf, record, resource, text, time } from "./parts.ts";
 
@@ -42,6 +44,12 @@ const stats = objectOf<AuditStats>({
   toolsLeftOut: count,
 });
 
+const unknownCall = objectOf<UnknownCall>({
+  ...{ callId: text, tool: text, agent: text, principalId: text, since: time },
+  ...{ conversationId: maybe, runId: maybe, toolCallId: maybe, authorizationId: maybe },
+  input: record.optional(),
+});
+
 export const AUDIT: Operation[] = [
   {
     route: "GET /v1/admin/tenants/{tenant}/audit",
@@ -63,5 +71,26 @@ export const AUDIT: Operation[] = [
     tokens: ["admin", "user"],
     query: [auditStatsQuery(0)],
     replies: { 200: ["By default, for the last week.", named("AuditStats", stats)] },
+  },
+  {
+    route: "GET /v1/admin/tenants/{tenant}/calls",
+    id: "listUnknownCalls",
+    summary: "List the writes that were released and whose result never came",
+    tokens: ["admin", "user"],
+    query: [callsQuery],
+    replies: {
+      200: [
+        "Oldest first. Pass `next` as `after`.",
+        z.object({ calls: z.array(named("UnknownCall", unknownCall)), next: text.nullable() }),
+      ],
+    },
+  },
+  {
+    route: "POST /v1/admin/tenants/{tenant}/calls/{callId}/outcome",
+    id: "settleOutcome",
+    summary: "Record how such a call ended",
+    tokens: ["admin", "user"],
+    body: outcomeBody,
+    replies: { 204: "It is audited as `executed`, and leaves the list." },
   },
 ];

@@ -47,6 +47,10 @@ const request = {
   approvedBy: texts.optional(),
   editable: flag,
   rememberable: flag,
+  deferred: flag,
+  repeats: z
+    .object({ callId: text, outcome: z.enum(["succeeded", "failed", "unknown"]) })
+    .optional(),
 };
 
 const requestFrame = named("Question", objectOf<ApprovalRequestFrame>(request));
@@ -66,7 +70,7 @@ export const approvalStatus = named(
   "ApprovalStatus",
   z.union([
     z.object({ status: z.literal("pending"), approvedBy: z.array(text) }),
-    z.object({ status: z.literal("approved"), edited: flag }),
+    z.object({ status: z.literal("approved"), edited: flag, claimBy: time.optional() }),
     z.object({ status: z.literal("released"), edited: flag }),
     z.object({ status: z.literal("denied"), code: denialCode, deniedBy: text.optional() }),
     z.object({ status: z.literal("replaced"), replacedBy: text }),
@@ -84,7 +88,9 @@ export const runFrame = named(
     frame("text", { text }),
     frame("tool_call", { ...call, input: json }),
     requestFrame,
-    frame("approval", { authorizationId: text, approvedBy: texts }),
+    frame("approval", { authorizationId: text, approvedBy: texts, claimBy: time.optional() }),
+    frame("joined", { ...call, authorizationId: text, resumed: flag }),
+    frame("deferred", { authorizationId: text }),
     frame("signal", {
       signal: z.literal("authorize"),
       authorizationId: text,

@@ -65,7 +65,10 @@ export const errorReply = named(
       code: errorCode,
       message: text,
       details: z
-        .array(z.object(problemFields).partial().extend({ path: text, message: text }))
+        .union([
+          z.array(z.object(problemFields).partial().extend({ path: text, message: text })),
+          z.object({ state: z.enum(["pending", "denied", "claimed"]) }),
+        ])
         .optional(),
     }),
   }),

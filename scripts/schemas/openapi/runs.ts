@@ -5,13 +5,16 @@ import {
   discoveryBody,
   openRunBody,
   resultBody,
+  resumeBody,
 } from "../../../src/core/protocol/requests.ts";
 import {
+  type ApprovedCall,
   BACKEND_KEY_HEADER,
   type CallReply,
   type Catalog,
   type ListedTool,
   type OpenedRun,
+  type ResumedRunReply,
 } from "../../../src/core/protocol/runs.ts";
 import { thread } from "./chat.ts";
 import type { Operation } from "./operation.ts";
@@ -56,11 +59,25 @@ export const context = z.object({
   conversationId: text,
 });
 
+const approvedCall = named(
+  "ApprovedCall",
+  objectOf<ApprovedCall>({ callId: text, toolCallId: text, tool: text, input: json }),
+);
+
+const resumedRun = named(
+  "ResumedRun",
+  objectOf<ResumedRunReply>({
+    ...{ runId: text, runToken: text, expiresAt: time },
+    ...{ context, threadId: text, call: approvedCall },
+  }),
+);
+
 const catalog = objectOf<Catalog>({
   context,
   tools: listedTools,
   undeclared: texts,
   unguarded: texts.optional(),
+  resume: z.array(approvedCall).optional(),
 });
 
 const callReply: z.ZodType<CallReply> = z.union([
@@ -79,6 +96,13 @@ const callReply: z.ZodType<CallReply> = z.union([
     expiresAt: time,
     edited: z.object({ input: json }).optional(),
   }),
+  z.object({
+    status: z.literal("deferred"),
+    callId: text,
+    authorizationId: text,
+    expiresAt: time,
+    resumeId: text,
+  }),
   z.object({ status: z.literal("denied"), callId: text, code: denialCode, reason: text }),
 ]);
 
@@ -86,11 +110,12 @@ export const RUNS: Operation[] = [
   {
     route: "POST /v1/runs",
     id: "openRun",
-    summary: "Open an attached run",
+    summary:
+      "Open an attached run: for the user, or with `resumeId` and no token for an approved call",
     tokens: ["user"],
     headers: { [BACKEND_KEY_HEADER]: "The agent's `attach` secret. Without it the reply is 403." },
-    body: openRunBody.extend(thread.shape),
-    replies: { 201: ["The run, and its token.", openedRun] },
+    body: z.union([openRunBody.extend(thread.shape), resumeBody]),
+    replies: { 201: ["The run, and its token.", z.union([resumedRun, openedRun])] },
   },
   {
     route: "POST /v1/run/children",

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { isJsonObject, type Json, type JsonObject, parseJson } from "../protocol/json.ts";
 import { parseWith } from "../protocol/parse.ts";
+import type { ApprovedCall } from "../protocol/runs.ts";
 import type { TranscriptMessage } from "../protocol/transcript.ts";
 import type { BackendEvent } from "../runs/streamed.ts";
 
@@ -15,6 +16,8 @@ export interface Prompt {
    * and closes the calls that it left open (see `outcomeFinder`).
    */
   clientBody?: JsonObject;
+  /** Set if the gateway started the run, so that the backend executes these. There is no `message`. */
+  resume?: { runId: string; calls: ApprovedCall[] };
 }
 
 /** Reads one reply. It throws a `CountersignError` on data that the protocol does not allow. */

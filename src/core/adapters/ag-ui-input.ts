@@ -1,4 +1,5 @@
 import { isJsonObject, type Json, type JsonObject } from "../protocol/json.ts";
+import type { ApprovedCall } from "../protocol/runs.ts";
 import {
   hasHistory,
   objectsIn,
@@ -6,22 +7,33 @@ import {
   type TranscriptMessage,
 } from "../protocol/transcript.ts";
 import type { Prompt } from "./adapter.ts";
-import { outcomeFinder, type RecordedOutcome, type ShownCall } from "./recorded-outcomes.ts";
+import {
+  isPendingText,
+  outcomeFinder,
+  type RecordedOutcome,
+  type ShownCall,
+} from "./recorded-outcomes.ts";
 
 /** AG-UI's `RunAgentInput`. `resume` answers an interrupt, which only the gateway may do. */
 export function toRunAgentInput(prompt: Prompt): JsonObject {
   const { resume: _, forwardedProps = {}, ...clientBody } = prompt.clientBody ?? {};
+  const { resume, messages, threadId } = prompt;
   return {
-    runId: prompt.messages.findLast(({ role }) => role === "user")?.runId ?? prompt.threadId,
+    runId: resume?.runId ?? messages.findLast(({ role }) => role === "user")?.runId ?? threadId,
     // Optional since 1.0, but a backend on an earlier SDK refuses a body without them.
     state: {},
     tools: [],
     context: [],
     ...clientBody,
     forwardedProps: withoutResume(forwardedProps),
-    threadId: prompt.threadId,
+    threadId,
     messages: messagesToSend(prompt),
+    ...(resume && { resume: resume.calls.map(toResumeEntry) }),
   };
+}
+
+function toResumeEntry(call: ApprovedCall): JsonObject {
+  return { interruptId: call.callId, status: "resolved", payload: { approved: true, ...call } };
 }
 
 /** Before 1.0 had `resume`, LangGraph's clients answered an interrupt here. */
@@ -72,8 +84,9 @@ function toResult(
   return { id, role: "tool", toolCallId, content, ...(isError && { error: content }) };
 }
 
-/** A client's own history, with a result put after each call that it left open. */
-function closeHistory(history: JsonObject[], transcript: TranscriptMessage[]): JsonObject[] {
+/** A client's own history, with a result put after each call that it left open or shows as deferred. */
+function closeHistory(given: JsonObject[], transcript: TranscriptMessage[]): JsonObject[] {
+  const history = given.filter(({ role, content }) => role !== "tool" || !isPendingText(content));
   const turns = history.map((message) => ({ message, calls: callsIn(message) }));
   const answered = new Set<ShownCall | undefined>();
   // Models reuse ids, so a result answers a call of the nearest message that has its id.

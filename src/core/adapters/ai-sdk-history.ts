@@ -1,7 +1,7 @@
 import { isJsonObject, type Json, type JsonObject } from "../protocol/json.ts";
 import { DELEGATE_CALL_PREFIX, objectsIn, type TranscriptMessage } from "../protocol/transcript.ts";
 import { resultFields } from "./ai-sdk-messages.ts";
-import { outcomeFinder, type ShownCall } from "./recorded-outcomes.ts";
+import { isPendingText, outcomeFinder, type ShownCall } from "./recorded-outcomes.ts";
 
 /**
  * A client's own messages, made safe to forward. The SDK runs a tool whose part says that it was
@@ -55,8 +55,9 @@ function isDelegates({ toolCallId }: JsonObject): boolean {
   return textOf(toolCallId).startsWith(DELEGATE_CALL_PREFIX);
 }
 
-function hasResult({ state, preliminary }: JsonObject): boolean {
-  return state === "output-error" || (state === "output-available" && !preliminary);
+function hasResult({ state, preliminary, errorText }: JsonObject): boolean {
+  if (state === "output-error") return !isPendingText(errorText);
+  return state === "output-available" && !preliminary;
 }
 
 function isApproval(part: Json): boolean {

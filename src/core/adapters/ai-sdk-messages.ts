@@ -1,4 +1,5 @@
 import type { Json, JsonObject } from "../protocol/json.ts";
+import type { ApprovedCall } from "../protocol/runs.ts";
 import type { ToolMessage, TranscriptMessage } from "../protocol/transcript.ts";
 
 export interface UiMessage {
@@ -34,6 +35,18 @@ export function toUiMessages(transcript: TranscriptMessage[]): UiMessage[] {
     );
   }
   return messages;
+}
+
+/** The SDK executes the calls of a last message like this one, and then lets the model carry on. */
+export function approvedMessage(runId: string, calls: ApprovedCall[]): UiMessage {
+  const parts = calls.map(({ callId, tool, toolCallId, input }) => ({
+    type: `tool-${tool}`,
+    toolCallId,
+    input,
+    state: "approval-responded",
+    approval: { id: callId, approved: true },
+  }));
+  return { id: runId, role: "assistant", parts: [{ type: "step-start" }, ...parts] };
 }
 
 function toolPart({ tool, toolCallId, input, output = null, isError }: ToolMessage): JsonObject {

@@ -1,11 +1,18 @@
 import * as z from "zod";
 import { isJsonObject, type JsonObject } from "../protocol/json.ts";
 import { toolCallIdSchema } from "../protocol/parse.ts";
+import type { ApprovedCall } from "../protocol/runs.ts";
 import { hasHistory, objectsIn } from "../protocol/transcript.ts";
 import type { BackendEvent } from "../runs/streamed.ts";
-import { eventParser, jsonField, type ReplyReader, type StreamAdapter } from "./adapter.ts";
+import {
+  eventParser,
+  jsonField,
+  type Prompt,
+  type ReplyReader,
+  type StreamAdapter,
+} from "./adapter.ts";
 import { closeHistory } from "./ai-sdk-history.ts";
-import { toUiMessages } from "./ai-sdk-messages.ts";
+import { approvedMessage, toUiMessages } from "./ai-sdk-messages.ts";
 
 /** An allowlist, so that a backend can never forge an approval request or an answer. */
 const PASSED = new Set([
@@ -98,7 +105,7 @@ const parseChunk = eventParser([
 
 /** The AI SDK's UI message stream, as its `useChat` would ask for and read it. */
 export const aiSdkAdapter: StreamAdapter = {
-  requestBody: ({ threadId, messages, clientBody = {} }) => ({
+  requestBody: ({ threadId, messages, clientBody = {}, resume }) => ({
     trigger: "submit-message",
     ...clientBody,
     // A route that keeps the history itself is sent the newest message under this name.
@@ -109,11 +116,12 @@ export const aiSdkAdapter: StreamAdapter = {
     threadId,
     messages: hasHistory(clientBody)
       ? closeHistory(objectsIn(clientBody.messages), messages)
-      : toUiMessages(messages),
+      : toUiMessages(messages).concat(resume ? approvedMessage(resume.runId, resumed(resume)) : []),
   }),
 
-  replyReader(verbatim = false): ReplyReader {
+  replyReader(verbatim = false, prompt?: Prompt): ReplyReader {
     const pass = chunkPasser();
+    const withCalls = callAdder(prompt?.resume ? resumed(prompt.resume) : []);
     let finished = false;
     return {
       isComplete: () => finished,
@@ -122,12 +130,30 @@ export const aiSdkAdapter: StreamAdapter = {
         const chunk = parseChunk(data);
         // A route may merge several streams into one, so `finish` need not be the last chunk.
         if (chunk) finished = chunk.type === "finish";
-        const events = chunk ? eventsOf(chunk) : [];
+        const events = chunk ? eventsOf(chunk).flatMap(withCalls) : [];
         return verbatim ? pass(JSON.parse(data), events) : events;
       },
     };
   },
 };
+
+/** The history keeps each call's pending result, and a provider refuses an id that comes twice. */
+function resumed({ runId, calls }: NonNullable<Prompt["resume"]>): ApprovedCall[] {
+  return calls.map((call, index) => ({ ...call, toolCallId: `${runId}_${index}` }));
+}
+
+/** The stream has only the result of a resumed call, so the call is put in front of that. */
+function callAdder(calls: ApprovedCall[]): (event: BackendEvent) => BackendEvent[] {
+  const unseen = new Map(calls.map((call) => [call.toolCallId, call]));
+  return (event) => {
+    const call = event.type === "tool_result" ? unseen.get(event.toolCallId) : undefined;
+    if (!call) return [event];
+    const { tool, toolCallId, input } = call;
+    unseen.delete(toolCallId);
+    const called: BackendEvent = { type: "tool_call", tool, toolCallId, input, rejected: false };
+    return unseen.size > 0 ? [called, event] : [called, event, { type: "step_end" }];
+  };
+}
 
 function eventsOf(chunk: NonNullable<ReturnType<typeof parseChunk>>): BackendEvent[] {
   switch (chunk.type) {

@@ -28,10 +28,12 @@ const parseFrame = eventParser([
 
 /** Countersign's own frames, for a backend with no framework's protocol. */
 export const framesAdapter: StreamAdapter = {
-  requestBody: ({ clientBody, threadId, message, messages }) => ({
+  requestBody: ({ clientBody, threadId, message, messages, resume }) => ({
     ...clientBody,
     threadId,
-    message,
+    // Only the gateway may say that a call was approved, so a client's `resume` is dropped.
+    resume: resume?.calls,
+    message: resume ? undefined : message,
     messages,
   }),
 

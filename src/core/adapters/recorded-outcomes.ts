@@ -1,5 +1,5 @@
 import { RUN_ENDED } from "../approvals/denials.ts";
-import { toDenialResult } from "../protocol/decision.ts";
+import { PENDING_RESULT, PENDING_RESULT_TO_RETRY, toDenialResult } from "../protocol/decision.ts";
 import type { Json } from "../protocol/json.ts";
 import type { ToolMessage, TranscriptMessage } from "../protocol/transcript.ts";
 
@@ -21,6 +21,15 @@ export interface RecordedOutcome {
 }
 
 const NOT_ON_RECORD: RecordedOutcome = { output: toDenialResult(RUN_ENDED), isError: true };
+
+const PENDING_TEXTS: unknown[] = [PENDING_RESULT, PENDING_RESULT_TO_RETRY].map((result) =>
+  JSON.stringify(result),
+);
+
+/** Whether a client's history shows a call as deferred. It may have been denied since. */
+export function isPendingText(result: Json | undefined): boolean {
+  return PENDING_TEXTS.includes(result);
+}
 
 /**
  * Gives the recorded outcome of each of `shown`, which lists every call of a client's history in
@@ -49,9 +58,11 @@ export function outcomeFinder(
       pairs.set(call, candidates[skipped + index]);
     }
   }
-  const asked = new Map(recorded.map((message) => [message.authorizationId, message]));
+  const asked = Map.groupBy(recorded, ({ authorizationId }) => authorizationId);
   return (call) => {
-    const exact = call.authorizationId ? asked.get(call.authorizationId) : undefined;
+    // A deferred call and those that join it share one approval request.
+    const sharing = (call.authorizationId && asked.get(call.authorizationId)) || [];
+    const exact = sharing.find(({ toolCallId }) => toolCallId === call.toolCallId) ?? sharing[0];
     const record = exact?.tool === call.tool ? exact : pairs.get(call);
     const { input, output, isError = false } = record ?? {};
     return output === undefined ? NOT_ON_RECORD : { input, output, isError };

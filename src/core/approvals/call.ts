@@ -1,8 +1,10 @@
 /** The stored state of a call. */
 import type { AuditNote } from "../audit/event.ts";
 import type { Denial, Obligation } from "../protocol/decision.ts";
-import type { ApprovalRequestBody, FrameBody } from "../protocol/frames.ts";
+import type { ApprovalRequestBody, FrameBody, Repeats } from "../protocol/frames.ts";
 import type { Json, JsonObject } from "../protocol/json.ts";
+import type { KnownOutcome } from "../protocol/outcomes.ts";
+import type { DeferredCall } from "../protocol/runs.ts";
 import type { Clock } from "../protocol/time.ts";
 import { type Approval, awaitsRequester, type RequiredApprovals } from "./decision.ts";
 
@@ -22,6 +24,7 @@ export interface RequestBase {
   refreshesFacts?: boolean;
   /** The input was edited, and `facts` are still those of the earlier input. */
   staleFacts?: boolean;
+  repeats?: Repeats;
 }
 
 export interface ApprovalRequest extends RequestBase {
@@ -34,14 +37,50 @@ export interface ApprovalRequest extends RequestBase {
   rememberable: boolean;
   /** Whether clients have been told of it. That waits until the inbox has it. */
   announced: boolean;
+  /** When it got its last approval. */
+  approvedAt?: number;
+  /** Set once the call is both approved and deferred. */
+  claimable?: Claimable;
+}
+
+export interface Claimable {
+  since: number;
+  /** When the gateway next calls a relayed backend. Absent while it does so, or once it has given up. */
+  resumeAt?: number;
+  /** How many resumed runs the backend has answered without claiming the call. */
+  ignored: number;
+}
+
+/** What a call needs in order to be deferred. */
+export interface Deferral {
+  resumeId: string;
+  /** When its first caller goes on without the answer. */
+  at: number;
+  claimTimeoutMs: number;
+  /** Its backend is relayed, so the gateway itself resumes it. */
+  isRelayed: boolean;
 }
 
 export type CallState =
   | { is: "pending"; request: ApprovalRequest }
   | { is: "approved"; request: ApprovalRequest }
-  | { is: "released"; repeatable: boolean; reported: boolean; redact: string[] }
+  | ReleasedState
   /** `collected`: an attempt has been given the denial. */
-  | { is: "denied"; denial: Denial; collected: boolean };
+  | { is: "denied"; denial: Denial; collected: boolean }
+  /** A later submission of the call at `target`, which holds the request. It waits until `deferAt`. */
+  | { is: "joined"; target: CallRef; deferAt: number }
+  /** It was released to a later submission, whose record has the result. */
+  | { is: "claimed"; by: CallRef };
+
+export interface ReleasedState {
+  is: "released";
+  repeatable: boolean;
+  reported: boolean;
+  redact: string[];
+  /** Its run ended before its result came. */
+  outlivedRun?: true;
+  outcome?: KnownOutcome | "unknown";
+}
 
 /** Where a call is stored. Models reuse ids, so `key` holds the input's digest too. */
 export interface CallRef {
@@ -56,6 +95,10 @@ export interface CallRecord extends CallRef {
   tool: string;
   toolCallId: string;
   inputDigest: string;
+  /** The digest of its tool and input alone, where its facts or an edit make `inputDigest` differ. */
+  contentDigest?: string;
+  /** The same, of the edited input. */
+  editedContentDigest?: string;
   auditInput?: JsonObject;
   iteration: number;
   /** The `seq` of its `tool_call` frame. A call made after its run's end has none. */
@@ -69,15 +112,22 @@ export interface CallRecord extends CallRef {
   observed?: true;
   /** Set if the gateway itself runs the call. Its client cancels it by this key. */
   proxyKey?: string;
+  deferral?: Deferral;
+  /** Its caller has gone on without the answer. */
+  deferred?: true;
+  /** Set on a claim: until then, the same call again is a repeat. */
+  repeatsUntil?: number;
   /** The version that last decided it. */
   policyVersion: number;
 }
 
 export type Call = CallRecord & { state: CallState };
 export type OpenCall = CallRecord & { state: Extract<CallState, { request: ApprovalRequest }> };
+export type JoinedCall = CallRecord & { state: Extract<CallState, { is: "joined" }> };
 
 export type FinalReply =
   | { status: "allowed"; obligations: Obligation[]; policyVersion: number; input?: Json }
+  | ({ status: "deferred" } & DeferredCall)
   | ({ status: "denied" } & Denial);
 
 /** One try at executing a call. */
@@ -111,9 +161,25 @@ export function isOpen(call: Call): call is OpenCall {
   return call.state.is === "pending" || call.state.is === "approved";
 }
 
-/** Whether the backend has been told the call's end, or has reported it. */
-export function isClosed({ state }: Call): boolean {
+export function isJoined(call: Call): call is JoinedCall {
+  return call.state.is === "joined";
+}
+
+/** Whether its caller is still waiting for the answer. */
+export function isAwaited(call: Call): boolean {
+  return (isOpen(call) || isJoined(call)) && !call.deferred;
+}
+
+/** Whether its caller is done with it, so that the same call again is not a poll of this one. */
+export function isClosed({ state, deferred }: Call): boolean {
+  if (deferred || state.is === "claimed") return true;
   return (state.is === "released" && state.reported) || (state.is === "denied" && state.collected);
+}
+
+/** The digests by which the same call is recognized: of the input as submitted, and as edited. */
+export function contentDigestsOf(call: CallRecord): string[] {
+  const { contentDigest = call.inputDigest, editedContentDigest = contentDigest } = call;
+  return [...new Set([contentDigest, editedContentDigest])];
 }
 
 export function isAskingRequester({ state, approvals }: Call): boolean {
@@ -140,7 +206,7 @@ export function withRequest(call: OpenCall, changes: Partial<ApprovalRequest>): 
 /** The approval request as clients see it, with the time that it has left now. */
 export function requestBodyOf(call: OpenCall, now: number): ApprovalRequestBody {
   const { tool, toolCallId, state } = call;
-  const { authorizationId, input, facts, replaces, needs, deadline } = state.request;
+  const { authorizationId, input, facts, replaces, needs, deadline, repeats } = state.request;
   const { approvers, requester: asksRequester } = needs;
   return {
     type: "tool_authorization",
@@ -155,5 +221,7 @@ export function requestBodyOf(call: OpenCall, now: number): ApprovalRequestBody 
     ...(approvers.length > 0 && { approvers, asksRequester, approvedBy: approvedBy(call) }),
     editable: state.request.editable || undefined,
     rememberable: state.request.rememberable || undefined,
+    deferred: call.deferred,
+    repeats,
   };
 }

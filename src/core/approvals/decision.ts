@@ -6,6 +6,7 @@ import type { AuditNote } from "../audit/event.ts";
 import type { Charge } from "../policy/totals.ts";
 import type { Approvers, Denial, Obligation, ToolEffect } from "../protocol/decision.ts";
 import type { JsonObject } from "../protocol/json.ts";
+import type { OutcomeSettlement } from "../protocol/outcomes.ts";
 import { notHonoured } from "./denials.ts";
 
 interface Decided {
@@ -13,6 +14,8 @@ interface Decided {
   ruleId?: string;
   /** The values at the tool's `auditFields`. */
   auditInput?: JsonObject;
+  /** The approvals that it was made on, if their roles were checked again. */
+  approvals?: Approval[];
 }
 
 export interface DenyDecision extends Decided {
@@ -64,6 +67,8 @@ export interface Approval {
   own: boolean;
   /** The roles that they held when they answered. */
   roles: string[];
+  /** The roles in their token. If set, their membership is read again before the release. */
+  claimedRoles?: string[];
   /** The requester asked for this answer to be remembered, once the call is released. */
   rememberUntil?: number;
 }
@@ -194,6 +199,15 @@ export function approvedNote({ principalId }: Approval): AuditNote {
 
 export function executedNote(isError: boolean): AuditNote {
   return { kind: "executed", code: isError ? "failed" : "succeeded" };
+}
+
+export const UNKNOWN_OUTCOME_NOTE: AuditNote = {
+  kind: "outcome_unknown",
+  reason: "this call was released and its result never came; it may have run",
+};
+
+export function settledNote({ outcome, note }: OutcomeSettlement, by: string): AuditNote {
+  return { kind: "executed", code: outcome, reason: note, approverId: by };
 }
 
 /** What an audit event has as `observed`. */

@@ -12,6 +12,11 @@ export const RUN_ENDED: Denial = {
   reason: "the run ended before this call was authorized",
 };
 
+export const ERASED: Denial = {
+  code: "run_ended",
+  reason: "the conversation was erased before this call was released",
+};
+
 export const ALREADY_RELEASED: Denial = {
   code: "already_released",
   reason: "this call was already released to another attempt, and runs at most once",
@@ -42,6 +47,13 @@ export function timedOut(timeoutMs: number): Denial {
   return {
     code: "timeout",
     reason: `nobody authorized this call within ${formatDuration(timeoutMs)}`,
+  };
+}
+
+export function unclaimed(timeoutMs: number): Denial {
+  return {
+    code: "unclaimed",
+    reason: `this call was approved, but nothing claimed it within ${formatDuration(timeoutMs)}`,
   };
 }
 

@@ -1,11 +1,11 @@
 /** Fetches what `evaluateCall` needs: the policy, and the totals, which the tenant's object keeps. */
-import type { PolicyContext, Total } from "../policy/compile.ts";
+import { type PolicyContext, principalOf, type Total } from "../policy/compile.ts";
 import type { Charge } from "../policy/totals.ts";
 import type { Denial } from "../protocol/decision.ts";
 import { toErrorBody } from "../protocol/errors.ts";
 import type { Identity } from "../protocol/identity.ts";
 import type { Json, JsonObject } from "../protocol/json.ts";
-import { type CallDecision, denyDecision, overrule } from "./decision.ts";
+import { type Approval, type CallDecision, denyDecision, overrule } from "./decision.ts";
 import { type CallToEvaluate, evaluateCall } from "./evaluate.ts";
 
 /**
@@ -74,9 +74,13 @@ export async function evaluate(source: PolicySource, call: CallContext): Promise
   for (let delayMs = RETRY.firstDelayMs; ; delayMs *= 2) {
     try {
       const policyContext = await source.loadContext(call.identity, call.fresh);
-      const decision = evaluateWithoutTotals(policyContext, call, source.now());
-      if (decision) return { call, decision, receipts: [] };
-      return { call, ...(await source.evaluateAtTenant(call)) };
+      const approvals = await recheckRoles(source, call);
+      const current = approvals ? { ...call, approvals } : call;
+      const local = evaluateWithoutTotals(policyContext, current, source.now());
+      const { decision, receipts } = local
+        ? { decision: local, receipts: [] }
+        : await source.evaluateAtTenant(current);
+      return { call, decision: approvals ? { ...decision, approvals } : decision, receipts };
     } catch (error) {
       if (source.now() + delayMs > giveUpAt) {
         const denial = { code: "unavailable", reason: toErrorBody(error).message } as const;
@@ -85,6 +89,24 @@ export async function evaluate(source: PolicySource, call: CallContext): Promise
     }
     await source.sleep(delayMs);
   }
+}
+
+/** The approvals, less the roles that their approvers have lost since. Undefined if none is checked. */
+async function recheckRoles(
+  source: PolicySource,
+  { approvals, identity }: CallContext,
+): Promise<Approval[] | undefined> {
+  if (!approvals.some(({ claimedRoles }) => claimedRoles)) return undefined;
+  const current: Approval[] = [];
+  for (const approval of approvals) {
+    const { principalId, claimedRoles, roles } = approval;
+    const approver = claimedRoles && { ...identity, principalId, claimedRoles, claims: {} };
+    // The requester's context was loaded afresh just now, so the cache is up to date.
+    const loaded = approver && (await source.loadContext(approver, false));
+    const held = loaded ? principalOf(loaded.policy, loaded.context).roles : roles;
+    current.push({ ...approval, roles: roles.filter((role) => held.includes(role)) });
+  }
+  return current;
 }
 
 /** The decision, if it needs no I/O. */

@@ -3,19 +3,25 @@
  * the effects that must be stored in the same transaction.
  *
  *   submitted ─┬─ denied
- *              ├─ released ─ reported
+ *              ├─ released ─ reported | outcome unknown
  *              └─ pending ─┬─ denied
- *                          └─ approved ─ decided again ─ released | denied | pending again
+ *                          └─ approved ─ decided again ─ released | claimed | denied | pending again
+ *
+ * A pending or approved call may be deferred. It then outlives its run, and only a claim releases it.
  */
 import type { AuditNote } from "../audit/event.ts";
 import type { Denial } from "../protocol/decision.ts";
 import type { Json, JsonObject } from "../protocol/json.ts";
+import { TIMING } from "../protocol/limits.ts";
 import type { Clock } from "../protocol/time.ts";
 import {
+  type ApprovalRequest,
   approvedBy,
   type Call,
   type CallEffect,
   type CallRecord,
+  type CallRef,
+  isAwaited,
   isOpen,
   type OpenCall,
   type RequestBase,
@@ -28,16 +34,19 @@ import {
   type AskDecision,
   approvedNote,
   type CallDecision,
+  countsFor,
   decisionNotes,
   isMet,
   type PermitDecision,
 } from "./decision.ts";
-import { deniedByPerson, RUN_ENDED } from "./denials.ts";
-import { audit, collect, deny, release, repeat, reported } from "./outcomes.ts";
+import { claimDeadlineOf, defer, deferredReply, offerForClaim } from "./deferral.ts";
+import { ALREADY_RELEASED, deniedByPerson, RUN_ENDED, unclaimed } from "./denials.ts";
+import { audit, collect, deniedResult, deny, release, repeat, reported } from "./outcomes.ts";
 
 export interface DecidedEdit {
   input: Json;
   inputDigest: string;
+  contentDigest: string;
   decision: AskDecision | PermitDecision;
 }
 
@@ -48,9 +57,14 @@ export type CallEvent =
   | { type: "listed" }
   | { type: "allowed"; approval: Approval; note?: string; edit?: DecidedEdit }
   | { type: "denied"; by: string; note?: string }
-  /** The connection closed, the run ended or the deadline passed. */
+  /** The connection closed, or the run was ended. A deferred call is not affected. */
   | { type: "aborted"; denial: Denial }
+  /** Its deadline passed, or it can never run. This ends a deferred call too. */
+  | { type: "expired"; denial: Denial }
   | { type: "cancelled" }
+  /** Its caller has waited long enough, or has vanished. The call is deferred if it can be. */
+  | { type: "left" }
+  | { type: "claimed"; by: CallRef }
   /** Its guard has stopped polling, and has `graceMs` to come back. */
   | { type: "silent"; graceMs: number }
   | { type: "reported"; output: Json; isError: boolean };
@@ -66,7 +80,8 @@ export function begin(
   clock: Clock,
 ): Transition {
   const { policyVersion, auditInput = record.auditInput } = decision;
-  const call = { ...record, policyVersion, auditInput };
+  const approvals = approvalsAfter(decision) ?? record.approvals;
+  const call = { ...record, policyVersion, auditInput, approvals };
   switch (decision.is) {
     case "refused": {
       const { denial, ruleId, approverId } = decision;
@@ -79,36 +94,67 @@ export function begin(
   }
 }
 
+/** An approver who has lost their role is no longer listed as one. */
+function approvalsAfter(decision: CallDecision): Approval[] | undefined {
+  if (decision.is !== "asks") return decision.approvals;
+  const { approvers } = decision.needs;
+  return decision.approvals?.filter((it) => it.own || approvers.some((of) => countsFor(of, it)));
+}
+
+const TIMERS: readonly CallEvent["type"][] = ["aborted", "expired", "left", "silent"];
+
 export function advance(call: Call, event: CallEvent, clock: Clock): Transition {
   // Expiry is checked before the event, so a late alarm can never let a late answer in.
-  const isTimer = event.type === "aborted" || event.type === "silent";
-  const expiry = isOpen(call) && !isTimer ? expiryOf(call) : undefined;
-  if (!expiry || clock.now < expiry.at) return apply(call, event, clock);
-  const expired = apply(call, { type: "aborted", denial: expiry.denial }, clock);
-  return andThen(expired, (denied) => apply(denied, event, clock));
+  const expiry = isOpen(call) && !TIMERS.includes(event.type) ? expiryOf(call) : undefined;
+  if (!expiry || clock.now < expiry.at) return offerForClaim(apply(call, event, clock), clock.now);
+  return andThen(advance(call, expiry.event, clock), (next) => advance(next, event, clock));
 }
 
-/** When, and how, an open call ends if nothing else happens to it. */
-export function expiryOf({ state }: OpenCall): { at: number; denial: Denial } {
+/** What next happens to an open call if nobody touches it, and when. */
+export function expiryOf(call: OpenCall): { at: number; event: CallEvent } {
+  const { state, deferral } = call;
+  const claimBy = claimDeadlineOf(call);
+  if (deferral && claimBy !== undefined) {
+    return { at: claimBy, event: { type: "expired", denial: unclaimed(deferral.claimTimeoutMs) } };
+  }
   const { deadline, onDeadline, abandonAt = Infinity } = state.request;
-  return state.is === "pending" && deadline <= abandonAt
-    ? { at: deadline, denial: onDeadline }
-    : { at: abandonAt, denial: RUN_ENDED };
+  const leavesAt = Math.min(abandonAt, defersAt(call));
+  return state.is === "pending" && deadline <= leavesAt
+    ? { at: deadline, event: { type: "expired", denial: onDeadline } }
+    : { at: leavesAt, event: { type: "left" } };
 }
 
-/** Takes the facts of an edited input. If they differ, nobody has seen them, so approvals are void. */
-export function refreshFacts(call: OpenCall, facts: JsonObject, inputDigest: string): OpenCall {
+function defersAt({ deferral, deferred, state }: OpenCall): number {
+  const { announced, approvedAt } = state.request;
+  if (!deferral || deferred || !announced) return Infinity;
+  return approvedAt === undefined ? deferral.at : approvedAt + TIMING.releaseWindowMs;
+}
+
+/** Takes the call's current facts. If they differ, nobody has seen them, so approvals are void. */
+export function refreshFacts(
+  call: OpenCall,
+  facts: JsonObject | undefined,
+  inputDigest: string,
+): OpenCall {
   const approvals = inputDigest === call.inputDigest ? call.approvals : [];
-  return { ...withRequest(call, { facts, staleFacts: false }), approvals, inputDigest };
+  const { contentDigest = call.inputDigest } = call;
+  const refreshed = withRequest(call, { facts, staleFacts: false });
+  return { ...refreshed, approvals, inputDigest, contentDigest };
 }
 
 function apply(call: Call, event: CallEvent, clock: Clock): Transition {
   const unchanged: Transition = { call, effects: [] };
   if (event.type === "polled") return poll(call, event.decision, clock);
   if (event.type === "reported") return reported(call, event.output, event.isError);
-  // A cancelled attempt collects its denial, so that the same call made later is a new one.
-  if (!isOpen(call)) return event.type === "cancelled" ? poll(call, undefined, clock) : unchanged;
+  const isAboutCaller = ["aborted", "cancelled", "left", "silent"].includes(event.type);
+  // The request is not a joined caller's to end, so that caller can only leave it.
+  if (call.state.is === "joined") return isAboutCaller && isAwaited(call) ? defer(call) : unchanged;
+  if (!isOpen(call) || (call.deferred && isAboutCaller)) {
+    // A cancelled attempt collects its reply, so that the same call made later is a new one.
+    return event.type === "cancelled" ? poll(call, undefined, clock) : unchanged;
+  }
   const { announced, askedAt, abandonAt = Infinity } = call.state.request;
+  if (event.type === "left" && call.deferral && announced) return defer(call);
   if (event.type === "silent") {
     const until = Math.min(abandonAt, clock.now + event.graceMs);
     return { call: withRequest(call, { abandonAt: until }), effects: [] };
@@ -126,13 +172,21 @@ function apply(call: Call, event: CallEvent, clock: Clock): Transition {
       const note = { ...approvedNote(event.approval), reason: event.note, waitedMs };
       return event.edit
         ? edit(call, event.approval, event.edit, note, clock)
-        : approve(call, event.approval, note);
+        : approve(call, event.approval, note, clock);
     }
     case "denied":
-      if (!takesAnswers) return unchanged;
+      if (!takesAnswers && !call.deferral) return unchanged;
       return deny(call, deniedByPerson(event.note), { approverId: event.by, waitedMs });
     case "aborted":
+    case "expired":
       return deny(call, event.denial, { waitedMs });
+    case "left":
+      return deny(call, RUN_ENDED, { waitedMs });
+    case "claimed":
+      return {
+        call: { ...call, state: { is: "claimed", by: event.by } },
+        effects: deniedResult(call, ALREADY_RELEASED),
+      };
     case "cancelled":
       return collect(deny(call, RUN_ENDED, { waitedMs }));
   }
@@ -143,6 +197,9 @@ function poll(call: Call, decision: CallDecision | undefined, clock: Clock): Tra
   const { now } = clock;
   if (state.is === "denied") return collect({ call, effects: [] });
   if (state.is === "released") return repeat(call, state.repeatable ? decision : undefined);
+  if (state.is === "claimed") return repeat(call, undefined);
+  if (state.is === "joined") return { call, effects: [] };
+  if (call.deferred) return { call, effects: [], reply: deferredReply({ ...call, state }) };
   const { polledAt, abandonAt } = state.request;
   const request = { ...state.request, polledAt: now, abandonAt: undefined };
   if (state.is === "approved" && decision) return begin(call, decision, request, clock);
@@ -165,6 +222,8 @@ function ask(
     ...{ authorizationId, replaces, needs, askedBy, editable, rememberable },
     askedAt: clock.now,
     announced: false,
+    approvedAt: undefined,
+    claimable: undefined,
   };
   return {
     call: { ...record, authorizationId, state: { is: "pending", request } },
@@ -177,13 +236,13 @@ function announce(call: OpenCall, { now }: Clock): Transition {
   return { call: withRequest(call, { announced: true }), effects: [{ type: "frame", body }] };
 }
 
-function approve(call: OpenCall, approval: Approval, note: AuditNote): Transition {
+function approve(call: OpenCall, approval: Approval, note: AuditNote, clock: Clock): Transition {
   const others = call.approvals.filter(({ principalId }) => principalId !== approval.principalId);
   const { request } = call.state;
   const approvals = [...others, approval];
   const next = { ...call, approvals };
   if (isMet(request.needs, approvals)) {
-    return { call: { ...next, state: { is: "approved", request } }, effects: [audit(note)] };
+    return { call: asApproved(next, request, clock), effects: [audit(note)] };
   }
   // A second approval by the same person changes nothing, except that it may ask to be remembered.
   if (others.length < call.approvals.length) {
@@ -201,22 +260,31 @@ function approve(call: OpenCall, approval: Approval, note: AuditNote): Transitio
 function edit(
   call: OpenCall,
   approval: Approval,
-  { input, inputDigest, decision }: DecidedEdit,
+  { input, inputDigest, contentDigest, decision }: DecidedEdit,
   note: AuditNote,
   clock: Clock,
 ): Transition {
   const { policyVersion, auditInput } = decision;
   const approvals = [approval];
-  const edited = { ...call, approvals, edit: { input }, inputDigest, auditInput, policyVersion };
+  const digests = {
+    inputDigest,
+    contentDigest: call.contentDigest ?? call.inputDigest,
+    editedContentDigest: contentDigest,
+  };
+  const edited = { ...call, ...digests, approvals, edit: { input }, auditInput, policyVersion };
   const { facts, refreshesFacts, authorizationId } = call.state.request;
   const request = { ...call.state.request, input, staleFacts: facts !== undefined };
   const effect = audit({ ...note, code: "edited", authorizationId });
   // Nobody is shown stale facts: the call is decided again once its guard has sent new ones.
   if (decision.is === "permitted" || (facts && refreshesFacts)) {
-    return { call: { ...edited, state: { is: "approved", request } }, effects: [effect] };
+    return { call: asApproved(edited, request, clock), effects: [effect] };
   }
   const asked = ask(edited, decision, request, clock);
   return { ...asked, effects: [effect, ...asked.effects] };
+}
+
+function asApproved(call: CallRecord, request: ApprovalRequest, { now }: Clock): OpenCall {
+  return { ...call, state: { is: "approved", request: { ...request, approvedAt: now } } };
 }
 
 function andThen(first: Transition, second: (call: Call) => Transition): Transition {

@@ -2,6 +2,7 @@
 import type { AuditNote } from "../audit/event.ts";
 import { type Denial, toDenialResult } from "../protocol/decision.ts";
 import type { Json } from "../protocol/json.ts";
+import type { OutcomeSettlement } from "../protocol/outcomes.ts";
 import { fieldsToRedact, redactOutput, WITHHELD } from "../protocol/redact.ts";
 import type { Call, CallEffect, CallRecord, FinalReply, Transition } from "./call.ts";
 import {
@@ -10,6 +11,8 @@ import {
   executedNote,
   observedFlag,
   type PermitDecision,
+  settledNote,
+  UNKNOWN_OUTCOME_NOTE,
 } from "./decision.ts";
 import { ALREADY_RELEASED } from "./denials.ts";
 
@@ -47,11 +50,37 @@ export function reported(call: Call, output: Json, isError: boolean): Transition
   const { state } = call;
   if (state.is !== "released" || state.reported) return { call, effects: [] };
   return {
-    call: { ...call, state: { ...state, reported: true } },
+    call: {
+      ...call,
+      state: { ...state, reported: true, outcome: isError ? "failed" : "succeeded" },
+    },
     effects: [
       audit(executedNote(isError)),
       { type: "result", output: outputToShow(call, output), isError },
     ],
+  };
+}
+
+/** Gives up on a write's result. A late one, or a person, may still say how it ended. */
+export function loseResult(call: Call, output?: Json): Transition {
+  const { state } = call;
+  const isDue = state.is === "released" && !state.repeatable && !state.reported && !state.outcome;
+  if (!isDue) return { call, effects: [] };
+  return {
+    call: { ...call, state: { ...state, outcome: "unknown" } },
+    effects: [
+      audit(UNKNOWN_OUTCOME_NOTE),
+      ...(output === undefined ? [] : [{ type: "result" as const, output, isError: true }]),
+    ],
+  };
+}
+
+export function settle(call: Call, settlement: OutcomeSettlement, by: string): Transition {
+  const { state } = call;
+  if (state.is !== "released" || state.outcome !== "unknown") return { call, effects: [] };
+  return {
+    call: { ...call, state: { ...state, reported: true, outcome: settlement.outcome } },
+    effects: [audit(settledNote(settlement, by))],
   };
 }
 
@@ -71,9 +100,14 @@ export function deny(
     effects: [
       audit({ kind: "denied", ...denial, ...cause }),
       ...signal(record, { allowed: false, ...denial }),
-      { type: "result", output: toDenialResult(denial), isError: true },
+      ...deniedResult(record, denial),
     ],
   };
+}
+
+/** A deferred call has had its one result. The transcript replaces that when it is read. */
+export function deniedResult({ deferred }: CallRecord, denial: Denial): CallEffect[] {
+  return deferred ? [] : [{ type: "result", output: toDenialResult(denial), isError: true }];
 }
 
 /** Gives a denial to the attempt that asked. The same call again is then a new one. */

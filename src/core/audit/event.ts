@@ -8,6 +8,7 @@ export const AUDIT_KINDS = [
   "obligation",
   "approved",
   "executed",
+  "outcome_unknown",
   "misconfigured",
   "policy_changed",
 ] as const;
@@ -106,7 +107,14 @@ export function executing(tool: string): Pick<AuditSubject, "action" | "resource
 }
 
 export interface Misconfiguration {
-  mistake: "undeclared" | "unguarded" | "unhonoured" | "ambiguous" | "unserved" | "unreachable";
+  mistake:
+    | "undeclared"
+    | "unguarded"
+    | "unhonoured"
+    | "unresumed"
+    | "ambiguous"
+    | "unserved"
+    | "unreachable";
   /** Names the setting to fix. */
   reason: string;
 }

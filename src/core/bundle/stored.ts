@@ -6,7 +6,7 @@
 const PREFIX = "format 2\n";
 
 /** The keys that 0.1.0 does not know. `[]` stands for each entry of a list or a map. */
-export const NEWER_KEYS: readonly string[] = [];
+export const NEWER_KEYS: readonly string[] = ["agents[].deferAfter", "agents[].claimTimeout"];
 
 export function toStoredForm(document: object, newerKeys = NEWER_KEYS): string {
   const isNewer = newerKeys.some((key) =>

@@ -39,6 +39,8 @@ export interface Tool {
 export interface RunSettings {
   authorizeTimeoutMs: number;
   runTimeoutMs: number;
+  /** Absent if the agent never defers a call. */
+  deferral?: { afterMs: number; claimTimeoutMs: number };
   ifClosed: "deny" | "stop" | "wait";
   disconnectGraceMs: number;
   /** The grace after a socket drops without a close frame. Runs opened by 0.1.0 have none. */

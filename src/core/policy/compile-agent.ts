@@ -69,10 +69,12 @@ function compileTool(agent: string, spec: ToolSpec): Tool {
 }
 
 function settingsOf(spec: AgentSpec): Omit<RunSettings, "notifies"> {
-  const { emit = RUN_FRAME_TYPES, stream = true } = spec;
+  const { emit = RUN_FRAME_TYPES, stream = true, deferAfter } = spec;
+  const claimTimeoutMs = msOf(spec.claimTimeout ?? DEFAULT_TIMEOUTS.claimTimeout);
   return {
     authorizeTimeoutMs: msOf(spec.authorizeTimeout ?? DEFAULT_TIMEOUTS.authorizeTimeout),
     runTimeoutMs: msOf(spec.runTimeout ?? DEFAULT_TIMEOUTS.runTimeout),
+    ...(deferAfter !== undefined && { deferral: { afterMs: msOf(deferAfter), claimTimeoutMs } }),
     ifClosed: spec.ifClosed ?? (spec.backend ? "deny" : "wait"),
     disconnectGraceMs: msOf(spec.disconnectGrace ?? "0s"),
     dropGraceMs: spec.disconnectGrace === undefined ? TIMING.droppedSocketMs : 0,

@@ -98,6 +98,8 @@ const agent = z.strictObject({
   delegates: z.array(name).optional(),
   tools: z.array(tool).optional(),
   authorizeTimeout: timeout.optional(),
+  deferAfter: duration.optional(),
+  claimTimeout: timeout.optional(),
   runTimeout: timeout.optional(),
   ifClosed: z.enum(["deny", "stop", "wait"]).optional(),
   disconnectGrace: duration.optional(),
@@ -190,6 +192,7 @@ export type RestrictionSpec = z.output<typeof restriction>;
 
 export const DEFAULT_TIMEOUTS = {
   authorizeTimeout: "5m",
+  claimTimeout: "24h",
   runTimeout: "1h",
   mcpTimeout: "50s",
 } as const;

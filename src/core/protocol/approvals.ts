@@ -19,8 +19,11 @@ export interface InboxPage {
 
 /** What became of a request that takes no more answers. It holds no arguments and no notes. */
 export type ApprovalOutcome =
-  /** It has every approval. The call is decided again before its release, so this is not final. */
-  | { status: "approved"; edited?: true }
+  /**
+   * It has every approval. The call is decided again before its release, so this is not final.
+   * `claimBy`: it is deferred, and runs if it is claimed by this time. Until then it can be denied.
+   */
+  | { status: "approved"; edited?: true; claimBy?: string }
   /** `edited`: with the requester's arguments in place of the agent's. */
   | { status: "released"; edited?: true }
   /** By a person, the policy, a deadline or the end of the run: `code` says which. */
@@ -57,5 +60,6 @@ export type Notice = { timestamp: string } & (
       type: "approval.requested";
       data: NoticeData & { expiresAt: string; approvers?: Approvers[]; replaces?: string };
     }
+  | { type: "approval.granted"; data: NoticeData & { callId: string; resumeId: string } }
   | { type: "approval.settled"; data: NoticeData & { allowed: boolean; code?: string } }
 );

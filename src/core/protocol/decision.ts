@@ -1,3 +1,5 @@
+import { isJsonObject } from "./json.ts";
+
 /** What a tool does to the world, as the bundle declares it. */
 export type ToolEffect = "read" | "internal-write" | "external-write" | "destructive";
 
@@ -23,6 +25,7 @@ export const DENIAL_CODES = [
   "timeout",
   "connection_closed",
   "run_ended",
+  "unclaimed",
   "not_discovered",
   "invalid_input",
   "already_released",
@@ -42,6 +45,27 @@ export interface Denial {
 /** What the model is given, as an error result, in place of a denied call's output. */
 export type DenialResult = { authorized: false; reason: string };
 
-export function toDenialResult({ reason }: Denial): DenialResult {
+export function toDenialResult({ reason }: Pick<Denial, "reason">): DenialResult {
   return { authorized: false, reason };
+}
+
+/** What the model is given, as an error result, for a call that is deferred. */
+export type PendingResult = DenialResult & { pending: true };
+
+export const PENDING_RESULT: PendingResult = {
+  authorized: false,
+  pending: true,
+  reason:
+    "this call is waiting for approval and has not run; it will run if it is approved, so do not retry it now",
+};
+
+/** For a caller that nobody can wake, such as an MCP client. */
+export const PENDING_RESULT_TO_RETRY: PendingResult = {
+  ...PENDING_RESULT,
+  reason:
+    "this call is waiting for approval and has not run; make the same call again later, and it will run if it has been approved",
+};
+
+export function isPendingResult(output: unknown): boolean {
+  return isJsonObject(output) && output.authorized === false && output.pending === true;
 }

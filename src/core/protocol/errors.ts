@@ -41,6 +41,29 @@ export class CountersignError extends CountersignBaseError {
   }
 }
 
+/** Why a deferred call cannot be resumed. */
+export type ResumeState = "pending" | "denied" | "claimed";
+
+const NOT_RESUMABLE: Record<ResumeState, string> = {
+  pending: "this call is still waiting for approval",
+  denied: "this call was denied, or has expired",
+  claimed: "this call has already been claimed, and runs at most once",
+};
+
+/** A deferred call cannot be resumed. Only a `pending` one is worth trying again. */
+export class NotResumableError extends CountersignError {
+  readonly state: ResumeState;
+
+  constructor(state: ResumeState) {
+    super("conflict", NOT_RESUMABLE[state]);
+    this.state = state;
+  }
+}
+
+export function isResumeState(value: unknown): value is ResumeState {
+  return typeof value === "string" && Object.hasOwn(NOT_RESUMABLE, value);
+}
+
 /** A mistake in the setup. The message must name the setting to fix. */
 export function misconfigured(message: string): CountersignError {
   return new CountersignError("capability_unavailable", message);

@@ -24,6 +24,12 @@ export type RunFrameType = (typeof RUN_FRAME_TYPES)[number];
 
 export type RunErrorCode = ErrorCode | "run_interrupted" | "run_timeout";
 
+/** An earlier call of the same tool with the same input, which ran or may have. */
+export interface Repeats {
+  callId: string;
+  outcome: "succeeded" | "failed" | "unknown";
+}
+
 export interface ApprovalRequestBody {
   type: "tool_authorization";
   tool: string;
@@ -45,6 +51,10 @@ export interface ApprovalRequestBody {
   editable?: true;
   /** The requester's answer may carry `remember`. */
   rememberable?: true;
+  /** Its caller has gone on without the answer. The request outlives its run. */
+  deferred?: true;
+  /** Allowing this may do the same thing twice. */
+  repeats?: Repeats;
 }
 
 export interface AnswerBody {
@@ -61,8 +71,25 @@ export type FrameBody =
   | { type: "text"; text: string }
   | { type: "tool_call"; tool: string; toolCallId: string; input: Json }
   | ApprovalRequestBody
-  /** Somebody has allowed the call, and it waits for others. */
-  | { type: "approval"; authorizationId: string; approvedBy: string[] }
+  /** Somebody has allowed the call, and it still waits. */
+  | {
+      type: "approval";
+      authorizationId: string;
+      approvedBy: string[];
+      /** Set once a deferred call has every approval: it runs if it is claimed by this time. */
+      claimBy?: string;
+    }
+  /** This call is one that was made before, so it joins that call's approval request. */
+  | {
+      type: "joined";
+      tool: string;
+      toolCallId: string;
+      authorizationId: string;
+      /** This run was opened to claim a deferred call, and no message started it. */
+      resumed?: true;
+    }
+  /** This run goes on without the answer. The request's other frames may come after its end. */
+  | { type: "deferred"; authorizationId: string }
   | {
       type: "signal";
       signal: "authorize";

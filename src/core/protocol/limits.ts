@@ -4,6 +4,8 @@ const MiB = 1024 * KiB;
 /** Past any of these, input is refused with a message that names the limit. */
 export const LIMITS = {
   requestBytes: 4 * MiB,
+  /** Of a request that is read before its sender is known. */
+  tokenlessBodyBytes: 8 * KiB,
   bundleBytes: 4 * MiB,
   /** Every isolate keeps these two in memory, for each active tenant and principal. */
   tenantPolicyBytes: 64 * KiB,
@@ -17,7 +19,12 @@ export const LIMITS = {
   toolCallIdLength: 4096,
   noteLength: 2000,
   tokenLength: 32 * KiB,
+  /** Deferred calls count too. */
   parkedCalls: 64,
+  /** The approved calls that one resumed run is given. */
+  resumedCalls: 8,
+  /** The calls with an unknown outcome that a tenant's list holds. */
+  unknownCalls: 10_000,
   connections: 32,
   queuedMessages: 16,
   /** How much of a queued message's text the transcript shows. */
@@ -58,6 +65,10 @@ export const TIMING = {
   silentGuardMs: 30_000,
   /** How much longer that call is kept. The gateway's own downtime does not count. */
   silentGuardGraceMs: 30_000,
+  /** How long the caller of an approved call has to ask for its release, before it is deferred. */
+  releaseWindowMs: 10_000,
+  /** How long after its run's end a write may go without a result, before its outcome is unknown. */
+  resultAfterRunMs: 60_000,
   /** How long the Worker that holds an MCP call has to come back after its object restarts. */
   proxyReturnMs: 2000,
   /** How long a socket that dropped without a close frame has to return, if no `disconnectGrace` is set. */

@@ -2,6 +2,7 @@ import * as z from "zod";
 import type { ClientFrame } from "./frames.ts";
 import { isJsonObject, type Json, type JsonObject } from "./json.ts";
 import { LIMITS, TIMING } from "./limits.ts";
+import { KNOWN_OUTCOMES } from "./outcomes.ts";
 import { idSchema, toolCallIdSchema } from "./parse.ts";
 import type { CallRequest, CallResult } from "./runs.ts";
 import { parseDuration } from "./time.ts";
@@ -76,6 +77,13 @@ export const clientFrame: z.ZodType<ClientFrame> = z.discriminatedUnion(
 
 export const openRunBody = z.object({ agent: idSchema });
 
+export const resumeBody = openRunBody.extend({ resumeId: idSchema });
+
+export const outcomeBody = z.strictObject({
+  outcome: z.enum(KNOWN_OUTCOMES),
+  note: answerNote.optional(),
+});
+
 export const discoveryBody = z.object({
   agent: idSchema,
   tools: z.array(idSchema).optional(),
@@ -97,6 +105,7 @@ export const callBody: z.ZodType<CallRequest> = z.object({
   honours: z.array(idSchema).optional(),
   facts: facts.optional(),
   listApprovals: z.boolean().optional(),
+  canDefer: z.boolean().optional(),
   refreshesFacts: z.boolean().optional(),
   edited: z.object({ input: json, facts }).optional(),
 });

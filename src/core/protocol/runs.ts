@@ -12,6 +12,30 @@ export interface OpenedRun {
   expiresAt: string;
 }
 
+/** A deferred call that has every approval. Submitting its tool and input claims it. */
+export interface ApprovedCall {
+  callId: string;
+  /** The id that the model first gave it. */
+  toolCallId: string;
+  tool: string;
+  /** What was approved, after any edit. A schema's defaults and transforms are already applied. */
+  input: Json;
+}
+
+/** Whom a run acts for. */
+export interface RunContext {
+  principalId: string;
+  tenantId: string;
+  roleIds: string[];
+  conversationId: string;
+}
+
+export interface ResumedRunReply extends OpenedRun {
+  context: RunContext;
+  threadId: string;
+  call: ApprovedCall;
+}
+
 export interface ListedTool {
   name: string;
   effect: ToolEffect;
@@ -22,12 +46,14 @@ export interface ListedTool {
 }
 
 export interface Catalog {
-  context: { principalId: string; tenantId: string; roleIds: string[]; conversationId: string };
+  context: RunContext;
   tools: ListedTool[];
   /** The names asked about that the bundle does not declare: a misconfiguration, not a refusal. */
   undeclared: string[];
   /** Those of the request's `unguarded` that were left out, because the policy must see their calls. */
   unguarded?: string[];
+  /** In a resumed run: the calls that it was opened to claim. */
+  resume?: ApprovedCall[];
 }
 
 export interface CallRequest {
@@ -47,6 +73,20 @@ export interface CallRequest {
   edited?: { input: Json; facts: JsonObject };
   /** Asks for `approvals` in the release, for a host that has a policy of its own to meet. */
   listApprovals?: boolean;
+  /** The guard understands a `deferred` reply. Only such a request joins or claims an earlier call. */
+  canDefer?: boolean;
+}
+
+/** A call whose caller has gone on without the answer. */
+export interface DeferredCall {
+  /** The gateway's id for the call. */
+  callId: string;
+  /** The id of its approval request. */
+  authorizationId: string;
+  /** When that request expires, in ISO 8601. */
+  expiresAt: string;
+  /** With the agent's key, this opens a run for the call once it is approved. */
+  resumeId: string;
 }
 
 /** One person's approval of a call. */
@@ -69,6 +109,7 @@ export type CallReply = {
       approvals?: ApprovedBy[];
     }
   | { status: "parked"; authorizationId: string; expiresAt: string; edited?: { input: Json } }
+  | ({ status: "deferred" } & DeferredCall)
   | ({ status: "denied" } & Denial)
 );
 

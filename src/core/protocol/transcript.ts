@@ -30,13 +30,23 @@ export interface ToolMessage {
   edited?: true;
   /** Set if a person was asked. */
   authorizationId?: string;
+  /**
+   * Its run went on without the answer, and this is what has become of it. A denial replaces its
+   * pending `output`. Once `released`, its result is on a later message with this `authorizationId`.
+   */
+  deferred?: DeferredState;
 }
+
+/** Where a deferred call stands. An `approved` one waits to be claimed, and can still be denied. */
+export type DeferredState = "pending" | "approved" | "released" | "denied";
 
 export type TranscriptMessage = TextMessage | ToolMessage;
 
 export interface TranscriptRun {
   runId: string;
   kind: "relayed" | "attached" | "child";
+  /** It was opened to claim a deferred call, and no message started it. */
+  resumed?: true;
   /** As of the page's `seq`. */
   state: "open" | "done" | "stopped" | "failed";
   error?: { code: RunErrorCode; message: string };

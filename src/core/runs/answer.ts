@@ -1,5 +1,5 @@
 /** Showing approval requests to people, and taking their answers. */
-import type { Call, OpenCall } from "../approvals/call.ts";
+import { type Call, isOpen, type OpenCall } from "../approvals/call.ts";
 import { type Approval, countsFor, type DenyDecision } from "../approvals/decision.ts";
 import { STALE_FACTS } from "../approvals/denials.ts";
 import type { CallEvaluation } from "../approvals/evaluator.ts";
@@ -7,7 +7,6 @@ import type { DecidedEdit } from "../approvals/lifecycle.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import type { AnswerBody, ApprovalRequestFrame } from "../protocol/frames.ts";
 import type { Identity } from "../protocol/identity.ts";
-import type { Json } from "../protocol/json.ts";
 import { parseDuration } from "../protocol/time.ts";
 import { contextOf, decisionFor, type NeedsEvaluation } from "./call-context.ts";
 import { requireRoomForGrant } from "./grants.ts";
@@ -19,12 +18,14 @@ export interface Answerer {
   principalId: string;
   /** With inherited ones. The requester's do not matter. */
   roles: string[];
+  /** Those that their token claims. The others come from the bundle and their membership. */
+  claimedRoles?: string[];
   /** The requester's identity, if the answer came with their token through the chat route. */
   identity?: Identity;
 }
 
 export interface CheckedAnswer extends Omit<AnswerBody, "input"> {
-  edit?: { input: Json; inputDigest: string };
+  edit?: Omit<DecidedEdit, "decision">;
 }
 
 export const NO_SUCH_REQUEST = "there is no such authorizationId, or it is not yours to answer";
@@ -52,7 +53,7 @@ export function answer(
   by: Answerer,
   evaluation?: CallEvaluation,
 ): NeedsEvaluation | undefined {
-  const { call, approval } = requireAnswerable(tx, given.authorizationId, by);
+  const { call, approval } = requireAnswerable(tx, given, by);
   const { request } = call.state;
   const { note } = given;
   if (!given.allow) {
@@ -77,23 +78,24 @@ export function answer(
   return undefined;
 }
 
-/** The pending call, if this principal may answer it, and what their approval would count as. */
+/** The open call, if this principal may answer it, and what their approval would count as. */
 export function requireAnswerable(
   tx: Transaction,
-  authorizationId: string,
-  { principalId, roles }: Answerer,
+  { authorizationId, allow }: Pick<AnswerBody, "authorizationId" | "allow">,
+  { principalId, roles, claimedRoles }: Answerer,
 ): { call: OpenCall; approval: Approval } {
   const call = tx.store.findCallByRequest(authorizationId);
   if (!call) throw new CountersignError("not_found", NO_SUCH_REQUEST);
-  const { state } = call;
-  if (state.is !== "pending" || call.authorizationId !== authorizationId) {
+  // A call that can be deferred may wait long for its release, so it can be denied until then.
+  const takesThis = call.state.is === "pending" || (!allow && call.deferral !== undefined);
+  if (!isOpen(call) || !takesThis || call.authorizationId !== authorizationId) {
     throw new CountersignError("conflict", whySettled(call));
   }
   const own = principalId === runOf(tx, call).identity.principalId;
-  const approval = { principalId, own, roles: own ? [] : roles };
-  if (own || state.request.needs.approvers.some((approvers) => countsFor(approvers, approval))) {
-    return { call: { ...call, state }, approval };
-  }
+  const approval: Approval = { principalId, own, roles: own ? [] : roles };
+  if (!own && call.deferral) approval.claimedRoles = claimedRoles;
+  const { approvers } = call.state.request.needs;
+  if (own || approvers.some((each) => countsFor(each, approval))) return { call, approval };
   throw new CountersignError("not_found", NO_SUCH_REQUEST);
 }
 

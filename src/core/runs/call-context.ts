@@ -1,8 +1,11 @@
 /** Gathers what a conversation knows about a call, and checks that an evaluation still fits it. */
-import type { CallDecision } from "../approvals/decision.ts";
+import { type CallDecision, denyDecision } from "../approvals/decision.ts";
+import { AUDIT_BACKLOG, RUN_ENDED } from "../approvals/denials.ts";
 import type { CallContext, CallEvaluation } from "../approvals/evaluator.ts";
+import { LIMITS } from "../protocol/limits.ts";
 import { activeGrants } from "./grants.ts";
 import { identityOf } from "./presence.ts";
+import { reportMisconfiguration } from "./record.ts";
 import type { Run } from "./run.ts";
 import type { Transaction } from "./store.ts";
 
@@ -12,12 +15,18 @@ export interface NeedsEvaluation {
   call: CallContext;
 }
 
+interface Stage extends Pick<CallContext, "approvals" | "fresh" | "charging"> {
+  /** The call repeats an earlier one, so no remembered answer frees it. */
+  mustAsk?: boolean;
+}
+
 export function contextOf(
   tx: Transaction,
   run: Run,
   call: Pick<CallContext, "tool" | "toolCallId" | "input" | "facts" | "inputDigest" | "honours">,
-  stage: Pick<CallContext, "approvals" | "fresh" | "charging">,
+  { mustAsk, ...stage }: Stage,
 ): CallContext {
+  const grants = mustAsk ? [] : activeGrants(tx);
   const { tool, toolCallId, input, facts, inputDigest, honours } = call;
   return {
     ...{ tool, toolCallId, input, facts, inputDigest, honours },
@@ -28,7 +37,7 @@ export function contextOf(
     knownVersion: run.policyVersion,
     discovered: run.catalog?.includes(tool) ?? false,
     history: tx.store.history(),
-    grants: activeGrants(tx).filter((grant) => grant.agent === run.agent && grant.tool === tool),
+    grants: grants.filter((grant) => grant.agent === run.agent && grant.tool === tool),
   };
 }
 
@@ -41,6 +50,25 @@ export function decisionFor(
   const isCurrent = evaluation && fingerprintOf(evaluation.call) === fingerprintOf(call);
   if (isCurrent) return evaluation.decision;
   return tx.evaluateFromCache(call) ?? { is: "needs_evaluation", call };
+}
+
+/** The policy's decision, unless the run has ended or the audit log is too far behind. */
+export function decideInRun(
+  tx: Transaction,
+  run: Run,
+  current: CallContext,
+  evaluation: CallEvaluation | undefined,
+): CallDecision | NeedsEvaluation {
+  if (run.ended) return denyDecision(RUN_ENDED, run.policyVersion);
+  const decision = decisionFor(tx, current, evaluation);
+  if (decision.is === "refused" && decision.denial.code === "capability_unavailable") {
+    const { reason } = decision.denial;
+    reportMisconfiguration(tx, run, current.tool, { mistake: "unhonoured", reason });
+  }
+  const mayWrite =
+    decision.is === "asks" || (decision.is === "permitted" && decision.effect !== "read");
+  const isBehind = mayWrite && tx.store.auditBacklog() >= LIMITS.outboxEvents;
+  return isBehind ? denyDecision(AUDIT_BACKLOG, decision.policyVersion) : decision;
 }
 
 function fingerprintOf(call: CallContext): string {

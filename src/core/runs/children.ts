@@ -32,7 +32,7 @@ export function openChild(
   }
   requireRoomForRun(tx);
 
-  // A child has its own timeouts, and its parent's settings for the connection.
+  // A child has its own timeouts, and its parent's settings for the connection. It never defers.
   const { authorizeTimeoutMs, runTimeoutMs } = agent.settings;
   const child: Run = {
     ...parent,
@@ -40,12 +40,13 @@ export function openChild(
     kind: "child",
     parent: { id: parent.id, rootId: parent.parent?.rootId ?? parent.id },
     agent: agent.name,
-    settings: { ...parent.settings, authorizeTimeoutMs, runTimeoutMs },
+    settings: { ...parent.settings, authorizeTimeoutMs, runTimeoutMs, deferral: undefined },
     policyVersion: policy.version,
     deadline: Math.min(tx.now + runTimeoutMs, parent.deadline),
     afterSeq: tx.store.lastSeq(),
     catalog: undefined,
     outlivesConnection: undefined,
+    resumes: undefined,
   };
   tx.store.saveRun(child);
   return child;

@@ -1,13 +1,15 @@
 import { isAskingRequester } from "../approvals/call.ts";
-import { CONNECTION_CLOSED } from "../approvals/denials.ts";
+import { CONNECTION_CLOSED, ERASED } from "../approvals/denials.ts";
 import { expiryOf } from "../approvals/lifecycle.ts";
 import { TIMING } from "../protocol/limits.ts";
 import { formatDuration } from "../protocol/time.ts";
 import { disconnectedAt } from "./presence.ts";
 import { applyEvent, runOf } from "./record.ts";
+import { nextResumeAt, resumeRelayed } from "./resume.ts";
 import type { Run } from "./run.ts";
-import { dropQueue, endRun, relayedRun } from "./runs.ts";
+import { dropQueue, endRun, relayedRun, stopAll } from "./runs.ts";
 import type { Transaction } from "./store.ts";
+import { loseResults } from "./unknown-outcomes.ts";
 
 interface Deadline {
   at: number;
@@ -35,6 +37,16 @@ export function interruptLostRun(tx: Transaction): void {
   endRun(tx, run.id, { type: "error", code: "run_interrupted", message });
 }
 
+/** Gives every call its outcome now, since the conversation will not be there to do so later. */
+export function settleAll(tx: Transaction): void {
+  const { store } = tx;
+  stopAll(tx);
+  for (const call of store.openCalls()) applyEvent(tx, call, { type: "expired", denial: ERASED });
+  for (let run = store.nextAwaitingResults(); run; run = store.nextAwaitingResults()) {
+    loseResults(tx, run);
+  }
+}
+
 function earliest(tx: Transaction): Deadline | undefined {
   let first: Deadline | undefined;
   for (const deadline of deadlines(tx)) {
@@ -48,8 +60,9 @@ function* deadlines(tx: Transaction): Generator<Deadline> {
   const { store } = tx;
   const presence = store.presence();
   for (const call of store.openCalls()) {
-    const { at, denial } = expiryOf(call);
-    yield { at, enforce: () => applyEvent(tx, call, { type: "aborted", denial }) };
+    const { at, event } = expiryOf(call);
+    yield { at, enforce: () => applyEvent(tx, call, event) };
+    if (call.deferred) continue;
 
     const { polledAt, abandonAt } = call.state.request;
     if (abandonAt === undefined) {
@@ -71,6 +84,13 @@ function* deadlines(tx: Transaction): Generator<Deadline> {
     const closedAt = stops ? disconnectedAt(presence, run) : undefined;
     if (closedAt !== undefined) yield { at: closedAt, enforce: () => stopDisconnected(tx, run) };
   }
+  const ended = store.nextAwaitingResults();
+  if (ended?.resultsDueAt) yield { at: ended.resultsDueAt, enforce: () => loseResults(tx, ended) };
+
+  const resumeAt = nextResumeAt(tx);
+  // Listed last, and never before now, so that no run is started for a call that has expired.
+  if (resumeAt < Infinity)
+    yield { at: Math.max(resumeAt, tx.now), enforce: () => resumeRelayed(tx) };
 }
 
 function expire(tx: Transaction, { id, settings }: Run): void {

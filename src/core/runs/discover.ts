@@ -1,10 +1,13 @@
+import { approvedCallOf } from "../approvals/deferral.ts";
 import { createRequestBudget } from "../cel/budget.ts";
 import type { Agent, Tool } from "../policy/agent.ts";
 import type { PolicyContext } from "../policy/compile.ts";
 import { needsGuard, visibleTools } from "../policy/tools.ts";
 import { CountersignError } from "../protocol/errors.ts";
-import type { Catalog } from "../protocol/runs.ts";
+import type { Catalog, RunContext } from "../protocol/runs.ts";
+import { callsToClaim } from "./call-index.ts";
 import { addToHistory, reportMisconfiguration } from "./record.ts";
+import type { Run } from "./run.ts";
 import { requireOpenRun } from "./runs.ts";
 import type { Transaction } from "./store.ts";
 
@@ -54,14 +57,18 @@ export function discover(
     const reason = `the policy gates the tool "${name}", but no guard sees its calls; run it in the backend, or remove its gates and set runsAt under agents.${agent.name}.tools`;
     reportMisconfiguration(tx, run, name, { mistake: "unguarded", reason });
   }
-  const { principalId, tenantId, roleIds } = context;
-  const { conversationId } = run;
   return {
-    context: { principalId, tenantId, roleIds: [...roleIds], conversationId },
+    context: runContextOf(run, policyContext),
     tools,
     undeclared,
     ...(unguardedNames && { unguarded: [...leftOut] }),
+    ...(run.resumes && { resume: callsToClaim(tx, run).map(approvedCallOf) }),
   };
+}
+
+export function runContextOf({ conversationId }: Run, { context }: PolicyContext): RunContext {
+  const { principalId, tenantId, roleIds } = context;
+  return { principalId, tenantId, roleIds: [...roleIds], conversationId };
 }
 
 export function toolsToShow(

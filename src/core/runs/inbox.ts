@@ -1,4 +1,4 @@
-/** What the inbox and the webhook are told of an approval request. */
+/** What the tenant and the webhook are told of a call. */
 import {
   type Call,
   type CallEffect,
@@ -6,6 +6,8 @@ import {
   type OpenCall,
   requestBodyOf,
 } from "../approvals/call.ts";
+import { claimDeadlineOf } from "../approvals/deferral.ts";
+import type { AuditSubject } from "../audit/event.ts";
 import type { ApprovalOutcome, Notice, OpenApproval } from "../protocol/approvals.ts";
 import type { ApprovalRequestFrame, FrameBody } from "../protocol/frames.ts";
 import { lineageOf, type Run } from "./run.ts";
@@ -26,6 +28,18 @@ export interface InboxEntry {
   outcome?: ApprovalOutcome;
 }
 
+/** What a tenant is told when a call's outcome becomes unknown, and when it stops being so. */
+export interface OutcomeEntry {
+  tenantId: string;
+  callId: string;
+  /** Absent once it is settled. `subject` is what the audit event that settles it will need. */
+  unknown?: { since: number; subject: AuditSubject };
+}
+
+export function isUnknown(call: Call | undefined): boolean {
+  return call?.state.is === "released" && call.state.outcome === "unknown";
+}
+
 /** How the inbox must change when a call goes from one state to the next. */
 export function inboxChanges(
   run: Run,
@@ -40,7 +54,13 @@ export function inboxChanges(
   }
   if (before && isOpen(before)) {
     const outcome = outcomeOf(before, after, effects);
-    if (outcome) entries.push({ ...addressOf(run, before), outcome });
+    const address = addressOf(run, before);
+    // It can be denied until it is claimed, so the inbox must know it for that long.
+    const deadline = Math.max(
+      address.deadline,
+      claimDeadlineOf(after) ?? claimDeadlineOf(before) ?? 0,
+    );
+    if (outcome) entries.push({ ...address, deadline, outcome });
   }
   return entries;
 }
@@ -50,6 +70,7 @@ function isListedAs(before: Call | undefined, after: Call): boolean {
     before?.state.is === "pending" &&
     before.authorizationId === after.authorizationId &&
     before.approvals === after.approvals &&
+    before.deferred === after.deferred &&
     before.requestSeq === after.requestSeq
   );
 }
@@ -57,9 +78,10 @@ function isListedAs(before: Call | undefined, after: Call): boolean {
 /** What became of the request that was open in `before`, if this transition changed that. */
 function outcomeOf(
   before: OpenCall,
-  { state, edit }: Call,
+  after: Call,
   effects: readonly CallEffect[],
 ): ApprovalOutcome | undefined {
+  const { state, edit } = after;
   const edited = edit && true;
   switch (state.is) {
     case "pending": {
@@ -67,8 +89,15 @@ function outcomeOf(
       const isReplaced = authorizationId !== before.authorizationId;
       return isReplaced ? { status: "replaced", replacedBy: authorizationId } : undefined;
     }
-    case "approved":
-      return before.state.is === "approved" ? undefined : { status: "approved", edited };
+    case "approved": {
+      const at = claimDeadlineOf(after);
+      if (before.state.is === "approved" && claimDeadlineOf(before) === at) return undefined;
+      const claimBy = at === undefined ? undefined : new Date(at).toISOString();
+      return { status: "approved", edited, claimBy };
+    }
+    case "joined":
+      return undefined;
+    case "claimed":
     case "released":
       return { status: "released", edited };
     case "denied":
@@ -110,11 +139,12 @@ export function requestFrameOf(run: Run, call: OpenCall, now: number): ApprovalR
 /** What the webhook is told when clients are told of an approval request, or of its outcome. */
 export function noticeOf(
   run: Run,
-  { tool }: Call,
+  { tool, callId, deferral, deferred }: Call,
   body: FrameBody,
   now: number,
 ): Notice | undefined {
-  if (!run.settings.notifies || !("authorizationId" in body)) return undefined;
+  // The bundle may have got a webhook since a deferred call's run was opened.
+  if (!(run.settings.notifies || deferred) || !("authorizationId" in body)) return undefined;
   const { tenantId, principalId } = run.identity;
   const { authorizationId } = body;
   if (authorizationId === undefined) return undefined;
@@ -124,6 +154,10 @@ export function noticeOf(
     const { expiresAt, approvers, replaces } = body;
     const data = { ...about, expiresAt, approvers, replaces };
     return { type: "approval.requested", timestamp, data };
+  }
+  if (body.type === "approval" && body.claimBy && deferral) {
+    const data = { ...about, callId, resumeId: deferral.resumeId };
+    return { type: "approval.granted", timestamp, data };
   }
   if (body.type !== "signal") return undefined;
   const data = { ...about, allowed: body.allowed, code: body.code };

@@ -17,12 +17,13 @@ import type { Json, JsonObject } from "../protocol/json.ts";
 import { TIMING } from "../protocol/limits.ts";
 import type { CallReply } from "../protocol/runs.ts";
 import { type Answerer, answer, type CheckedAnswer, requireAnswerable } from "./answer.ts";
+import type { Poll, Submission } from "./attempts.ts";
 import { enforceDeadlines, interruptLostRun, nextDeadline } from "./deadlines.ts";
 import { noteDrop, noteIdentity, noteLostConnections, notePresence } from "./presence.ts";
-import { awaitProxies, isAwaitingProxy, isWaitingForPeople } from "./proxied.ts";
+import { awaitProxies, isAwaitingProxy, waitsForPeopleUntil } from "./proxied.ts";
 import type { ConversationStore, Transaction } from "./store.ts";
 import { findStreamed, type StreamState } from "./stream-state.ts";
-import { type Submission, submit } from "./submit.ts";
+import { type Replied, submit } from "./submit.ts";
 
 /** The storage, clock and network of a conversation. */
 export interface Platform extends PolicySource {
@@ -100,16 +101,18 @@ export class Orchestrator {
   /** Submits a call, and holds the request for up to `waitSeconds` while the call is pending. */
   async submit(submission: Submission): Promise<CallReply> {
     const platform = this.#platform;
-    const until = platform.now() + (submission.waitSeconds ?? TIMING.maxWaitSeconds) * 1000;
+    const poll = { ...submission, arrivedAt: platform.now() };
+    const until = poll.arrivedAt + (submission.waitSeconds ?? TIMING.maxWaitSeconds) * 1000;
     await this.#awaitStream(submission);
     for (;;) {
-      const { reply, hadOutage, changed } = await this.#advance(submission);
+      const { replied, hadOutage, changed } = await this.#advance(poll);
       const now = platform.now();
-      if (reply && (reply.status !== "parked" || reply.edited || now >= until)) return reply;
+      if (replied && (replied.recheckAt === undefined || now >= until)) return replied.reply;
       if (now >= until) {
         throw new CountersignError("unavailable", "the inbox could not be reached; ask again");
       }
-      await this.#wait(hadOutage ? Math.min(until, now + OUTAGE_RETRY_MS) : until, changed);
+      const retryAt = hadOutage ? now + OUTAGE_RETRY_MS : Infinity;
+      await this.#wait(Math.min(until, retryAt, replied?.recheckAt ?? Infinity), changed);
     }
   }
 
@@ -117,8 +120,9 @@ export class Orchestrator {
   async watch(runId: string, attempt: string, forMs: number): Promise<void> {
     const until = this.#platform.now() + forMs;
     while (this.#platform.now() < until) {
-      if (!this.transact((tx) => isWaitingForPeople(tx, runId, attempt))) return;
-      await this.#wait(until);
+      const waitsUntil = this.transact((tx) => waitsForPeopleUntil(tx, runId, attempt));
+      if (waitsUntil <= this.#platform.now()) return;
+      await this.#wait(Math.min(until, waitsUntil));
     }
   }
 
@@ -133,9 +137,10 @@ export class Orchestrator {
     }
     const checked: CheckedAnswer = rest;
     if (given.allow && input !== undefined) {
-      const { call } = this.transact((tx) => requireAnswerable(tx, given.authorizationId, by));
+      const { call } = this.transact((tx) => requireAnswerable(tx, given, by));
       const inputDigest = await this.#platform.digest(call.tool, input, call.state.request.facts);
-      checked.edit = { input, inputDigest };
+      const contentDigest = await this.#platform.digest(call.tool, input);
+      checked.edit = { input, inputDigest, contentDigest };
     }
     let evaluation: CallEvaluation | undefined;
     for (;;) {
@@ -147,12 +152,12 @@ export class Orchestrator {
 
   /** Takes a call as far as it can go without a person. It has no reply while the inbox is down. */
   async #advance(
-    submission: Submission,
-  ): Promise<{ reply?: CallReply; hadOutage: boolean; changed: Promise<void> }> {
+    poll: Poll,
+  ): Promise<{ replied?: Replied; hadOutage: boolean; changed: Promise<void> }> {
     let evaluation: CallEvaluation | undefined;
     let hasFlushed = false;
     for (;;) {
-      const progress = this.transact((tx) => submit(tx, submission, evaluation));
+      const progress = this.transact((tx) => submit(tx, poll, evaluation));
       const changed = this.#nextChange.promise;
       const hadOutage = evaluation !== undefined && isOutage(evaluation.decision);
       // An evaluation is valid for one transaction, and is never kept across a wait.
@@ -160,7 +165,7 @@ export class Orchestrator {
         await discard(this.#platform, evaluation);
       }
       evaluation = undefined;
-      if (progress.is === "reply") return { reply: progress.reply, hadOutage, changed };
+      if (progress.is === "reply") return { replied: progress, hadOutage, changed };
       if (progress.is === "needs_evaluation") {
         evaluation = await evaluate(this.#platform, progress.call);
       } else if (hasFlushed) {

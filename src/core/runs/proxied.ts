@@ -1,20 +1,10 @@
 /** Calls that the gateway runs itself, inside a client's request to a Worker: the call's proxy. */
-import { isOpen } from "../approvals/call.ts";
+import { isAwaited, isOpen } from "../approvals/call.ts";
 import { RUN_ENDED } from "../approvals/denials.ts";
-import type { Denial } from "../protocol/decision.ts";
 import { TIMING } from "../protocol/limits.ts";
-import { cancel } from "./attempts.ts";
+import { callOfAttempt, cancel } from "./attempts.ts";
 import { applyEvent } from "./record.ts";
 import type { Transaction } from "./store.ts";
-
-export interface ProxyOptions {
-  /** What the client names the call by, to cancel it. */
-  key: string;
-  /** How long the client can wait. */
-  timeoutMs: number;
-  /** Why the call could not be run, even if it were allowed. */
-  obstacle?: Denial;
-}
 
 export function cancelProxied(tx: Transaction, runId: string, key: string): void {
   for (const call of tx.store.openCalls()) {
@@ -29,11 +19,21 @@ export function wasCancelled({ store }: Transaction, runId: string, key: string)
   return store.findAttempt(runId, key) !== undefined;
 }
 
-/** Whether the attempt's call waits for people, and for nothing from its proxy. */
-export function isWaitingForPeople({ store }: Transaction, runId: string, id: string): boolean {
-  const ref = store.findAttempt(runId, id)?.call;
-  const state = ref && store.findCall(ref)?.state;
-  return state?.is === "pending" && state.request.abandonAt === undefined;
+/** The client's connection has ended, though it may yet cancel the call in another request. */
+export function abandonProxied(tx: Transaction, runId: string, attemptId: string): void {
+  const call = callOfAttempt(tx, runId, attemptId);
+  if (call?.deferral) applyEvent(tx, call, { type: "silent", graceMs: TIMING.proxyReturnMs });
+  else cancel(tx, runId, attemptId);
+}
+
+/** Until when the attempt's call waits for people, and for nothing from its proxy. */
+export function waitsForPeopleUntil(tx: Transaction, runId: string, attemptId: string): number {
+  const call = callOfAttempt(tx, runId, attemptId);
+  if (!call || !isAwaited(call)) return 0;
+  const joined = call.state.is === "joined" ? call.state : undefined;
+  const state = joined ? tx.store.findCall(joined.target)?.state : call.state;
+  const isWaiting = state?.is === "pending" && (joined || state.request.abandonAt === undefined);
+  return isWaiting ? (joined?.deferAt ?? Infinity) : 0;
 }
 
 /** A restart may have ended the proxies too, so each must poll again soon or lose its call. */
@@ -44,7 +44,9 @@ export function awaitProxies(tx: Transaction): void {
   }
 }
 
+/** Whether an approval could be lost with the call's proxy. That of a call which can be deferred cannot. */
 export function isAwaitingProxy({ store }: Transaction, authorizationId: string): boolean {
   const call = store.findCallByRequest(authorizationId);
-  return call?.proxyKey !== undefined && isOpen(call) && call.state.request.abandonAt !== undefined;
+  if (call?.proxyKey === undefined || call.deferral) return false;
+  return isOpen(call) && call.state.request.abandonAt !== undefined;
 }

@@ -3,6 +3,7 @@ import {
   type Call,
   type FinalReply,
   isAskingRequester,
+  isOpen,
   type Transition,
 } from "../approvals/call.ts";
 import { advance, type CallEvent } from "../approvals/lifecycle.ts";
@@ -13,11 +14,12 @@ import {
   type Misconfiguration,
   misconfigurationEvent,
 } from "../audit/event.ts";
-import type { FrameBody } from "../protocol/frames.ts";
+import type { FrameBody, RunFrameType } from "../protocol/frames.ts";
 import type { Json } from "../protocol/json.ts";
+import { updateIndex } from "./call-index.ts";
 import type { Entry, NoteBody } from "./entry.ts";
 import { remember } from "./grants.ts";
-import { inboxChanges, noticeOf } from "./inbox.ts";
+import { inboxChanges, isUnknown, noticeOf } from "./inbox.ts";
 import { lineageOf, type Run, runSubject } from "./run.ts";
 import type { Transaction } from "./store.ts";
 
@@ -25,8 +27,12 @@ type EntryPosition = Pick<Entry, "iteration" | "callSeq" | "callId">;
 
 export function applyEvent(tx: Transaction, call: Call, event: CallEvent): FinalReply | undefined {
   const next = advance(call, event, tx);
-  record(tx, runOf(tx, call), call, next);
+  applyTransition(tx, call, next);
   return next.reply;
+}
+
+export function applyTransition(tx: Transaction, call: Call, next: Transition): Call {
+  return record(tx, runOf(tx, call), call, next);
 }
 
 export function runOf({ store }: Transaction, call: Call): Run {
@@ -68,10 +74,21 @@ export function record(
   }
   if (call === before) return call;
   store.saveCall(call);
+  updateIndex(tx, before, call);
   for (const entry of inboxChanges(run, before, call, tx.now, next.effects)) {
-    store.postToInbox(entry);
+    store.postToTenant(entry);
   }
-  if (call.state.is === "pending" && !isAskingRequester(call)) letOutliveConnection(tx, run);
+  if (isUnknown(call) !== isUnknown(before)) {
+    const unknown = isUnknown(call)
+      ? { since: tx.now, subject: callSubject(run, call) }
+      : undefined;
+    store.postToTenant({ tenantId: run.identity.tenantId, callId: call.callId, unknown });
+  }
+  const waitsForOthers = call.state.is === "pending" && !isAskingRequester(call);
+  if (waitsForOthers && !call.deferred) letOutliveConnection(tx, run);
+  if (run.ended && before && isOpen(before) && !isOpen(call)) {
+    store.saveRun({ ...run, settledAt: tx.now });
+  }
   return call;
 }
 
@@ -83,9 +100,14 @@ export function emit(
   position: Partial<EntryPosition> = {},
 ): number {
   const { iteration = tx.streams.get(run.id)?.iteration ?? 1, callSeq, callId } = position;
-  const type = body.type === "approval" ? "tool_authorization" : body.type;
-  const sent = run.settings.emit.includes(type);
+  const sent = run.settings.emit.includes(emitTypeOf(body));
   return tx.store.append(run, { body, sent, iteration, callSeq, callId, ...lineageOf(run) });
+}
+
+/** The frames about an approval request are sent to whoever is sent the request. */
+function emitTypeOf({ type }: FrameBody): RunFrameType {
+  const isAboutRequest = type === "approval" || type === "joined" || type === "deferred";
+  return isAboutRequest ? "tool_authorization" : type;
 }
 
 /** Logs something for the transcript alone. */
@@ -135,8 +157,10 @@ function letOutliveConnection({ store }: Transaction, { id }: Run): void {
 
 function callSubject(run: Run, call: Call): AuditSubject {
   const { callId, toolCallId, authorizationId, inputDigest, policyVersion, observed } = call;
+  const { tenantId, principalId } = run.identity;
   return {
     ...runSubject(run),
+    who: { tenantId, principalId },
     ...executing(call.tool),
     ...{ callId, toolCallId, authorizationId, inputDigest, policyVersion, observed },
     input: call.auditInput,

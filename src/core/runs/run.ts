@@ -1,3 +1,4 @@
+import type { CallRef } from "../approvals/call.ts";
 import type { AuditSubject } from "../audit/event.ts";
 import type { RunSettings } from "../policy/agent.ts";
 import type { FramePosition } from "../protocol/frames.ts";
@@ -40,6 +41,8 @@ export interface Run {
   kind: "relayed" | "attached" | "child";
   parent?: { id: string; rootId: string };
   conversationId: string;
+  /** Runs opened by 0.1.0 have none, and never defer a call. */
+  threadId?: string;
   origin: string;
   agent: string;
   identity: Identity;
@@ -55,8 +58,16 @@ export interface Run {
   catalog?: string[];
   /** One of its calls has waited for other people, so the requester's leaving does not stop it. */
   outlivesConnection?: true;
+  /** The deferred calls that it was opened to claim. */
+  resumes?: CallRef[];
   ended: boolean;
   endedAt?: number;
+  /** The `seq` of the frame that ended it. */
+  lastSeq?: number;
+  /** Set if it ended before the result of some write came. That outcome is unknown from then on. */
+  resultsDueAt?: number;
+  /** When the last call that it deferred was settled. It is kept as if it had ended then. */
+  settledAt?: number;
 }
 
 /** Whether anybody is connected to be asked. */
@@ -85,6 +96,11 @@ export function runSubject(run: Run): ActorSubject {
 /** What marks a frame as a delegate's. */
 export function lineageOf({ agent, parent }: Run): Pick<FramePosition, "agent" | "rootRunId"> {
   return parent ? { agent, rootRunId: parent.rootId } : {};
+}
+
+/** A connection whose token has expired hears only the rest of the runs that were open before then. */
+export function mayHear({ ended, openedAt }: Run, tokenExpiresAt: number, now: number): boolean {
+  return (ended ? now : openedAt) < tokenExpiresAt;
 }
 
 export function rootIdOf({ id, parent }: Run): string {

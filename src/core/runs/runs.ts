@@ -1,15 +1,26 @@
+import { isJoined } from "../approvals/call.ts";
+import { MOST_IGNORED_RESUMES, scheduleResume } from "../approvals/deferral.ts";
 import { RUN_ENDED } from "../approvals/denials.ts";
+import type { CallEvent } from "../approvals/lifecycle.ts";
 import type { RunSettings } from "../policy/agent.ts";
 import { CountersignError } from "../protocol/errors.ts";
-import type { FrameBody, RunErrorCode, StopFrame } from "../protocol/frames.ts";
+import type { RunErrorCode, StopFrame } from "../protocol/frames.ts";
 import { LIMITS } from "../protocol/limits.ts";
 import { prefixOf } from "../protocol/text.ts";
-import { OUTCOME_UNKNOWN } from "../protocol/transcript.ts";
+import { callsToClaim } from "./call-index.ts";
 import { identityOf, noteIdentity } from "./presence.ts";
-import { applyEvent, emit, note, runOf } from "./record.ts";
+import {
+  applyEvent,
+  applyTransition,
+  emit,
+  note,
+  reportMisconfiguration,
+  runOf,
+} from "./record.ts";
 import { type Caller, type RelayedTurn, type Run, rootIdOf } from "./run.ts";
 import type { Transaction } from "./store.ts";
 import { newStreamState } from "./stream-state.ts";
+import { awaitLateResults } from "./unknown-outcomes.ts";
 
 export type Ending =
   { type: "done" } | { type: "stopped" } | { type: "error"; code: RunErrorCode; message: string };
@@ -73,6 +84,7 @@ export function acceptMessage(tx: Transaction, turn: RelayedTurn): "started" | "
   }
   enqueue(tx, turn);
   for (const call of store.openCalls()) {
+    if (call.deferred || call.state.is !== "pending") continue;
     if (rootIdOf(runOf(tx, call)) !== current.id) continue;
     applyEvent(tx, call, {
       type: "denied",
@@ -140,22 +152,44 @@ export function endRun(tx: Transaction, runId: string, ending: Ending): void {
   for (const { id, parent } of store.openRuns()) {
     if (parent?.id === runId) endRun(tx, id, { type: "done" });
   }
-  for (const call of store.openCalls()) {
-    if (call.runId === runId) applyEvent(tx, call, { type: "aborted", denial: RUN_ENDED });
-  }
-  for (const call of [...store.callsOfRun(runId)]) {
-    if (call.state.is !== "released" || call.state.reported) continue;
-    note(tx, run, { type: "unreported", output: OUTCOME_UNKNOWN }, call);
-  }
-  if (ending.type === "stopped") emit(tx, run, { type: "signal", signal: "stop" });
-  const last: FrameBody =
-    ending.type === "error" ? ending : { type: "done", text: wholeText(tx, run) };
-  emit(tx, run, last);
-  store.saveRun({ ...run, ended: true, endedAt: tx.now });
+  // Nobody chose to end a run that failed, so its calls are deferred if they can be.
+  const event: CallEvent =
+    ending.type === "error" ? { type: "left" } : { type: "aborted", denial: RUN_ENDED };
+  for (const call of store.openCalls()) if (call.runId === runId) applyEvent(tx, call, event);
+  const calls = [...store.callsOfRun(runId)];
+  for (const call of calls.filter(isJoined)) applyEvent(tx, call, event);
+  const resultsDueAt = awaitLateResults(tx, run, calls);
+
+  const isWakeUp = run.kind === "relayed" && run.resumes !== undefined;
+  // A backend may be down for hours, and each try at waking it must not show as a failed turn.
+  const isShown = !isWakeUp || hasEntries(tx, run);
+  if (isShown) emitEnding(tx, run, ending);
+  if (isWakeUp) resumeAgain(tx, run, isShown || ending.type === "done");
+  store.saveRun({ ...run, ended: true, endedAt: tx.now, lastSeq: store.lastSeq(), resultsDueAt });
   tx.streams.delete(runId);
 
   const next = run.kind === "relayed" && store.dequeue();
   if (next) startTurn(tx, next);
+}
+
+function emitEnding(tx: Transaction, run: Run, ending: Ending): void {
+  if (ending.type === "stopped") emit(tx, run, { type: "signal", signal: "stop" });
+  emit(tx, run, ending.type === "error" ? ending : { type: "done", text: wholeText(tx, run) });
+}
+
+function hasEntries({ store }: Transaction, run: Run): boolean {
+  for (const { runId } of store.entriesAfter(run.afterSeq)) if (runId === run.id) return true;
+  return false;
+}
+
+function resumeAgain(tx: Transaction, run: Run, wasAnswered: boolean): void {
+  for (const call of callsToClaim(tx, run)) {
+    const next = scheduleResume(call, wasAnswered, tx.now);
+    applyTransition(tx, call, { call: next, effects: [] });
+    if (next.state.request.claimable?.ignored !== MOST_IGNORED_RESUMES) continue;
+    const reason = `the backend at agents.${run.agent}.backend.url answered ${MOST_IGNORED_RESUMES} resumed runs without claiming an approved call of "${call.tool}"; have it submit the calls that it is sent as \`resume\``;
+    reportMisconfiguration(tx, run, call.tool, { mistake: "unresumed", reason });
+  }
 }
 
 function startTurn(tx: Transaction, turn: RelayedTurn): void {
@@ -168,15 +202,17 @@ function startTurn(tx: Transaction, turn: RelayedTurn): void {
   tx.store.relay(run, turn);
 }
 
-function openRun(
+export function openRun(
   { store, now, randomId }: Transaction,
   kind: Run["kind"],
   { caller, settings, policyVersion, receipt }: Omit<RelayedTurn, "text">,
+  resumed?: Pick<Run, "resumes" | "catalog" | "outlivesConnection">,
 ): Run {
   const run: Run = {
     id: receipt?.runId ?? `run_${randomId()}`,
     kind,
     conversationId: caller.conversationId,
+    threadId: caller.threadId,
     origin: caller.origin,
     agent: caller.agent,
     identity: identityOf({ store }, caller),
@@ -186,6 +222,7 @@ function openRun(
     deadline: now + settings.runTimeoutMs,
     afterSeq: store.lastSeq(),
     ended: false,
+    ...resumed,
   };
   store.saveRun(run);
   return run;

@@ -8,7 +8,7 @@ import type { Identity } from "../protocol/identity.ts";
 import type { Clock } from "../protocol/time.ts";
 import type { QueuedMessage } from "../protocol/transcript.ts";
 import type { Entry } from "./entry.ts";
-import type { InboxEntry } from "./inbox.ts";
+import type { InboxEntry, OutcomeEntry } from "./inbox.ts";
 import type { MessageReceipt, Presence, RelayedTurn, Run } from "./run.ts";
 import type { StreamState } from "./stream-state.ts";
 
@@ -19,6 +19,8 @@ import type { StreamState } from "./stream-state.ts";
 export interface ConversationStore {
   openRuns(): Run[];
   findRun(runId: string): Run | undefined;
+  /** The ended run with the earliest `resultsDueAt`. */
+  nextAwaitingResults(): Run | undefined;
   saveRun(run: Run): void;
 
   /** The calls that are pending or approved. */
@@ -28,6 +30,9 @@ export interface ConversationStore {
   findCallByRequest(authorizationId: string): Call | undefined;
   callsOfRun(runId: string): Iterable<Call>;
   saveCall(call: Call): void;
+  /** The calls that are indexed under this key, newest first. `call-index.ts` has the keys. */
+  findIndexed(key: string, limit: number): Call[];
+  setIndexed(key: string, call: Call, isIndexed: boolean): void;
 
   findAttempt(runId: string, attemptId: string): Attempt | undefined;
   saveAttempt(attempt: Attempt): void;
@@ -62,7 +67,7 @@ export interface ConversationStore {
   audit(event: AuditEvent): void;
   /** How many audit events have not reached D1 yet. */
   auditBacklog(): number;
-  postToInbox(entry: InboxEntry): void;
+  postToTenant(message: InboxEntry | OutcomeEntry): void;
   notify(run: Run, notice: Notice): void;
   /** Has the backend called once this transaction is committed. */
   relay(run: Run, turn: RelayedTurn): void;

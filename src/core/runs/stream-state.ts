@@ -16,6 +16,8 @@ export interface Slot {
   iteration: number;
   callSeq: number;
   callId: string;
+  /** `callId` is that of a deferred call with this tool and input, which it is expected to join. */
+  expectsJoin?: boolean;
   streamed: boolean;
   /** The framework refused it (no such tool, bad arguments), so no guard will submit it. */
   rejected: boolean;

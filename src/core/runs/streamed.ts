@@ -1,5 +1,12 @@
 /** Takes the events of a relayed backend's stream. */
-import { type Call, type CallRecord, type CallRef, isOpen, newCallId } from "../approvals/call.ts";
+import canonicalize from "canonicalize";
+import {
+  type Call,
+  type CallRecord,
+  type CallRef,
+  isAwaited,
+  newCallId,
+} from "../approvals/call.ts";
 import { RUN_ENDED } from "../approvals/denials.ts";
 import { outputToShow } from "../approvals/outcomes.ts";
 import type { Agent } from "../policy/agent.ts";
@@ -41,16 +48,27 @@ export type BackendEvent =
   | { type: "done"; text?: string }
   | { type: "error"; message: string };
 
-/** Gives a submitted call its `tool_call` frame, unless the stream has shown it already. */
+/**
+ * Gives a submitted call its `tool_call` frame, unless the stream has shown it already.
+ * `joins` is the id of the earlier call that it is, if any.
+ */
 export function announceSubmitted(
   tx: Transaction,
   run: Run,
   ref: CallRef,
   submitted: StreamedCall & { proxy?: object },
-): Partial<Pick<CallRecord, "toolCallId">> & Pick<CallRecord, "iteration" | "callSeq" | "callId"> {
+  joins?: string,
+): Pick<CallRecord, "toolCallId" | "iteration" | "callSeq" | "callId"> {
   const stream = tx.streams.get(run.id);
-  if (!stream) return { iteration: 1, ...announce(tx, run, submitted) };
-  const slot = findStreamed(stream, submitted) ?? addSlot(tx, run, stream, submitted);
+  if (!stream) {
+    return {
+      toolCallId: submitted.toolCallId,
+      iteration: 1,
+      ...announce(tx, run, submitted, joins),
+    };
+  }
+  const slot = findStreamed(stream, submitted) ?? addSlot(tx, run, stream, submitted, joins);
+  if (joins !== undefined || slot.expectsJoin) slot.callId = joins ?? newCallId(tx);
   slot.call = ref;
   slot.proxied = submitted.proxy !== undefined;
   const { toolCallId, iteration, callSeq, callId } = slot;
@@ -75,7 +93,7 @@ export function takeBackendEvent(
       break;
     case "tool_call": {
       const submitted = event.rejected ? undefined : findSubmitted(stream, event);
-      const slot = submitted ?? addSlot(tx, run, stream, event);
+      const slot = submitted ?? addStreamedSlot(tx, run, stream, event);
       slot.streamed = true;
       slot.streamedAs = event.toolCallId;
       slot.rejected = event.rejected;
@@ -158,11 +176,13 @@ function takeResult(
 
   if (slot && takeProxiedResult(tx, stream, slot)) return;
   const wasProxied = !call && takeUnpaired(stream, tool);
-  // The denial was this call's result, whatever the framework made of it.
-  if (call?.state.is === "denied") return;
-  if (call && isOpen(call) && isError) {
+  // The denial, or the pending result, was this call's result, whatever the framework made of it.
+  if (call && !isAwaited(call) && call.state.is !== "released") return;
+  if (call && isAwaited(call) && isError) {
     applyEvent(tx, call, { type: "cancelled" });
-  } else if (call ? isOpen(call) : !wasProxied && ranUnguarded(run, agent, tool, slot, isError)) {
+  } else if (
+    call ? isAwaited(call) : !wasProxied && ranUnguarded(run, agent, tool, slot, isError)
+  ) {
     const message = `the backend ran the tool "${tool}" without asking Countersign; wrap its tools in the guard: \`tools: await guard(tools, { agent: "${run.agent}", request })\``;
     reportMisconfiguration(tx, run, tool, { mistake: "unguarded", reason: message });
     // Left without a result it would read as refused, and the model might run it again.
@@ -191,7 +211,23 @@ function ranUnguarded(
   return tool !== undefined && !slot?.rejected && !hasGuard;
 }
 
-function addSlot(tx: Transaction, run: Run, stream: StreamState, call: StreamedCall): Slot {
+/** Its frame comes before its guard says whether it joins a deferred call, so that is assumed. */
+function addStreamedSlot(tx: Transaction, run: Run, stream: StreamState, call: StreamedCall): Slot {
+  const candidates = tx.store.openCalls().filter((it) => it.deferral && it.tool === call.tool);
+  const input = candidates.length > 0 && canonicalize(call.input);
+  const earlier = candidates.find(({ state }) => canonicalize(state.request.input) === input);
+  const slot = addSlot(tx, run, stream, call, earlier?.callId);
+  slot.expectsJoin = earlier !== undefined;
+  return slot;
+}
+
+function addSlot(
+  tx: Transaction,
+  run: Run,
+  stream: StreamState,
+  call: StreamedCall,
+  callId: string | undefined,
+): Slot {
   const iteration = enterIteration(stream);
   const { tool, toolCallId, input } = call;
   const slot: Slot = {
@@ -199,7 +235,7 @@ function addSlot(tx: Transaction, run: Run, stream: StreamState, call: StreamedC
     toolCallId,
     input,
     iteration,
-    ...announce(tx, run, call),
+    ...announce(tx, run, call, callId),
     streamed: false,
     rejected: false,
   };
@@ -211,8 +247,8 @@ function announce(
   tx: Transaction,
   run: Run,
   { tool, toolCallId, input }: StreamedCall,
+  callId = newCallId(tx),
 ): Pick<Slot, "callSeq" | "callId"> {
-  const callId = newCallId(tx);
   const callSeq = emit(tx, run, { type: "tool_call", tool, toolCallId, input }, { callId });
   return { callSeq, callId };
 }
@@ -251,11 +287,11 @@ function takeProxiedResult(tx: Transaction, stream: StreamState, slot: Slot): bo
   const callOf = ({ call }: Slot): Call | undefined => call && tx.store.findCall(call);
   const isSettled = (other: Slot): boolean => {
     const call = other.proxied ? callOf(other) : undefined;
-    return call !== undefined && !isOpen(call);
+    return call !== undefined && !isAwaited(call);
   };
   const call = callOf(slot);
   if (!slot.proxied || !call) return false;
-  if (!isOpen(call)) return true;
+  if (!isAwaited(call)) return true;
 
   // Two calls with one tool and input may have been paired crosswise.
   const twin = findByInput(stream.slots.filter(isSettled), slot);

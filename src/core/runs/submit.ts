@@ -1,11 +1,12 @@
 /** Takes an attempt's request: a new call, a poll, or the repeat of one whose reply was lost. */
 import canonicalize from "canonicalize";
 import {
-  type Attempt,
   type Call,
+  type CallRef,
   callKey,
-  type FinalReply,
+  type Deferral,
   isClosed,
+  isJoined,
   isOpen,
   newCallId,
   type RequestBase,
@@ -16,10 +17,10 @@ import {
   type Approval,
   awaitsRequester,
   type CallDecision,
-  denyDecision,
   isOutage,
   overrule,
 } from "../approvals/decision.ts";
+import { resumeIdOf } from "../approvals/deferral.ts";
 import {
   AUDIT_BACKLOG,
   CONNECTION_CLOSED,
@@ -29,45 +30,50 @@ import {
   TOO_MANY_PENDING,
   timedOut,
 } from "../approvals/denials.ts";
-import { type CallContext, type CallEvaluation, withObstacle } from "../approvals/evaluator.ts";
+import { type CallEvaluation, withObstacle } from "../approvals/evaluator.ts";
 import { advance, begin, refreshFacts } from "../approvals/lifecycle.ts";
+import type { Denial } from "../protocol/decision.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import { LIMITS } from "../protocol/limits.ts";
-import type { CallReply, CallRequest } from "../protocol/runs.ts";
-import { contextOf, decisionFor, type NeedsEvaluation } from "./call-context.ts";
+import type { CallReply } from "../protocol/runs.ts";
+import {
+  finalReply,
+  type Poll,
+  predatesApproval,
+  type Submission,
+  unsubmitted,
+} from "./attempts.ts";
+import { contextOf, decideInRun, type NeedsEvaluation } from "./call-context.ts";
+import { findCallToJoin, findRepetition } from "./call-index.ts";
+import { join, lacksFacts, pollJoined } from "./claim.ts";
 import { disconnectedAt } from "./presence.ts";
-import { type ProxyOptions, wasCancelled } from "./proxied.ts";
-import { record, reportMisconfiguration } from "./record.ts";
+import { wasCancelled } from "./proxied.ts";
+import { record } from "./record.ts";
 import type { Run } from "./run.ts";
 import { isSteered, requireRun } from "./runs.ts";
 import type { Transaction } from "./store.ts";
 import { announceSubmitted } from "./streamed.ts";
 
-export interface Submission extends CallRequest {
-  runId: string;
-  inputDigest: string;
-  /** The digest of `edited`. */
-  editedDigest?: string;
-  /** Set by the gateway alone, for a call that it runs itself. */
-  proxy?: ProxyOptions;
-}
-
 export type SubmitProgress =
   | NeedsEvaluation
   /** The call is pending, but nobody is told its id until the inbox has it. */
   | { is: "needs_listing" }
-  /** `released`: this transaction released the call, so its charges to the totals stand. */
-  | { is: "reply"; reply: CallReply; released: boolean };
+  | Replied;
 
-export function submit(
-  tx: Transaction,
-  submission: Submission,
-  evaluation?: CallEvaluation,
-): SubmitProgress {
+export interface Replied {
+  is: "reply";
+  reply: CallReply;
+  /** This transaction released the call, so its charges to the totals stand. */
+  released: boolean;
+  /** Set if the request may be held: when to look again, if nothing changes before. */
+  recheckAt?: number;
+}
+
+export function submit(tx: Transaction, poll: Poll, evaluation?: CallEvaluation): SubmitProgress {
   const { store } = tx;
-  const run = requireRun(tx, submission.runId);
-  const key = callKey(submission.toolCallId, submission.inputDigest);
-  const attempt = store.findAttempt(run.id, submission.attempt);
+  const run = requireRun(tx, poll.runId);
+  const key = callKey(poll.toolCallId, poll.inputDigest);
+  const attempt = store.findAttempt(run.id, poll.attempt);
   if (attempt?.call && attempt.call.key !== key) {
     throw new CountersignError(
       "conflict",
@@ -76,7 +82,7 @@ export function submit(
   }
   if (attempt?.reply) {
     const call = attempt.call && store.findCall(attempt.call);
-    const reply = finalReply(attempt.reply, submission, call ?? unsubmitted(attempt));
+    const reply = finalReply(attempt.reply, poll, call ?? unsubmitted(attempt));
     return { is: "reply", reply, released: false };
   }
 
@@ -86,65 +92,92 @@ export function submit(
   }
 
   const latest = attempt?.call ? store.findCall(attempt.call) : store.findLatestCall(run.id, key);
-  const existing = latest && (attempt || !isClosed(latest)) ? latest : undefined;
+  const ref = { runId: run.id, key, generation: latest ? latest.generation + 1 : 0 };
+  const isPoll = latest && (attempt || isSharedWith(latest, poll));
+  const existing = isPoll ? latest : joinEarlier(tx, run, ref, poll);
   const next = existing
-    ? poll(tx, run, existing, submission, evaluation)
-    : open(tx, run, latest ? latest.generation + 1 : 0, submission, evaluation);
+    ? advanceExisting(tx, run, existing, poll, evaluation)
+    : open(tx, run, ref, poll, evaluation);
   if ("is" in next) return next;
 
   const call = record(tx, run, existing, next);
   const { reply } = next;
   if (reply || !attempt) {
-    store.saveAttempt({ runId: run.id, id: submission.attempt, call: refOf(call), reply });
+    store.saveAttempt({ runId: run.id, id: poll.attempt, call: refOf(call), reply });
   }
-  if (!reply) return parkedReply(call);
+  if (!reply) return parkedReply(tx, call, poll);
   const released = reply.status === "allowed";
-  return { is: "reply", reply: finalReply(reply, submission, call), released };
+  return { is: "reply", reply: finalReply(reply, poll, call), released };
+}
+
+/** Whether a new attempt is a rival for this call. One that cannot defer must never be deferred. */
+function isSharedWith(call: Call, { canDefer }: Submission): boolean {
+  const mayDefer = isJoined(call) || (isOpen(call) && call.deferral !== undefined);
+  return !isClosed(call) && (canDefer === true || !mayDefer);
+}
+
+function joinEarlier(tx: Transaction, run: Run, ref: CallRef, poll: Poll): Call | undefined {
+  if (!poll.canDefer || run.kind === "child" || run.ended) return undefined;
+  // A caller that could not run the call anyway is denied by itself, and the earlier call goes on.
+  if (!run.catalog?.includes(poll.tool) || obstacleTo(tx, run, poll)) return undefined;
+  const earlier = findCallToJoin(tx, run, poll.contentDigest ?? poll.inputDigest);
+  return earlier && join(tx, run, ref, earlier, poll);
+}
+
+function obstacleTo(tx: Transaction, run: Run, { proxy }: Submission): Denial | undefined {
+  return proxy && wasCancelled(tx, run.id, proxy.key) ? RUN_ENDED : proxy?.obstacle;
 }
 
 function open(
   tx: Transaction,
   run: Run,
-  generation: number,
+  ref: CallRef,
   submission: Submission,
   evaluation: CallEvaluation | undefined,
 ): Transition | NeedsEvaluation {
-  const { tool, toolCallId, inputDigest, proxy } = submission;
-  const stage = { approvals: [], fresh: false, charging: true };
+  const { tool, toolCallId, inputDigest, contentDigest, proxy } = submission;
+  const repetition = findRepetition(tx, run, contentDigest ?? inputDigest);
+  const stage = { approvals: [], fresh: false, charging: true, mustAsk: repetition?.mustAsk };
   const found = decideInRun(tx, run, contextOf(tx, run, submission, stage), evaluation);
   if (found.is === "needs_evaluation") return found;
-  const obstacle = proxy && wasCancelled(tx, run.id, proxy.key) ? RUN_ENDED : proxy?.obstacle;
-  const possible = withObstacle(found, obstacle);
+  const possible = withObstacle(found, obstacleTo(tx, run, submission));
   const isFull = possible.is === "asks" && tx.store.openCalls().length >= LIMITS.parkedCalls;
-  const decision = isFull ? overrule(possible, TOO_MANY_PENDING) : possible;
+  const decision = ifAskable(tx, run, isFull ? overrule(possible, TOO_MANY_PENDING) : possible, []);
 
-  const ref = { runId: run.id, key: callKey(toolCallId, inputDigest), generation };
   const position = run.ended
-    ? { iteration: 1, callId: newCallId(tx) }
+    ? { toolCallId, iteration: 1, callId: newCallId(tx) }
     : announceSubmitted(tx, run, ref, submission);
   const { policyVersion } = decision;
-  const names = { tool, toolCallId, inputDigest, proxyKey: proxy?.key };
-  const call = { ...ref, ...names, ...position, approvals: [], policyVersion };
-  return begin(call, ifAskable(tx, run, decision, []), requestBaseOf(tx, run, submission), tx);
+  const deferral = decision.is === "asks" ? deferralOf(tx, run, submission) : undefined;
+  const names = { tool, inputDigest, contentDigest, proxyKey: proxy?.key };
+  const call = { ...ref, ...names, ...position, deferral, approvals: [], policyVersion };
+  const base = { ...requestBaseOf(tx, run, submission, deferral), repeats: repetition?.repeats };
+  return begin(call, decision, base, tx);
 }
 
-function poll(
+function advanceExisting(
   tx: Transaction,
   run: Run,
   stored: Call,
-  submission: Submission,
+  poll: Poll,
   evaluation: CallEvaluation | undefined,
 ): Transition | NeedsEvaluation {
-  const call = withFreshFacts(stored, submission);
+  if (isJoined(stored)) return pollJoined(tx, run, stored, poll, evaluation);
+  if (stored.deferred) return advance(stored, { type: "polled" }, tx);
+  const call = withFreshFacts(stored, poll);
   const { state, approvals, edit, inputDigest } = call;
-  const isReleasing = state.is === "approved" && !awaitsFacts(state.request);
+  const isReleasing =
+    state.is === "approved" &&
+    !awaitsFacts(state.request) &&
+    !predatesApproval(poll, { ...call, state });
   if (!isReleasing && !(state.is === "released" && state.repeatable)) {
     return advance(call, { type: "polled" }, tx);
   }
   // A repeated read runs again, so it adds to the totals again.
-  const stage = { approvals, fresh: isReleasing, charging: true };
-  const { facts } = isReleasing ? state.request : (submission.edited ?? submission);
-  const current = contextOf(tx, run, { ...submission, ...edit, facts, inputDigest }, stage);
+  const mustAsk = isReleasing && state.request.repeats !== undefined;
+  const stage = { approvals, fresh: isReleasing, charging: true, mustAsk };
+  const { facts } = isReleasing ? state.request : (poll.edited ?? poll);
+  const current = contextOf(tx, run, { ...poll, ...edit, facts, inputDigest }, stage);
   const found = decideInRun(tx, run, current, evaluation);
   if (found.is === "needs_evaluation") return found;
   // An outage does not cost an approval: the call keeps waiting until its deadline.
@@ -165,25 +198,6 @@ function withFreshFacts(call: Call, { edited, editedDigest }: Submission): Call 
   return isOfThisEdit ? refreshFacts(call, edited.facts, editedDigest) : call;
 }
 
-/** The policy's decision, unless the run has ended or the audit log is too far behind. */
-function decideInRun(
-  tx: Transaction,
-  run: Run,
-  current: CallContext,
-  evaluation: CallEvaluation | undefined,
-): CallDecision | NeedsEvaluation {
-  if (run.ended) return denyDecision(RUN_ENDED, run.policyVersion);
-  const decision = decisionFor(tx, current, evaluation);
-  if (decision.is === "refused" && decision.denial.code === "capability_unavailable") {
-    const { reason } = decision.denial;
-    reportMisconfiguration(tx, run, current.tool, { mistake: "unhonoured", reason });
-  }
-  const mayWrite =
-    decision.is === "asks" || (decision.is === "permitted" && decision.effect !== "read");
-  const isBehind = mayWrite && tx.store.auditBacklog() >= LIMITS.outboxEvents;
-  return isBehind ? denyDecision(AUDIT_BACKLOG, decision.policyVersion) : decision;
-}
-
 /** Denies a call that would have been denied if it had become pending a moment earlier. */
 function ifAskable(
   tx: Transaction,
@@ -200,41 +214,47 @@ function ifAskable(
   return isLost ? overrule(decision, CONNECTION_CLOSED) : decision;
 }
 
-function requestBaseOf({ now }: Transaction, run: Run, submission: Submission): RequestBase {
-  const { input, facts, refreshesFacts, honours, proxy } = submission;
-  const timeoutMs = Math.min(run.settings.authorizeTimeoutMs, proxy?.timeoutMs ?? Infinity);
-  const ownDeadline = now + timeoutMs;
+function deferralOf(tx: Transaction, run: Run, submission: Submission): Deferral | undefined {
+  const { deferral: settings } = run.settings;
+  if (!settings || !submission.canDefer) return undefined;
+  return {
+    resumeId: resumeIdOf(run.conversationId, tx),
+    at: tx.now + Math.min(settings.afterMs, submission.proxy?.timeoutMs ?? Infinity),
+    claimTimeoutMs: settings.claimTimeoutMs,
+    isRelayed: run.kind === "relayed",
+  };
+}
+
+function requestBaseOf(
+  { now }: Transaction,
+  run: Run,
+  { input, facts, refreshesFacts, honours, proxy }: Submission,
+  deferral: Deferral | undefined,
+): RequestBase {
+  // A request that can be deferred outlasts its caller's patience, and its run.
+  const patienceMs = deferral ? Infinity : (proxy?.timeoutMs ?? Infinity);
+  const runDeadline = deferral ? Infinity : run.deadline;
+  const timeoutMs = Math.min(run.settings.authorizeTimeoutMs, patienceMs);
   return {
     ...{ input, facts, refreshesFacts, honours },
-    deadline: Math.min(ownDeadline, run.deadline),
-    onDeadline: ownDeadline <= run.deadline ? timedOut(timeoutMs) : RUN_ENDED,
+    deadline: Math.min(now + timeoutMs, runDeadline),
+    onDeadline: now + timeoutMs <= runDeadline ? timedOut(timeoutMs) : RUN_ENDED,
     polledAt: now,
   };
 }
 
-/** An attempt that was cancelled before it was submitted has no call, but its reply needs an id. */
-function unsubmitted({ runId, id }: Attempt): Pick<Call, "callId" | "approvals"> {
-  return { callId: `call_${runId}_${id}`, approvals: [] };
-}
-
-/** Unless it was edited, the submitted input has the digest that was decided and approved. */
-function finalReply(
-  final: FinalReply,
-  { input, listApprovals }: Submission,
-  { callId, approvals }: Pick<Call, "callId" | "approvals">,
-): CallReply {
-  if (final.status !== "allowed") return { ...final, callId };
-  const listed = approvals.map(({ principalId, roles }) => ({ principalId, roles }));
-  return { input, ...final, callId, ...(listApprovals && { approvals: listed }) };
-}
-
-function parkedReply(call: Call): SubmitProgress {
-  if (!isOpen(call)) throw new Error("a settled call gave no reply");
-  const { callId, state } = call;
-  const { authorizationId, deadline, announced, input } = state.request;
+function parkedReply({ store }: Transaction, call: Call, poll: Poll): SubmitProgress {
+  const joined = isJoined(call) ? call.state : undefined;
+  const holder = joined ? store.findCall(joined.target) : call;
+  if (!holder || !isOpen(holder)) throw new Error("a settled call gave no reply");
+  const { request } = holder.state;
+  const { authorizationId, deadline, announced, input } = request;
   if (!announced) return { is: "needs_listing" };
   const expiresAt = new Date(deadline).toISOString();
-  const edited = awaitsFacts(state.request) ? { input } : undefined;
-  const reply = { status: "parked" as const, callId, authorizationId, expiresAt, edited };
-  return { is: "reply", reply, released: false };
+  const needsFacts = joined ? lacksFacts(holder, poll) : awaitsFacts(request);
+  const parked = { status: "parked" as const, callId: call.callId, authorizationId, expiresAt };
+  const reply = needsFacts ? { ...parked, edited: { input } } : parked;
+  const needsNewRequest = needsFacts || predatesApproval(poll, holder);
+  const recheckAt = needsNewRequest ? undefined : (joined?.deferAt ?? Infinity);
+  return { is: "reply", reply, released: false, recheckAt };
 }

@@ -1,11 +1,23 @@
+import type { Call } from "../approvals/call.ts";
 import { RUN_ENDED } from "../approvals/denials.ts";
 import { toDenialResult } from "../protocol/decision.ts";
-import type { ToolMessage, TranscriptMessage, TranscriptRun } from "../protocol/transcript.ts";
+import type {
+  DeferredState,
+  ToolMessage,
+  TranscriptMessage,
+  TranscriptRun,
+} from "../protocol/transcript.ts";
 import type { Entry } from "./entry.ts";
 import type { Run } from "./run.ts";
 
+/** What the log cannot say within one page. */
+export interface Records {
+  findRun(runId: string): Run | undefined;
+  findCallByRequest(authorizationId: string): Call | undefined;
+}
+
 /** Folds a range of the log into messages. Every call of an ended run has a result. */
-export function transcriptOf(entries: Iterable<Entry>): TranscriptMessage[] {
+export function transcriptOf(entries: Iterable<Entry>, records: Records): TranscriptMessage[] {
   const messages: TranscriptMessage[] = [];
   const calls = new Map<number | undefined, ToolMessage>();
   const endedRuns = new Set<string>();
@@ -37,6 +49,13 @@ export function transcriptOf(entries: Iterable<Entry>): TranscriptMessage[] {
       case "tool_authorization":
         if (call) Object.assign(call, { authorizationId: body.authorizationId, input: body.input });
         break;
+      case "joined":
+        if (call) call.authorizationId = body.authorizationId;
+        break;
+      case "deferred":
+        if (call)
+          Object.assign(call, { authorizationId: body.authorizationId, deferred: "pending" });
+        break;
       case "tool_result":
       case "outcome": {
         const { output, isError, truncated } = body;
@@ -62,20 +81,30 @@ export function transcriptOf(entries: Iterable<Entry>): TranscriptMessage[] {
   // Providers refuse a history that holds a call with no result.
   for (const call of calls.values()) {
     if (endedRuns.has(call.runId)) giveResultIfNone(call, toDenialResult(RUN_ENDED));
+    if (call.deferred) updateDeferred(call, records.findCallByRequest(call.authorizationId ?? ""));
   }
   return messages;
+}
+
+/** A deferred call may be settled any number of pages later, so its record is read in place of the log. */
+function updateDeferred(message: ToolMessage, call: Call | undefined): void {
+  if (!call || call.state.is === "joined") {
+    message.deferred = undefined;
+    return;
+  }
+  const { state } = call;
+  message.authorizationId = call.authorizationId;
+  message.deferred = (state.is === "claimed" ? "released" : state.is) satisfies DeferredState;
+  if (state.is === "denied") message.output = toDenialResult(state.denial);
 }
 
 /**
  * The messages as a client may read them: what their runs' `emit` would have sent it. Nothing is
  * shown of a run that is no longer stored, but its user's message.
  */
-export function shownTo(
-  entries: Entry[],
-  findRun: (runId: string) => Run | undefined,
-): TranscriptMessage[] {
+export function shownTo(entries: Entry[], records: Records): TranscriptMessage[] {
   const runIds = new Set(entries.map(({ runId }) => runId));
-  const shown = new Map([...runIds].map((runId) => [runId, typesShown(findRun(runId))]));
+  const shown = new Map([...runIds].map((runId) => [runId, typesShown(records.findRun(runId))]));
   const toldOfDenial = new Set<string | undefined>(
     entries.flatMap(({ body, sent }) =>
       sent && body.type === "signal" && body.signal === "authorize" && !body.allowed
@@ -84,7 +113,7 @@ export function shownTo(
     ),
   );
 
-  return transcriptOf(entries).flatMap((message): TranscriptMessage[] => {
+  return transcriptOf(entries, records).flatMap((message): TranscriptMessage[] => {
     const types = shown.get(message.runId) ?? [];
     if (message.role === "user") return [message];
     if (message.role !== "tool") return types.includes("text") ? [message] : [];
@@ -92,7 +121,10 @@ export function shownTo(
     const { output, isError, truncated, ...call } = message;
     const wasAsked = call.authorizationId !== undefined && types.includes("tool_authorization");
     const showsInput = wasAsked || types.includes("tool_call");
-    const showsOutput = types.includes("tool_result") || toldOfDenial.has(call.authorizationId);
+    const wasToldOfDenial = call.deferred
+      ? call.deferred === "denied" && types.includes("signal")
+      : toldOfDenial.has(call.authorizationId);
+    const showsOutput = types.includes("tool_result") || wasToldOfDenial;
     if (!showsInput)
       return showsOutput && output !== undefined ? [{ ...message, input: null }] : [];
     return [showsOutput ? message : call];
@@ -106,13 +138,12 @@ function typesShown(run: Run | undefined): readonly string[] {
 }
 
 /** The state of each run in a range of the log. An open run may have begun before the range. */
-export function runsOf(entries: Iterable<Entry>, openRuns: Run[]): TranscriptRun[] {
-  const open = new Map(openRuns.map((run) => [run.id, run]));
+export function runsOf(entries: Iterable<Entry>, records: Records): TranscriptRun[] {
   const runs = new Map<string, TranscriptRun>();
-  for (const { body, seq, runId, agent } of entries) {
-    const apparentKind = body.type === "message" ? "relayed" : agent ? "child" : "attached";
-    const { kind = apparentKind, afterSeq: after = seq - 1 } = open.get(runId) ?? {};
-    const run: TranscriptRun = runs.get(runId) ?? { runId, kind, state: "open", after };
+  for (const entry of entries) {
+    const { body, runId } = entry;
+    const run = runs.get(runId) ?? runBeginningAt(entry, records.findRun(runId));
+    if (!run) continue;
     runs.set(runId, run);
     if (body.type === "signal" && body.signal === "stop") run.state = "stopped";
     if (body.type === "done" && run.state === "open") run.state = "done";
@@ -122,6 +153,16 @@ export function runsOf(entries: Iterable<Entry>, openRuns: Run[]): TranscriptRun
     }
   }
   return [...runs.values()];
+}
+
+/** Undefined for a deferred call's frame that comes after its run's end, on an earlier page. */
+function runBeginningAt(entry: Entry, stored: Run | undefined): TranscriptRun | undefined {
+  const { body, seq, runId, agent } = entry;
+  if (stored?.lastSeq !== undefined && seq > stored.lastSeq) return undefined;
+  const apparentKind = body.type === "message" ? "relayed" : agent ? "child" : "attached";
+  const kind = stored?.kind ?? apparentKind;
+  const after = stored && !stored.ended ? stored.afterSeq : seq - 1;
+  return { runId, kind, ...(stored?.resumes && { resumed: true }), state: "open", after };
 }
 
 function giveResultIfNone(call: ToolMessage, output: ToolMessage["output"]): void {

@@ -1,16 +1,28 @@
 import {
   asSchema,
+  convertToModelMessages,
   type FlexibleSchema,
   type InferToolInput,
   type JSONValue,
   jsonSchema,
+  type ModelMessage,
   type Tool,
   type ToolExecutionOptions,
   type ToolSet,
+  type UIMessage,
 } from "ai";
-import type { Facts } from "../guard/execute.ts";
-import { type AdapterOptions, discoverTargets, type GuardTarget } from "../guard/run.ts";
-import { isEdited, resultOf } from "../guard/tool-io.ts";
+import canonicalize from "canonicalize";
+import type { Json } from "../../core/protocol/json.ts";
+import { unguardable } from "../guard/adapter.ts";
+import type { Facts, ToolCall } from "../guard/execute.ts";
+import {
+  type AdapterOptions,
+  discoverTargets,
+  forEachApproved,
+  type GuardTarget,
+  revive,
+} from "../guard/targets.ts";
+import { isEdited, jsonFormOf, resultOf } from "../guard/tool-io.ts";
 
 export * from "../guard/index.ts";
 
@@ -48,31 +60,106 @@ export async function guard<Tools extends ToolSet>(
   return Object.fromEntries(guarded);
 }
 
-function guardTool(target: GuardTarget, tool: Tool): object {
-  const execute = (tool.execute as Execute | undefined)?.bind(tool);
-  return execute
-    ? { ...tool, ...allowingEdits(tool), execute: guardExecute(target, execute) }
-    : tool;
+/**
+ * Executes the approved call that `resume` opened a run for. Returns the call and its result as
+ * messages: add them to the history, and the model carries on. A relayed route does not need this.
+ * `context` is what the tool gets as its own.
+ * @example
+ * ```ts
+ * import type { ToolSet } from "ai";
+ * import { resume, runApproved } from "countersign/ai-sdk";
+ *
+ * async function onGranted(tools: ToolSet, resumeId: string) {
+ *   await using run = await resume({ agent: "payouts", resumeId });
+ *   return await runApproved(tools, { run });
+ * }
+ * ```
+ */
+export function runApproved<Tools extends ToolSet>(
+  tools: Tools,
+  options: NoInfer<GuardOptions<Tools>> & { context?: unknown },
+): Promise<ModelMessage[]> {
+  const byName = new Map(Object.entries(tools as Record<string, Tool>));
+  return forEachApproved(byName, options, async (tool, target, { toolCallId, input }) => {
+    const guarded = guardTool({ ...target, approved: [input] }, tool);
+    const execute = guarded.execute as Execute | undefined;
+    if (!execute) throw unguardable(target.tool, "it has no `execute`");
+    let result: object;
+    try {
+      const given = { toolCallId, messages: [], context: options.context };
+      result = { state: "output-available", output: await resultOf(execute(input, given)) };
+    } catch (error) {
+      result = { state: "output-error", errorText: String(error) };
+    }
+    const parts = [{ type: `tool-${target.tool}`, toolCallId, input, ...result }];
+    const message = { role: "assistant", parts } as UIMessage;
+    return convertToModelMessages([message], { tools: { [target.tool]: guarded } });
+  });
 }
 
+function guardTool(target: GuardTarget, tool: Tool): Tool {
+  const execute = (tool.execute as Execute | undefined)?.bind(tool);
+  if (!execute) return tool;
+  const { inputSchema, toInput } = passingApproved(tool.inputSchema, target.approved);
+  const guarded = guardExecute(target, execute, toInput);
+  return { ...tool, ...allowingEdits(tool), inputSchema, execute: guarded } as Tool;
+}
+
+type ToInput = (given: unknown) => unknown;
+
 /** A denial is thrown. The SDK gives the model `error.toString()` as an error result, and goes on. */
-function guardExecute({ run, tool, facts }: GuardTarget, execute: Execute): Execute {
+function guardExecute(
+  { run, tool, facts }: GuardTarget,
+  execute: Execute,
+  toInput: ToInput,
+): Execute {
+  const callOf = async (
+    given: unknown,
+    options: Parameters<Execute>[1],
+  ): Promise<ToolCall<unknown>> => {
+    const { toolCallId, abortSignal: signal } = options;
+    return { tool, toolCallId, input: await toInput(given), facts, signal };
+  };
   // The SDK tells a stream from a value as soon as `execute` returns, which is before the release.
   // So only a tool that is visibly a generator can stream; any other gives its last value.
-  const streams = Object.prototype.toString.call(execute) === "[object AsyncGeneratorFunction]";
-
-  return (input, options) => {
-    const call = {
-      tool,
-      toolCallId: options.toolCallId,
-      input,
-      facts,
-      signal: options.abortSignal,
+  if (Object.prototype.toString.call(execute) === "[object AsyncGeneratorFunction]") {
+    return async function* (given, options) {
+      yield* run.stream(
+        await callOf(given, options),
+        (input, info) => execute(input, { ...options, ...info }) as AsyncIterable<unknown>,
+      );
     };
-    if (streams) {
-      return run.stream(call, (released) => execute(released, options) as AsyncIterable<unknown>);
-    }
-    return run.call(call, (released) => resultOf(execute(released, options)));
+  }
+  return async (given, options) =>
+    run.call(await callOf(given, options), (input, info) =>
+      resultOf(execute(input, { ...options, ...info })),
+    );
+}
+
+/** The SDK parses an approved input again, and refuses it if a transform changes it. So it passes once. */
+function passingApproved(
+  inputSchema: FlexibleSchema,
+  approved: Json[],
+): { inputSchema: FlexibleSchema; toInput: ToInput } {
+  if (approved.length === 0) return { inputSchema, toInput: (given) => given };
+  const schema = asSchema(inputSchema);
+  const unclaimed = new Map(approved.map((input) => [canonicalize(input), input]));
+  async function parse(value: Json): Promise<unknown> {
+    const parsed = await schema.validate?.(value);
+    return parsed?.success ? parsed.value : value;
+  }
+  return {
+    inputSchema: jsonSchema(() => schema.jsonSchema, {
+      validate: (value) =>
+        schema.validate && !unclaimed.has(canonicalize(value))
+          ? schema.validate(value)
+          : { success: true, value },
+    }),
+    toInput(given) {
+      const key = canonicalize(jsonFormOf(given));
+      const input = unclaimed.get(key);
+      return unclaimed.delete(key) ? revive(input ?? null, parse) : given;
+    },
   };
 }
 

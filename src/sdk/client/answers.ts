@@ -13,6 +13,7 @@ import type {
 
 interface OpenAnswer extends PromiseWithResolvers<Verdict> {
   answer: Answer;
+  /** The run whose end settles its request. A deferred request has none. */
   runId: string | undefined;
   state: OutgoingAnswer["state"];
   wasRetried?: true;
@@ -35,7 +36,8 @@ export class Answers {
     if (this.#open.has(id)) {
       return Promise.reject(new CountersignError("conflict", "this call was already answered"));
     }
-    const runId = pending.find((request) => request.authorizationId === id)?.runId;
+    const request = pending.find(({ authorizationId }) => authorizationId === id);
+    const runId = request?.deferred ? undefined : request?.runId;
     const resolvers = Promise.withResolvers<Verdict>();
     this.#open.set(id, { ...resolvers, answer, runId, state: "queued" });
     this.#send(id);
@@ -50,8 +52,9 @@ export class Answers {
 
   /** An answer whose request is still pending after a reconnect may never have arrived. */
   resend(pending: readonly PendingQuestion[]): void {
-    for (const [id, { state, isAbandoned }] of this.#open) {
-      const isPending = pending.some((request) => request.authorizationId === id);
+    for (const [id, open] of this.#open) {
+      const { state, isAbandoned } = open;
+      const isPending = isWithdrawal(open) || pending.some((it) => it.authorizationId === id);
       if (state !== "queued" && !isPending) this.#set(id, "accepted");
       else if (isAbandoned) this.#take(id);
       else this.#send(id);
@@ -59,7 +62,10 @@ export class Answers {
   }
 
   accept({ id, waiting }: AcceptedFrame): void {
+    const open = this.#open.get(id);
     if (waiting) this.#keepWaiting(id);
+    // Its `signal` would have come first, so the agent's `emit` leaves that out.
+    else if (open && isWithdrawal(open)) this.#take(id)?.resolve({ allowed: false });
     else this.#set(id, "accepted");
   }
 
@@ -68,6 +74,11 @@ export class Answers {
       this.#take(frame.authorizationId)?.resolve(toDecision(frame));
     }
     if (frame.type === "tool_authorization" && frame.replaces) this.#keepWaiting(frame.replaces);
+    if (frame.type === "deferred" || frame.type === "approval") {
+      const open = this.#open.get(frame.authorizationId);
+      if (open && frame.type === "deferred") open.runId = undefined;
+      if (open?.answer.allow && "claimBy" in frame) this.#keepWaiting(frame.authorizationId);
+    }
     // An agent's `emit` may leave out `signal`.
     for (const [id, { runId }] of this.#open) {
       if (runId !== frame.runId) continue;
@@ -151,6 +162,11 @@ export class Answers {
       })),
     );
   }
+}
+
+/** A deferred call can be denied when it is approved, and so no longer pending. */
+function isWithdrawal({ answer, runId }: OpenAnswer): boolean {
+  return !answer.allow && runId === undefined;
 }
 
 /** An answer that the gateway may have is never reported as refused. */

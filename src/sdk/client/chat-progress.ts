@@ -6,10 +6,16 @@ import type { ConversationSnapshot, OutgoingMessage } from "./types.ts";
 
 export type ChatSnapshot = Pick<
   ConversationSnapshot,
-  "outbox" | "answers" | "isStopping" | "turns"
+  "outbox" | "answers" | "isStopping" | "turns" | "pending"
 >;
 
-export const NO_PROGRESS: ChatSnapshot = { outbox: [], answers: [], isStopping: false, turns: [] };
+export const NO_PROGRESS: ChatSnapshot = {
+  outbox: [],
+  answers: [],
+  isStopping: false,
+  turns: [],
+  pending: [],
+};
 
 /**
  * What the AI SDK's messages cannot hold: how far each message, answer and stop has got. `turns` is
@@ -23,6 +29,8 @@ export class ChatProgress {
   #others: readonly OutgoingMessage[] = [];
   /** Messages that this chat has sent. Their state here may be newer than in a transcript. */
   readonly #sent = new Set<string>();
+  /** The snapshot of the connection that follows deferred calls. It is newer than any transcript. */
+  #watched: ConversationSnapshot | undefined;
   #snapshot = NO_PROGRESS;
 
   getSnapshot = (): ChatSnapshot => this.#snapshot;
@@ -41,6 +49,12 @@ export class ChatProgress {
       last.answers === next.answers &&
       last.isStopping === next.isStopping;
     if (!isSame) this.#publish();
+  }
+
+  /** Undefined once that connection is closed. */
+  watch(next: ConversationSnapshot | undefined): void {
+    this.#watched = next;
+    this.#publish();
   }
 
   /** Its message stays listed if this chat's own stop dropped it. Any other refusal is an error. */
@@ -75,9 +89,10 @@ export class ChatProgress {
     const live = [...this.#live.values()];
     this.#snapshot = {
       outbox: [...this.#others, ...live.flatMap(shownOutbox)],
-      answers: live.flatMap(({ answers }) => answers),
+      answers: [...live.flatMap(({ answers }) => answers), ...(this.#watched?.answers ?? [])],
       isStopping: live.some(({ isStopping }) => isStopping),
-      turns,
+      turns: this.#watched?.turns.length ? this.#watched.turns : turns,
+      pending: this.#watched?.pending ?? [],
     };
     notify(this.#subscribers, undefined);
   }

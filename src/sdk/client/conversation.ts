@@ -207,8 +207,8 @@ export class LiveConversation implements Conversation {
   #advance(frame: RunFrame): void {
     this.#seq = frame.seq;
     const isLive = frame.seq > this.#readySeq;
-    const isNewTurn = !this.#snapshot.turns.findLast(({ runId }) => runId === turnIdOf(frame));
     let snapshot = withFrame(this.#snapshot, frame);
+    const isNewTurn = snapshot.turns.length > this.#snapshot.turns.length;
     if (isLive) snapshot = withPendingAfter(snapshot, frame, Date.now());
     if (isNewTurn) snapshot = withStartedMessages({ ...snapshot, error: undefined });
     this.#update(snapshot);

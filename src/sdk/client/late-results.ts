@@ -55,7 +55,9 @@ export function doubtfulCalls({ state, parts }: Turn): CallPart[] {
   if (state === "running") return [];
   const calls = parts.filter((part) => part.type === "call");
   const unasked = Map.groupBy(calls, (call) => (call.authorizationId ? call : nameOf(call)));
-  return calls.filter((call) => !call.result || (unasked.get(nameOf(call))?.length ?? 0) > 1);
+  return calls.filter(
+    (call) => (!call.result && !call.deferred) || (unasked.get(nameOf(call))?.length ?? 0) > 1,
+  );
 }
 
 export function withResults(turns: readonly Turn[], { messages }: Transcript): readonly Turn[] {

@@ -1,6 +1,6 @@
 import type { ApprovalRequestFrame, ReadyFrame, RunFrame } from "../../core/protocol/frames.ts";
 import type { Transcript } from "../../core/protocol/transcript.ts";
-import { applyFrame, turnIdOf, updateTurn } from "./turns.ts";
+import { applyFrame, applyToRequest, turnIdOf, updateTurn } from "./turns.ts";
 import type { ConversationSnapshot, PendingQuestion, Turn, Verdict } from "./types.ts";
 
 export const EMPTY: ConversationSnapshot = {
@@ -28,7 +28,9 @@ export function withReady(
 }
 
 export function withFrame(snapshot: ConversationSnapshot, frame: RunFrame): ConversationSnapshot {
-  const turns = updateTurn(snapshot.turns, turnIdOf(frame), (turn) => applyFrame(turn, frame));
+  const turns =
+    applyToRequest(snapshot.turns, frame) ??
+    updateTurn(snapshot.turns, turnIdOf(frame), (turn) => applyFrame(turn, frame));
   return { ...snapshot, turns };
 }
 
@@ -43,10 +45,11 @@ export function withPendingAfter(
     const others = pending.filter(({ authorizationId }) => authorizationId !== frame.replaces);
     return { ...snapshot, pending: [...others, toPending(frame, now)] };
   }
-  if (frame.type === "approval") {
-    const { authorizationId, approvedBy } = frame;
+  if (frame.type === "deferred" || (frame.type === "approval" && !frame.claimBy)) {
+    const change =
+      frame.type === "deferred" ? ({ deferred: true } as const) : { approvedBy: frame.approvedBy };
     const update = (request: PendingQuestion): PendingQuestion =>
-      request.authorizationId === authorizationId ? { ...request, approvedBy } : request;
+      request.authorizationId === frame.authorizationId ? { ...request, ...change } : request;
     return { ...snapshot, pending: pending.map(update) };
   }
   const open = pending.filter((request) => !settles(frame, request, turns));
@@ -55,10 +58,10 @@ export function withPendingAfter(
 
 /** An agent's `emit` may leave out `signal`, so a result or the run's end settles a request too. */
 function settles(frame: RunFrame, request: PendingQuestion, turns: readonly Turn[]): boolean {
-  if (frame.type === "signal") {
-    return frame.signal === "authorize" && frame.authorizationId === request.authorizationId;
+  if (frame.type === "signal" || frame.type === "approval") {
+    return "authorizationId" in frame && frame.authorizationId === request.authorizationId;
   }
-  if (frame.runId !== request.runId) return false;
+  if (frame.runId !== request.runId || request.deferred) return false;
   if (frame.type === "tool_result") return !!findDecision(turns, request.authorizationId);
   return frame.type === "done" || frame.type === "error";
 }

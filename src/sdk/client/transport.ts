@@ -7,7 +7,8 @@ import { LiveConversation } from "./conversation.ts";
 import { ConversationApi } from "./gateway.ts";
 import { awaitsResult, doubtfulCalls, TranscriptPoller } from "./late-results.ts";
 import { ReplyStream } from "./reply-stream.ts";
-import type { Answer, ConversationOptions, Verdict } from "./types.ts";
+import type { Answer, ConversationOptions, Turn, Verdict } from "./types.ts";
+import { hasDeferredWork } from "./ui-deferred.ts";
 import { awaitsOutcome, outgoingIdOf, runToResume, withoutDropped } from "./ui-history.ts";
 
 /** The options of `createChatTransport`. */
@@ -24,7 +25,7 @@ export interface ChatTransportOptions extends Omit<ConversationOptions, "threadI
 /** An AI SDK transport that can answer approval requests. The chat's `id` is the `threadId`. */
 export interface CountersignTransport<Message extends UIMessage = UIMessage>
   extends ChatTransport<Message> {
-  /** Answers an approval request of a streaming reply. The id is the part's `approval.id`. */
+  /** Answers an approval request of a streaming reply, or a deferred one. The id is the part's `approval.id`. */
   answer(approvalId: string, answer: Answer): Promise<Verdict>;
   /** Drops the connections, and stops no run. The transport can be used again. */
   close(): void;
@@ -34,7 +35,7 @@ type Request<Method extends "sendMessages" | "reconnectToStream"> = Parameters<
   ChatTransport<UIMessage>[Method]
 >[0];
 
-/** A transport for the AI SDK's `useChat` and `Chat`. It is connected only while a reply streams. */
+/** A transport for the AI SDK's `useChat` and `Chat`. It is connected only while it has work. */
 export function createChatTransport<Message extends UIMessage = UIMessage>(
   options: ChatTransportOptions,
 ): CountersignTransport<Message> {
@@ -53,6 +54,8 @@ export class Transport implements CountersignTransport {
   /** Each with its chat's id. */
   readonly #streams = new Map<ReplyStream, string>();
   #poller: TranscriptPoller | undefined;
+  /** The chat that has deferred calls, if any, and the connection that follows them. */
+  #deferred: { threadId: string; watcher?: LiveConversation } | undefined;
   #saved: readonly UIMessage[];
   #resumptions = 0;
   /** The resumption that has yet to find its run. */
@@ -117,6 +120,7 @@ export class Transport implements CountersignTransport {
       const run = runToResume(transcript, this.#saved);
       this.progress.read(transcript);
       if (awaitsResult(transcript)) this.#poll(chatId);
+      this.#noteDeferred(chatId, this.progress.getSnapshot().turns);
       if (run) stream.follow(run.runId);
       found.resolve(run !== undefined);
       return run?.after ?? transcript.seq;
@@ -140,15 +144,22 @@ export class Transport implements CountersignTransport {
   }
 
   answer = async (approvalId: string, answer: Answer): Promise<Verdict> => {
-    const stream = [...this.#streams.keys()].findLast((stream) => stream.shows(approvalId));
+    const stream = this.findStreamShowing(approvalId);
     if (stream) return stream.answer(approvalId, answer);
+    const watcher = this.#watch();
+    if (watcher) return watcher.answer(approvalId, answer).finally(() => this.#unwatchIfIdle());
     const message =
       "no reply that is being streamed has this approval request; resume the chat to see if it is still open";
     throw new CountersignError("not_found", message);
   };
 
+  findStreamShowing(approvalId: string): ReplyStream | undefined {
+    return [...this.#streams.keys()].findLast((stream) => stream.shows(approvalId));
+  }
+
   close = (): void => {
     this.#poller?.stop();
+    this.#unwatch();
     for (const stream of this.#streams.keys()) if (!stream.isStopping) stream.close();
   };
 
@@ -168,6 +179,42 @@ export class Transport implements CountersignTransport {
       if (this.progress.read(transcript) && this.#streams.size === 0) this.onQueuedStart?.();
     });
     this.#poller.start();
+  }
+
+  #noteDeferred(threadId: string, turns: readonly Turn[]): void {
+    if (!hasDeferredWork(turns)) return;
+    if (this.#deferred?.threadId !== threadId) this.#unwatch();
+    this.#deferred = { ...this.#deferred, threadId };
+    if (this.progress.hasSubscribers) this.#watch();
+  }
+
+  /** An idle socket costs the gateway nothing, where polling would keep its object awake. */
+  #watch(): LiveConversation | undefined {
+    const deferred = this.#deferred;
+    if (!deferred || deferred.watcher) return deferred?.watcher;
+    const { pingIntervalMs } = this.#options;
+    const watcher = new LiveConversation(this.#gatewayOf(deferred.threadId), { pingIntervalMs });
+    deferred.watcher = watcher;
+    watcher.subscribe(() => {
+      if (this.#deferred?.watcher !== watcher) return;
+      this.progress.watch(watcher.getSnapshot());
+      this.#unwatchIfIdle();
+    });
+    return watcher;
+  }
+
+  #unwatchIfIdle(): void {
+    const { status, turns = [], answers = [] } = this.#deferred?.watcher?.getSnapshot() ?? {};
+    const isNeeded = answers.length > 0 || (this.progress.hasSubscribers && hasDeferredWork(turns));
+    if (status === "failed" || (status === "open" && !isNeeded)) this.#unwatch();
+  }
+
+  #unwatch(): void {
+    const { threadId, watcher } = this.#deferred ?? {};
+    if (threadId === undefined || !watcher) return;
+    this.#deferred = { threadId };
+    watcher.close();
+    this.progress.watch(undefined);
   }
 
   #gatewayOf(threadId: string): ConversationApi {
@@ -209,5 +256,6 @@ export class Transport implements CountersignTransport {
       snapshot.turns.some((turn) => doubtfulCalls(turn).length > 0) ||
       this.progress.getSnapshot().outbox.some(({ state }) => state === "accepted");
     if (isStopping || isInDoubt) this.#poll(threadId);
+    this.#noteDeferred(threadId, snapshot.turns);
   }
 }

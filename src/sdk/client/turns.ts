@@ -1,3 +1,5 @@
+import { ALREADY_RELEASED } from "../../core/approvals/denials.ts";
+import { isPendingResult, toDenialResult } from "../../core/protocol/decision.ts";
 import type { ApprovalRequestFrame, RunFrame } from "../../core/protocol/frames.ts";
 import { isJsonObject, type Json } from "../../core/protocol/json.ts";
 import {
@@ -30,12 +32,13 @@ export function prependPage(
 ): Turn[] {
   const turns = new Map<string, Turn>();
   const byTurn = Map.groupBy(messages, turnIdOf);
-  for (const { runId, kind, state, error } of runs) {
+  for (const { runId, kind, resumed, state, error } of runs) {
     if (kind === "child") continue;
     turns.set(runId, {
       runId,
       parts: [],
       state: state === "open" ? "running" : state,
+      ...(resumed && { resumed }),
       ...(error && { error }),
     });
   }
@@ -73,7 +76,11 @@ export function toCall(message: ToolMessage): CallPart {
   };
   if (isUnreported(message))
     return authorizationId ? { ...call, verdict: { allowed: true } } : call;
-  return output === undefined ? call : withResult(call, { output, isError, truncated });
+  const shown = output === undefined ? call : withResult(call, { output, isError, truncated });
+  const { deferred } = message;
+  if (deferred !== "released" && deferred !== "denied")
+    return deferred ? { ...shown, deferred } : shown;
+  return { verdict: { allowed: deferred === "released" }, ...shown, deferred };
 }
 
 /** Whether the call was released, and its run ended before its result came. */
@@ -90,6 +97,59 @@ export function turnIdOf({ runId, rootRunId }: { runId: string; rootRunId?: stri
   return rootRunId ?? runId;
 }
 
+/**
+ * Takes a frame about an approval request, wherever its calls are: a deferred call outlives its turn,
+ * and later turns may join it. Undefined for a frame that belongs to its own turn alone.
+ */
+export function applyToRequest(
+  turns: readonly Turn[],
+  frame: RunFrame,
+): readonly Turn[] | undefined {
+  if (frame.type === "approval") {
+    const approve = (call: CallPart): CallPart =>
+      call.deferred && frame.claimBy ? { ...call, deferred: "approved" } : call;
+    return updateCalls(turns, frame.authorizationId, approve);
+  }
+  if (frame.type === "signal" && frame.signal === "authorize") {
+    return updateCalls(turns, frame.authorizationId, (call) => settled(call, frame));
+  }
+  if (frame.type !== "tool_authorization" || !frame.deferred) return undefined;
+  const { authorizationId, input } = frame;
+  return updateCalls(turns, frame.replaces, (call) => ({
+    ...call,
+    ...{ authorizationId, input },
+    ...(call.deferred && { deferred: "pending" }),
+  }));
+}
+
+function updateCalls(
+  turns: readonly Turn[],
+  authorizationId: string | undefined,
+  change: (call: CallPart) => CallPart,
+): readonly Turn[] {
+  const isAbout = (part: Parts[number]): part is CallPart =>
+    part.type === "call" && part.authorizationId === authorizationId;
+  return turns.map((turn) =>
+    turn.parts.some(isAbout)
+      ? { ...turn, parts: turn.parts.map((part) => (isAbout(part) ? change(part) : part)) }
+      : turn,
+  );
+}
+
+function settled(call: CallPart, signal: Verdict & { input?: Json }): CallPart {
+  const verdict = toDecision(signal);
+  if (!call.deferred) {
+    return {
+      ...call,
+      ...(signal.input !== undefined && { input: signal.input, edited: true }),
+      verdict,
+    };
+  }
+  if (verdict.allowed) return { ...call, verdict, deferred: "released" };
+  const output = toDenialResult({ reason: verdict.reason ?? "" });
+  return { ...call, verdict, deferred: "denied", result: { output, isError: true } };
+}
+
 export function applyFrame(turn: Turn, frame: RunFrame): Turn {
   const { parts } = turn;
   switch (frame.type) {
@@ -101,16 +161,16 @@ export function applyFrame(turn: Turn, frame: RunFrame): Turn {
       return { ...turn, parts: addApprovalRequest(parts, frame) };
     case "tool_result":
       return { ...turn, parts: addResult(parts, frame) };
-    case "signal": {
-      if (frame.signal === "stop") return frame.rootRunId ? turn : { ...turn, state: "stopped" };
-      const edit = frame.input !== undefined && ({ input: frame.input, edited: true } as const);
-      const settled = parts.map((part) =>
-        part.type === "call" && part.authorizationId === frame.authorizationId
-          ? { ...part, ...edit, verdict: toDecision(frame) }
-          : part,
-      );
-      return { ...turn, parts: settled };
+    case "joined": {
+      const { authorizationId, resumed } = frame;
+      const call = openCalls(parts, frame).findLast((it) => it.authorizationId === undefined);
+      const joined = { ...(call ?? newCall(frame)), authorizationId };
+      return { ...turn, ...(resumed && { resumed }), parts: replace(parts, call, joined) };
     }
+    case "deferred":
+      return { ...turn, parts: parts.map((part) => withDeferral(part, frame.authorizationId)) };
+    case "signal":
+      return frame.signal === "stop" && !frame.rootRunId ? { ...turn, state: "stopped" } : turn;
     case "done": {
       if (!endsTurn(frame)) return turn;
       // With `stream: false` this is the only frame that has the text.
@@ -157,9 +217,18 @@ function addApprovalRequest(parts: Parts, frame: ApprovalRequestFrame): Parts {
   return replace(parts, call, { ...newCall(frame), authorizationId });
 }
 
+function withDeferral(part: Parts[number], authorizationId: string): Parts[number] {
+  if (part.type === "text" || part.authorizationId !== authorizationId || part.result) return part;
+  const { verdict } = part;
+  return { ...part, deferred: verdict ? (verdict.allowed ? "released" : "denied") : "pending" };
+}
+
 function addResult(parts: Parts, frame: ResultFrame): Parts {
   const call = findByResult(openCalls(parts, frame), frame);
-  return replace(parts, call, withResult(call ?? newCall(frame), frame));
+  const { deferred, ...rest } = call ?? newCall(frame);
+  // Of two calls in one turn that share a request, one may be deferred and the other claim it.
+  const next = deferred && isPendingResult(frame.output) ? { ...rest, deferred } : rest;
+  return replace(parts, call, withResult(next, frame));
 }
 
 /** Which of the open calls that share a `toolCallId` a result is for. */
@@ -188,13 +257,16 @@ type PartResult = NonNullable<CallPart["result"]>;
 
 function withResult(call: CallPart, { output, isError, truncated }: PartResult): CallPart {
   const result = { output, isError, ...(truncated && { truncated }) };
-  if (call.verdict) return { ...call, result };
   const reason = denialReason(result);
+  // The release of a request that several calls share may have gone to another of them.
+  const isOverruled = reason === ALREADY_RELEASED.reason;
+  if ((call.verdict && !isOverruled) || isPendingResult(output)) return { ...call, result };
   if (reason !== undefined) return { ...call, result, verdict: { allowed: false, reason } };
   return { ...call, result, ...(call.authorizationId && { verdict: { allowed: true } }) };
 }
 
 export function denialReason({ output, isError }: PartResult): string | undefined {
-  const isDenial = isError && isJsonObject(output) && output.authorized === false;
+  const isDenial =
+    isError && isJsonObject(output) && output.authorized === false && !output.pending;
   return isDenial && typeof output.reason === "string" ? output.reason : undefined;
 }

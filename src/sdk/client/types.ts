@@ -7,6 +7,7 @@ import type {
   ServerFrame,
 } from "../../core/protocol/frames.ts";
 import type { Json } from "../../core/protocol/json.ts";
+import type { DeferredState } from "../../core/protocol/transcript.ts";
 
 /** Which conversation to open, and as whom. */
 export interface ConversationOptions {
@@ -30,7 +31,8 @@ export interface Conversation {
   discard(id: string): void;
   /**
    * Resolves with what became of the call, or rejects if the gateway refuses this answer. After a
-   * rejection with the code `unavailable`, the answer may have been taken.
+   * rejection with the code `unavailable`, the answer may have been taken. A denial withdraws a
+   * deferred call, also one that is `approved`.
    */
   answer(authorizationId: string, answer: Answer): Promise<Verdict>;
   /** Ends the runs, and drops every message so far that has not started one. */
@@ -70,6 +72,8 @@ export interface Turn {
   readonly runId: string;
   /** Absent in an attached run, whose messages do not pass through the gateway. */
   readonly prompt?: string;
+  /** It was opened to run a deferred call that has been approved, so it has no `prompt`. */
+  readonly resumed?: true;
   readonly parts: readonly (TextPart | CallPart)[];
   readonly state: "running" | "done" | "stopped" | "failed";
   readonly error?: { readonly code: RunErrorCode; readonly message: string };
@@ -96,6 +100,11 @@ export interface CallPart {
   readonly edited?: true;
   /** Set if a person was asked. */
   readonly authorizationId?: string;
+  /**
+   * Its turn went on without the answer, and this is what has become of it. Once `released`, its
+   * result is on a later part with the same `authorizationId`.
+   */
+  readonly deferred?: DeferredState;
   /** Set once a call that was held is settled, and for every denied call. */
   readonly verdict?: Verdict;
   /**
@@ -108,7 +117,7 @@ export interface CallPart {
 /** What became of a call, or of an answer to its approval request. */
 export interface Verdict {
   readonly allowed: boolean;
-  /** The answer counts, but the call still waits: for other people, or under a new request. */
+  /** The answer counts, but the call still waits: for other people, under a new request, or to be claimed. */
   readonly waiting?: true;
   readonly code?: DenialCode;
   readonly reason?: string;

@@ -1,5 +1,6 @@
 /** The tool parts of one reply, as the AI SDK's chunks. */
 import type { UIMessageChunk } from "ai";
+import { isPendingResult } from "../../core/protocol/decision.ts";
 import type { ApprovalRequestFrame, RunFrame } from "../../core/protocol/frames.ts";
 import type { Json, JsonObject } from "../../core/protocol/json.ts";
 import { DELEGATE_CALL_PREFIX, OUTCOME_UNKNOWN } from "../../core/protocol/transcript.ts";
@@ -30,6 +31,8 @@ export class UiCall {
   /** The backend's own chunk for its input has come. */
   isStreamed = false;
   isClosed = false;
+  /** Its part stays an approval request, and outlives the reply. */
+  isDeferred = false;
   authorizationId: string | undefined;
   allowed: boolean | undefined;
   input: Json;
@@ -70,6 +73,18 @@ export class UiCall {
     this.askAgain();
   }
 
+  join(authorizationId: string): void {
+    this.authorizationId = authorizationId;
+    this.askAgain();
+  }
+
+  defer(): void {
+    this.isDeferred = true;
+    if (this.allowed !== undefined) return;
+    this.askAgain();
+    if (!this.#isAsked) this.#request({});
+  }
+
   /** Does nothing for a replayed request that is already settled. */
   askAgain(): void {
     const request = this.#sink.findPending(this.authorizationId ?? "");
@@ -83,6 +98,7 @@ export class UiCall {
     const approvalId = this.authorizationId ?? "";
     const response = { type: "tool-approval-response", approvalId, approved: allowed };
     this.#write(reason === undefined ? response : { ...response, reason });
+    if (this.isDeferred && !allowed) this.#write({ type: "tool-output-denied" });
   }
 
   /** Takes the backend's chunk about the result: an output so far, or the last one's other fields. */
@@ -93,6 +109,7 @@ export class UiCall {
 
   close({ output, isError }: { output: Json; isError: boolean }): void {
     this.isClosed = true;
+    if (this.isDeferred && isPendingResult(output)) return;
     const reason = denialReason({ output, isError });
     // An agent's `emit` may leave out `signal`.
     if (this.authorizationId && this.allowed === undefined) {
@@ -106,7 +123,7 @@ export class UiCall {
 
   /** Its run is over. A call that nobody was asked about may be the page's own to answer. */
   abandon(): void {
-    if (this.isClosed || (!this.authorizationId && !this.isDelegates)) return;
+    if (this.isClosed || this.isDeferred || (!this.authorizationId && !this.isDelegates)) return;
     this.isClosed = true;
     // Only a `signal` says that it was denied, and an agent's `emit` may leave that out.
     if (this.allowed === false) this.#write({ type: "tool-output-denied" });

@@ -1,18 +1,21 @@
 /** What a chat's own messages say about its runs. */
-import { isJsonObject, type Json, type JsonObject } from "../../core/protocol/json.ts";
+import type { Json, JsonObject } from "../../core/protocol/json.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
 import {
   lastUserText,
-  OUTCOME_UNKNOWN,
-  objectsIn,
   type Transcript,
   type TranscriptRun,
 } from "../../core/protocol/transcript.ts";
 import { isDropped, randomId } from "./outbox.ts";
 import type { CallPart, OutgoingMessage, Turn } from "./types.ts";
-
-/** A `UIMessage`, of whichever version of the SDK. */
-type Messages = readonly { id: string; role: string; parts: readonly object[] }[];
+import {
+  approvalOf,
+  descriptorOf,
+  isUnsettled,
+  type Messages,
+  partsOf,
+  withOutcome,
+} from "./ui-parts.ts";
 
 const UNFINISHED = /^(streaming|input-|approval-)/;
 
@@ -50,16 +53,12 @@ export function withOutcomes<Message extends Messages[number]>(
     const calls = callsOfReply(message, ended);
     const settled = parts.map((part) => {
       const call = isUnsettled(part) && calls.find((call) => isPartOf(part, call));
-      return call ? withOutcome(part, call) : part;
+      return call && !call.deferred ? withOutcome(part, call) : part;
     });
     const isSame = settled.every((part, index) => part === parts[index]);
     return isSame ? message : { ...message, parts: settled };
   });
   return next.every((message, index) => message === messages[index]) ? messages : next;
-}
-
-function isUnsettled({ state, errorText }: JsonObject): boolean {
-  return /^(input-available|approval-)/.test(String(state)) || errorText === OUTCOME_UNKNOWN;
 }
 
 /** Models reuse ids, so a reply's run is known by the message's id or by one of its approvals. */
@@ -81,34 +80,17 @@ function isPartOf(part: JsonObject, call: CallPart): boolean {
   return isSameInput && part.toolCallId === call.toolCallId;
 }
 
-function withOutcome(part: JsonObject, call: CallPart): JsonObject {
-  const { authorizationId: id, input, verdict, result } = call;
-  const { errorText: shown, ...rest } = part;
-  if (!result && shown === OUTCOME_UNKNOWN) return part;
-  const reason = verdict?.reason === undefined ? undefined : { reason: verdict.reason };
-  const approval = id &&
-    verdict && { ...approvalOf(part), id, approved: verdict.allowed, ...reason };
-  const known = { ...rest, input, ...(approval && { approval }) };
-  if (verdict?.allowed === false) return { ...known, state: "output-denied" };
-  if (result?.isError === false)
-    return { ...known, state: "output-available", output: result.output };
-  const output = result ? result.output : OUTCOME_UNKNOWN;
-  const errorText = typeof output === "string" ? output : JSON.stringify(output);
-  return { ...known, state: "output-error", errorText };
-}
-
-function approvalOf({ approval }: JsonObject): JsonObject | undefined {
-  return isJsonObject(approval) ? approval : undefined;
-}
-
 /** The run under way, or else the one that `saved` shows only the start of. */
 export function runToResume(transcript: Transcript, saved: Messages): TranscriptRun | undefined {
-  const relayed = transcript.runs.filter(({ kind }) => kind === "relayed");
+  // No message of this chat started a resumed run. It is added by `withDeferred` once it has ended.
+  const relayed = transcript.runs.filter(({ kind, resumed }) => kind === "relayed" && !resumed);
   const open = relayed.find(({ state }) => state === "open");
   if (open) return open;
 
   const parts = partsOf(saved.at(-1));
-  const isCutOff = parts.length === 0 || parts.some(({ state }) => UNFINISHED.test(String(state)));
+  const isUnfinished = (part: JsonObject): boolean =>
+    UNFINISHED.test(String(part.state)) && !descriptorOf(part)?.deferred;
+  const isCutOff = parts.length === 0 || parts.some(isUnfinished);
   if (saved.length === 0 || !(isCutOff || saved.at(-1)?.role === "user")) return undefined;
   const asked = parts.flatMap((part) => approvalOf(part)?.id ?? []);
   const prompt = lastUserText(saved.filter(({ role }) => role === "user") as unknown as Json);
@@ -119,8 +101,4 @@ export function runToResume(transcript: Transcript, saved: Messages): Transcript
   const start = messages.findLast((it) => it.role === "user" && it.text === prompt);
   const runId = call?.role === "tool" ? (call.rootRunId ?? call.runId) : start?.runId;
   return relayed.find((run) => run.runId === runId);
-}
-
-function partsOf(message: Messages[number] | undefined): JsonObject[] {
-  return objectsIn(message?.parts as Json | undefined);
 }

@@ -1,4 +1,5 @@
 import type { UIMessageChunk } from "ai";
+import { isPendingResult } from "../../core/protocol/decision.ts";
 import type { RunFrame } from "../../core/protocol/frames.ts";
 import type { JsonObject } from "../../core/protocol/json.ts";
 import { denialReason, findByResult } from "./turns.ts";
@@ -48,8 +49,9 @@ export class UiReply {
     for (const call of this.#calls) if (!call.isShown) this.#show(call);
   }
 
+  /** Of the calls that share a request, the last is the one that may still claim it. */
   findAsked(authorizationId: string): UiCall | undefined {
-    return this.#calls.find((call) => call.authorizationId === authorizationId);
+    return this.#calls.findLast((call) => call.authorizationId === authorizationId);
   }
 
   take(frame: RunFrame): void {
@@ -64,12 +66,25 @@ export class UiReply {
         this.#add(frame);
         break;
       case "tool_authorization": {
-        const unasked = this.#open(frame).filter((call) => call.authorizationId === frame.replaces);
+        const deferred = frame.deferred && frame.replaces && this.findAsked(frame.replaces);
+        const unasked = deferred
+          ? [deferred]
+          : this.#open(frame).filter((call) => call.authorizationId === frame.replaces);
         const input = JSON.stringify(frame.input);
         const same = unasked.find((call) => JSON.stringify(call.input) === input);
         (same ?? unasked[0] ?? this.#add(frame)).ask(frame);
         break;
       }
+      case "joined": {
+        const call = this.#open(frame).findLast(({ authorizationId }) => !authorizationId);
+        (call ?? this.#add(frame)).join(frame.authorizationId);
+        break;
+      }
+      case "deferred":
+        for (const call of this.#calls) {
+          if (call.authorizationId === frame.authorizationId && !call.isClosed) call.defer();
+        }
+        break;
       case "signal":
         if (frame.signal === "authorize") this.findAsked(frame.authorizationId)?.settle(frame);
         break;
@@ -135,7 +150,7 @@ export class UiReply {
   }
 
   #takeResult(frame: Extract<RunFrame, { type: "tool_result" }>): void {
-    const isDenial = denialReason(frame) !== undefined;
+    const isDenial = denialReason(frame) !== undefined || isPendingResult(frame.output);
     const call = findByResult(this.#open(frame), frame) ?? this.#add(frame);
     // A denial comes from the gateway. Any other result shows that the stream is past the call.
     if (!isDenial && !call.isShown) this.#show(call);

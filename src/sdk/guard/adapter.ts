@@ -33,6 +33,16 @@ export function showEdit(result: Edited<unknown>): Edited<unknown> | JsonObject[
   return parts ? [{ type: "text", text: JSON.stringify(edit) }, ...parts] : result;
 }
 
+/**
+ * The gateway's id for the call that a guarded tool is executing. Use it as an idempotency key.
+ * Pass what the framework gives the tool: the AI SDK's `options`, LangChain's `config` or the OpenAI
+ * Agents SDK's `details`.
+ */
+export function callIdOf(options: object | undefined): string {
+  if (options && "callId" in options && typeof options.callId === "string") return options.callId;
+  throw misconfigured("this call has no callId, since its tool was not wrapped by guard()");
+}
+
 /** Passing such a tool through would let it run whatever the policy says. */
 export function unguardable(tool: string, why: string): CountersignError {
   return misconfigured(`"${tool}" cannot be guarded: ${why}`);

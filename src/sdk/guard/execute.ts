@@ -10,15 +10,14 @@ import { editTo } from "../../core/protocol/tool-input.ts";
 import {
   type GatewayEndpoint,
   type GatewayRequest,
-  type ParsedCallReply,
   pause,
   type RunLink,
-  readCallReply,
-  readRedactions,
   send,
   untilEnded,
 } from "./gateway.ts";
+import { type ParsedCallReply, readCallReply, readRedactions } from "./replies.ts";
 import {
+  CallDeferredError,
   CallDeniedError,
   type Edited,
   EditedCallError,
@@ -44,19 +43,29 @@ export interface ToolCall<Input> {
   signal?: AbortSignal | undefined;
 }
 
+/** What a tool is told of the call that it is executing. */
+export interface CallInfo {
+  /** The gateway's id for the call, the same across runs. Use it as an idempotency key. */
+  callId: string;
+}
+
 /** Waits for a call's release, executes it once, and reports how it ended. */
 export async function* executeOnRelease<Input, Output>(
   link: RunLink,
   call: ToolCall<Input>,
-  execute: (input: Input, options: { redacts: boolean }) => AsyncIterable<Output>,
+  execute: (input: Input, options: CallInfo & { redacts: boolean }) => AsyncIterable<Output>,
 ): AsyncGenerator<Output | Edited<Output>, void> {
   const { gateway } = link;
   const signal = untilEnded(link, call.signal);
-  const request = newAttempt(call);
+  const request: CallRequest = { ...newAttempt(call), canDefer: true };
   const { facts } = call;
   if (facts) request.facts = await lookUp(facts, call.input);
   const factsOf = facts && ((edited: Json) => lookUp(facts, structuredClone(edited) as Input));
-  const { input, obligations, edited } = await awaitRelease(gateway, request, signal, factsOf);
+  const release = await awaitRelease(gateway, request, signal, factsOf).catch((error: unknown) => {
+    if (error instanceof CallDeferredError) link.deferred.push(error.call);
+    throw error;
+  });
+  const { callId, input, obligations, edited } = release;
   const isAsSubmitted = canonicalize(input) === canonicalize(request.input);
   const edit = isAsSubmitted ? undefined : editTo(structuredClone(input));
 
@@ -75,7 +84,7 @@ export async function* executeOnRelease<Input, Output>(
   }
   const fields = fieldsToRedact(obligations);
   const start = (): AsyncIterable<Output> =>
-    execute(inputToRun(call.input, input), { redacts: fields.length > 0 });
+    execute(inputToRun(call.input, input), { callId, redacts: fields.length > 0 });
   let outcome = FAILED;
   try {
     let output: Output | undefined;
@@ -125,7 +134,7 @@ const WITHDRAWAL = { timeoutMs: 1000, retryForMs: 1000 };
 /** Keeps the loop from spinning if "parked" ever comes back without the wait. */
 const MIN_POLL_INTERVAL_MS = 250;
 
-export interface CallRelease {
+export interface CallRelease extends CallInfo {
   input: Json;
   /** What is left for the guard to do: redactions alone. */
   obligations: Obligation[];
@@ -158,7 +167,7 @@ export async function awaitRelease(
   factsOf?: FactsOfEdit,
 ): Promise<CallRelease> {
   if (signal.aborted) throw new CallDeniedError(RUN_ENDED);
-  let reply: CallRelease | Denial;
+  let reply: CallRelease | CallDeniedError;
   try {
     reply = await pollForDecision(gateway, call, signal, factsOf);
   } catch (error) {
@@ -166,7 +175,7 @@ export async function awaitRelease(
     await withdraw(gateway, call.attempt, denial);
     throw denial;
   }
-  if ("code" in reply) throw new CallDeniedError(reply);
+  if (reply instanceof CallDeniedError) throw reply;
   return reply;
 }
 
@@ -186,7 +195,7 @@ async function pollForDecision(
   call: CallRequest,
   signal: AbortSignal,
   factsOf: FactsOfEdit | undefined,
-): Promise<CallRelease | Denial> {
+): Promise<CallRelease | CallDeniedError> {
   const refreshesFacts = factsOf && true;
   let edited: CallRequest["edited"];
   const ask = async (
@@ -211,15 +220,17 @@ async function pollForDecision(
     if (reply.status === "parked") await pause(nextPollAt - Date.now(), signal);
   }
 
-  if (reply.status === "denied") return reply;
+  if (reply.status === "denied") return new CallDeniedError(reply);
+  if (reply.status === "deferred") return new CallDeferredError(reply.call);
   const obligations = readRedactions(reply.obligations);
   if (!obligations) {
     throw misconfigured(
       `"${call.tool}" has an obligation that this guard cannot carry out; upgrade countersign`,
     );
   }
-  const { input, approvals } = reply;
-  return { input, obligations, asked: wasParked || Boolean(approvals?.length), approvals, edited };
+  const { callId = `call_${call.attempt}`, input, approvals } = reply;
+  const asked = wasParked || Boolean(approvals?.length);
+  return { callId, input, obligations, asked, approvals, edited };
 }
 
 /** The denial of a call that got no decision from the gateway. */

@@ -1,13 +1,14 @@
-import type { DenialCode, Obligation } from "../../core/protocol/decision.ts";
 import {
   CountersignError,
   ERROR_STATUS,
   type ErrorCode,
+  isResumeState,
   misconfigured,
+  NotResumableError,
   unavailable,
 } from "../../core/protocol/errors.ts";
-import { isJsonObject, type Json, type JsonObject } from "../../core/protocol/json.ts";
-import type { ApprovedBy, OpenedRun } from "../../core/protocol/runs.ts";
+import { isJsonObject, type Json } from "../../core/protocol/json.ts";
+import type { ApprovedCall, DeferredCall } from "../../core/protocol/runs.ts";
 
 /** How long failures are retried when nothing is known to be waiting at the gateway. */
 const RETRY_FOR_MS = 3000;
@@ -38,11 +39,11 @@ type SendResult =
 
 export function gatewayAt(
   url: string,
-  token: string,
+  token: string | undefined,
   extra: Record<string, string> = {},
 ): GatewayEndpoint {
   try {
-    const headers = { ...extra, Authorization: `Bearer ${token}` };
+    const headers = token === undefined ? extra : { ...extra, Authorization: `Bearer ${token}` };
     return { url, headers: new Headers({ ...headers, "Content-Type": "application/json" }) };
   } catch {
     // No `cause`: the runtime's own message quotes the token.
@@ -123,7 +124,9 @@ function readResponse(status: number, body: Json | undefined): SendResult {
 
 function errorIn(body: Json | undefined): CountersignError | undefined {
   if (!isJsonObject(body) || !isJsonObject(body.error)) return undefined;
-  const { code, message } = body.error;
+  const { code, message, details } = body.error;
+  if (isJsonObject(details) && isResumeState(details.state))
+    return new NotResumableError(details.state);
   if (typeof code !== "string" || !Object.hasOwn(ERROR_STATUS, code)) return undefined;
   return typeof message === "string" ? new CountersignError(code as ErrorCode, message) : undefined;
 }
@@ -154,6 +157,10 @@ export interface RunLink {
   agent: string;
   /** Aborts when the backend itself ends this run, or a run above it. */
   ended?: AbortSignal;
+  /** The calls that were deferred in this run, so far. */
+  deferred: DeferredCall[];
+  /** The call that `resume` opened this run for. */
+  approved?: ApprovedCall;
 }
 
 /** Aborts with `signal`, or when the run ends. */
@@ -186,84 +193,4 @@ export function gatewayUrl(given: string | undefined): string {
     );
   }
   return url.origin + url.pathname.replace(/\/$/, "");
-}
-
-/** What the guard acts on in a `CallReply`. */
-export type ParsedCallReply =
-  | { status: "allowed"; input: Json; obligations: Json[]; approvals: ApprovedBy[] | undefined }
-  | { status: "parked"; deadline: number; edited: Json | undefined }
-  | { status: "denied"; code: DenialCode; reason: string };
-
-export function readCallReply(body: Json | undefined): ParsedCallReply {
-  const { status, input, obligations, approvals, expiresAt, edited, code, reason } = fieldsOf(body);
-  if (status === "allowed" && input !== undefined && Array.isArray(obligations)) {
-    const listed = approvals === undefined ? undefined : listOf(approvals).map(readApproval);
-    return { status, input, obligations, approvals: listed };
-  }
-  if (status === "parked" && typeof expiresAt === "string" && Date.parse(expiresAt) > 0) {
-    const editedInput = isJsonObject(edited) ? edited.input : undefined;
-    return { status, deadline: Date.parse(expiresAt), edited: editedInput };
-  }
-  if (status === "denied" && typeof code === "string" && typeof reason === "string") {
-    // A newer gateway may have codes that this guard lacks. They deny all the same.
-    return { status, code: code as DenialCode, reason };
-  }
-  throw malformed();
-}
-
-function readApproval(value: Json): ApprovedBy {
-  const { principalId, roles } = fieldsOf(value);
-  return { principalId: textOf(principalId), roles: listOf(roles).map(textOf) };
-}
-
-/** The obligations, if every one of them is a redaction that the guard can carry out. */
-export function readRedactions(obligations: Json[]): Obligation[] | undefined {
-  return obligations.every(isRedaction) ? obligations : undefined;
-}
-
-function isRedaction(value: Json): value is Extract<Obligation, { kind: "redact" }> {
-  if (!isJsonObject(value) || value.kind !== "redact") return false;
-  return Array.isArray(value.fields) && value.fields.every((field) => typeof field === "string");
-}
-
-export interface DiscoveredTools {
-  listed: string[];
-  undeclared: string[];
-  unguarded: string[];
-  /** Whose run it is. */
-  context: JsonObject;
-}
-
-export function readCatalog(body: Json | undefined): DiscoveredTools {
-  const { tools, undeclared = [], unguarded = [], context } = fieldsOf(body);
-  return {
-    listed: listOf(tools).map((tool) => textOf(fieldsOf(tool).name)),
-    undeclared: listOf(undeclared).map(textOf),
-    unguarded: listOf(unguarded).map(textOf),
-    context: isJsonObject(context) ? context : {},
-  };
-}
-
-export function readOpenedRun(body: Json | undefined): OpenedRun {
-  const { runId, runToken, expiresAt } = fieldsOf(body);
-  return { runId: textOf(runId), runToken: textOf(runToken), expiresAt: textOf(expiresAt) };
-}
-
-function fieldsOf(value: Json | undefined): JsonObject {
-  if (!isJsonObject(value)) throw malformed();
-  return value;
-}
-
-function listOf(value: Json | undefined): Json[] {
-  if (!Array.isArray(value)) throw malformed();
-  return value;
-}
-
-function textOf(value: Json | undefined): string {
-  if (typeof value !== "string") throw malformed();
-  return value;
-}
-
-function malformed(): CountersignError {
-  return unavailable("the gateway's reply was not well formed; check COUNTERSIGN_URL");
 }

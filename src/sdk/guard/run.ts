@@ -1,19 +1,25 @@
 import { CountersignError, toErrorBody } from "../../core/protocol/errors.ts";
-import { BACKEND_KEY_HEADER, type OpenedRun, RUN_TOKEN_HEADER } from "../../core/protocol/runs.ts";
-import { executeOnRelease, type Facts, type ToolCall } from "./execute.ts";
+import type { Json } from "../../core/protocol/json.ts";
 import {
-  type DiscoveredTools,
+  type ApprovedCall,
+  BACKEND_KEY_HEADER,
+  type DeferredCall,
+  type OpenedRun,
+  RUN_TOKEN_HEADER,
+  type RunContext,
+} from "../../core/protocol/runs.ts";
+import { type CallInfo, executeOnRelease, type ToolCall } from "./execute.ts";
+import {
   type GatewayEndpoint,
   gatewayAt,
   gatewayUrl,
   LINK,
   type RunLink,
-  readCatalog,
-  readOpenedRun,
   requireSetting,
   send,
   untilEnded,
 } from "./gateway.ts";
+import { type DiscoveredTools, readCatalog, readOpenedRun, readResumedRun } from "./replies.ts";
 import { type Edited, lastOf } from "./tool-io.ts";
 
 /** One turn of an agent, as its backend sees it. */
@@ -24,10 +30,18 @@ export interface Run {
   /** Waits for the call's release, then executes it once. Throws `CallDeniedError` otherwise. */
   call<Input, Output>(
     call: ToolCall<Input>,
+    execute: (input: Input, info: CallInfo) => Output | PromiseLike<Output>,
+  ): Promise<Output | Edited<Output>>;
+  call<Input, Output>(
+    call: ToolCall<Input>,
     execute: (input: Input) => Output | PromiseLike<Output>,
   ): Promise<Output | Edited<Output>>;
 
   /** `call` for a tool that streams. The last value is its result. */
+  stream<Input, Output>(
+    call: ToolCall<Input>,
+    execute: (input: Input, info: CallInfo) => AsyncIterable<Output>,
+  ): AsyncGenerator<Output | Edited<Output>, void>;
   stream<Input, Output>(
     call: ToolCall<Input>,
     execute: (input: Input) => AsyncIterable<Output>,
@@ -43,6 +57,8 @@ export interface Run {
 export interface OwnedRun extends Run, AsyncDisposable {
   /** The `runId` of this run's frames and audit events. */
   readonly id: string;
+  /** The calls that this run has deferred so far. Keep each `resumeId`, unless a webhook resumes them. */
+  readonly deferred: readonly DeferredCall[];
   /** Denies the calls that are waiting, and any new one. Never throws; safe to call twice. */
   end(): Promise<void>;
 }
@@ -51,13 +67,19 @@ function createRun(link: RunLink): Run {
   return {
     [LINK]: link,
     discover: async (tools, options) => (await discover(link, tools, options)).listed,
-    call: (call, execute) =>
+    call: <Input, Output>(
+      call: ToolCall<Input>,
+      execute: (input: Input, info: CallInfo) => Output | PromiseLike<Output>,
+    ) =>
       lastOf(
-        executeOnRelease(link, call, async function* (input) {
-          yield await execute(input);
+        executeOnRelease(link, call, async function* (input, { callId }) {
+          yield await execute(input, { callId });
         }),
       ),
-    stream: (call, execute) => executeOnRelease(link, call, (input) => execute(input)),
+    stream: <Input, Output>(
+      call: ToolCall<Input>,
+      execute: (input: Input, info: CallInfo) => AsyncIterable<Output>,
+    ) => executeOnRelease(link, call, (input, { callId }) => execute(input, { callId })),
     async child(agent) {
       const request = { path: "/v1/run/children", body: JSON.stringify({ agent }) };
       const opened = readOpenedRun(await send(link.gateway, request));
@@ -88,8 +110,9 @@ async function ownRun(
     await end();
     throw signal.reason;
   }
-  const ended = untilEnded(parent, own.signal);
-  return { ...createRun({ gateway, agent, ended }), id: runId, end, [Symbol.asyncDispose]: end };
+  const link = { gateway, agent, ended: untilEnded(parent, own.signal), deferred: [] };
+  const { deferred } = link;
+  return { ...createRun(link), id: runId, deferred, end, [Symbol.asyncDispose]: end };
 }
 
 async function endAtGateway(gateway: GatewayEndpoint): Promise<void> {
@@ -136,14 +159,56 @@ export type AttachedRun = OwnedRun;
  */
 export async function attach(options: AttachOptions): Promise<AttachedRun> {
   const { agent, token, threadId, signal } = options;
-  const url = gatewayUrl(options.url);
-  const asUser = gatewayAt(url, token, {
-    [BACKEND_KEY_HEADER]: requireSetting("key", options.key),
+  const opened = readOpenedRun(await openRun(options, token, { agent, threadId }));
+  return ownRun(gatewayUrl(options.url), agent, opened, { signal });
+}
+
+/** The options of `resume`. */
+export interface ResumeOptions extends Omit<AttachOptions, "token" | "threadId"> {
+  /** From the `approval.granted` webhook, or from the `deferred` list of the run that made the call. */
+  resumeId: string;
+}
+
+/** The run that `resume` opens. End it with `end()` or `await using`. */
+export interface ResumedRun extends OwnedRun {
+  /** The approved call. Pass it to `call`, or the run to a framework's `runApproved`. */
+  readonly approved: ApprovedCall;
+  /** The conversation in which the call was made. */
+  readonly threadId: string;
+  /** Whom the run acts for. */
+  readonly context: RunContext;
+}
+
+/**
+ * Opens a run for a deferred call that has been approved. It needs no user's token, and runs nothing.
+ * Throws `NotResumableError` if the call is still pending, was denied, or has been claimed.
+ * @example
+ * ```ts
+ * import { resume } from "countersign/guard";
+ *
+ * await using run = await resume({ agent: "payouts", resumeId: "<from the webhook>" });
+ * const result = await run.call(run.approved, (input, { callId }) => ({ paid: input, key: callId }));
+ * ```
+ */
+export async function resume(options: ResumeOptions): Promise<ResumedRun> {
+  const { agent, resumeId, signal } = options;
+  const opened = readResumedRun(await openRun(options, undefined, { agent, resumeId }));
+  const run = await ownRun(gatewayUrl(options.url), agent, opened, { signal });
+  const { call: approved, threadId, context } = opened;
+  run[LINK].approved = approved;
+  return { ...run, approved, threadId, context };
+}
+
+function openRun(
+  { url, key, signal }: Pick<AttachOptions, "url" | "key" | "signal">,
+  token: string | undefined,
+  body: object,
+): Promise<Json | undefined> {
+  const gateway = gatewayAt(gatewayUrl(url), token, {
+    [BACKEND_KEY_HEADER]: requireSetting("key", key),
   });
   signal?.throwIfAborted();
-  const body = JSON.stringify({ agent, threadId });
-  const opened = readOpenedRun(await send(asUser, { path: "/v1/runs", body }));
-  return ownRun(url, agent, opened, { signal });
+  return send(gateway, { path: "/v1/runs", body: JSON.stringify(body) });
 }
 
 type WebHeaders = { get(name: string): string | null };
@@ -171,7 +236,7 @@ export function relayed({ agent, request: { headers }, url }: RelayedOptions): R
         "send chat messages to the gateway, or open a run with attach()",
     );
   }
-  return createRun({ gateway: gatewayAt(gatewayUrl(url), token), agent });
+  return createRun({ gateway: gatewayAt(gatewayUrl(url), token), agent, deferred: [] });
 }
 
 function isWeb(headers: WebHeaders | NodeHeaders): headers is WebHeaders {
@@ -210,40 +275,4 @@ export async function discover(
   }
   const visible = new Set(discovery.listed);
   return { ...discovery, listed: tools.filter((tool) => visible.has(tool)) };
-}
-
-interface GivenRun {
-  /** A run from `attach`, `relayed` or `child`, in place of `agent` and `request`. */
-  run: Run;
-}
-
-export type AdapterOptions<FactsByTool> = (RelayedOptions | GivenRun) & {
-  /** By tool: looks up what conditions and the approver should know about a call. */
-  facts?: FactsByTool | undefined;
-};
-
-/** What a framework's adapter needs in order to guard one tool. */
-export interface GuardTarget {
-  run: Run;
-  tool: string;
-  facts: Facts<unknown> | undefined;
-}
-
-/** Gives a target for each tool that the policy shows. The `unguarded` ones run elsewhere. */
-export async function discoverTargets(
-  tools: string[],
-  unguarded: string[],
-  options: AdapterOptions<object>,
-): Promise<Map<string, GuardTarget>> {
-  const facts = new Map<string, Facts<unknown>>(Object.entries(options.facts ?? {}));
-  const stray = [...facts.keys()].find((name) => !tools.includes(name));
-  if (stray !== undefined) {
-    throw new CountersignError(
-      "invalid_input",
-      `the option "facts" names "${stray}", which is not one of the tools`,
-    );
-  }
-  const run = "run" in options ? options.run : relayed(options);
-  const visible = await run.discover([...new Set(tools)], { unguarded });
-  return new Map(visible.map((tool) => [tool, { run, tool, facts: facts.get(tool) }]));
 }

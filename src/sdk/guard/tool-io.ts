@@ -1,8 +1,15 @@
 import canonicalize from "canonicalize";
-import { type Denial, type DenialCode, toDenialResult } from "../../core/protocol/decision.ts";
+import {
+  type Denial,
+  type DenialCode,
+  type DenialResult,
+  PENDING_RESULT,
+  toDenialResult,
+} from "../../core/protocol/decision.ts";
 import { CountersignBaseError } from "../../core/protocol/errors.ts";
 import { findInexact, isJsonObject, type Json } from "../../core/protocol/json.ts";
 import { ERROR_WITHHELD, redactOutput, WITHHELD } from "../../core/protocol/redact.ts";
+import type { DeferredCall } from "../../core/protocol/runs.ts";
 import { EDIT_NOTE, type EditNotice } from "../../core/protocol/tool-input.ts";
 
 /** Frameworks show the model `String(error)`, which must be the message without the class name. */
@@ -23,6 +30,26 @@ export class CallDeniedError extends ToolCallError {
     this.code = denial.code;
     this.reason = denial.reason;
   }
+}
+
+/**
+ * The tool has not run, and its approval request stays open. It is a `CallDeniedError`, so code that
+ * gives the model such an error's `message` needs no change.
+ */
+export class CallDeferredError extends CallDeniedError {
+  /** Its ids, and the `resumeId` for `resume`. */
+  readonly call: DeferredCall;
+
+  constructor(call: DeferredCall) {
+    super({ code: "approval_required", reason: PENDING_RESULT.reason });
+    this.message = JSON.stringify(PENDING_RESULT);
+    this.call = call;
+  }
+}
+
+/** What the model is given in place of the output. */
+export function resultOfDenial(error: CallDeniedError): DenialResult {
+  return error instanceof CallDeferredError ? { ...PENDING_RESULT } : toDenialResult(error);
 }
 
 /** The result of a call whose arguments a person changed, so that the model knows what ran. */

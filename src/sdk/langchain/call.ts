@@ -4,7 +4,7 @@ import { isJsonObject } from "../../core/protocol/json.ts";
 import { copyWith, redactable, showEdit } from "../guard/adapter.ts";
 import { executeOnRelease } from "../guard/execute.ts";
 import { LINK } from "../guard/gateway.ts";
-import type { GuardTarget } from "../guard/run.ts";
+import type { GuardTarget } from "../guard/targets.ts";
 import {
   CallDeniedError,
   EditedCallError,
@@ -29,12 +29,16 @@ export function guardCall(
     let opened: UnwrappedResult | undefined;
     let content: unknown;
 
-    const values = executeOnRelease(run[LINK], call, async function* (released, { redacts }) {
-      const raw = await original(released, manager, config);
-      const result = isGenerator(raw) ? yield* raw : raw;
-      opened = unwrapResult(result, { toolCallId, hasArtifact, redacts });
-      yield opened.content;
-    });
+    const values = executeOnRelease(
+      run[LINK],
+      call,
+      async function* (released, { callId, redacts }) {
+        const raw = await original(released, manager, Object.assign({}, config, { callId }));
+        const result = isGenerator(raw) ? yield* raw : raw;
+        opened = unwrapResult(result, { toolCallId, hasArtifact, redacts });
+        yield opened.content;
+      },
+    );
     try {
       for await (const value of values) {
         if (opened) content = value;

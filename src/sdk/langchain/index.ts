@@ -1,10 +1,16 @@
-import { Runnable } from "@langchain/core/runnables";
+import { AIMessage, type BaseMessage, ToolMessage } from "@langchain/core/messages";
+import { Runnable, type RunnableConfig } from "@langchain/core/runnables";
 import { DynamicStructuredTool, isRunnableToolLike, StructuredTool } from "@langchain/core/tools";
-import type { InferInteropZodOutput, InteropZodType } from "@langchain/core/utils/types";
+import {
+  type InferInteropZodOutput,
+  type InteropZodType,
+  interopParseAsync,
+  isInteropZodSchema,
+} from "@langchain/core/utils/types";
 import { isJsonObject } from "../../core/protocol/json.ts";
 import { copyWith, unguardable } from "../guard/adapter.ts";
 import type { Facts } from "../guard/execute.ts";
-import { type AdapterOptions, discoverTargets } from "../guard/run.ts";
+import { type AdapterOptions, discoverTargets, forEachApproved, revive } from "../guard/targets.ts";
 import { guardCall } from "./call.ts";
 
 export * from "../guard/index.ts";
@@ -44,6 +50,54 @@ export async function guard<Tool extends object>(
     // `_call` comes after the schema's defaults and transforms, where a middleware comes before.
     return [copyWith(structured, { _call: guardCall(target, structured) }) as Tool];
   });
+}
+
+/**
+ * Executes the approved calls that a resumed run was opened for. Returns each call and its result as
+ * messages: add them to the history, and the model carries on. `config` is passed to the tool.
+ * @example
+ * ```ts
+ * import type { StructuredTool } from "@langchain/core/tools";
+ * import { resume, runApproved } from "countersign/langchain";
+ *
+ * async function onGranted(tools: StructuredTool[], resumeId: string) {
+ *   await using run = await resume({ agent: "payouts", resumeId });
+ *   return await runApproved(tools, { run });
+ * }
+ * ```
+ */
+export function runApproved<Tool extends object>(
+  tools: readonly Tool[],
+  options: NoInfer<GuardOptions<Tool>> & { config?: RunnableConfig },
+): Promise<BaseMessage[]> {
+  const byName = new Map(tools.map((tool) => [nameOf(tool), tool]));
+  return forEachApproved(byName, options, async (tool, target, { toolCallId: id, input }) => {
+    const structured = toStructured(tool);
+    const { name, schema } = structured;
+    const value = await revive(input, (json) =>
+      isInteropZodSchema(schema) ? interopParseAsync(schema, json) : json,
+    );
+    const guarded = guardCall(target, structured);
+    const _call: typeof guarded = (_unparsed, ...rest) => guarded(value, ...rest);
+    const call = {
+      type: "tool_call",
+      id,
+      name,
+      args: isJsonObject(input) ? input : { input },
+    } as const;
+    const result = await copyWith(structured, { schema: {}, _call })
+      .invoke(call, options.config)
+      .catch(
+        (error) =>
+          new ToolMessage({ name, tool_call_id: id, content: String(error), status: "error" }),
+      );
+    return [new AIMessage({ content: "", tool_calls: [call] }), ...messagesIn(result)];
+  });
+}
+
+/** A LangGraph `Command` has the call's message among its updates. */
+function messagesIn(result: { update?: { messages?: BaseMessage[] } }): BaseMessage[] {
+  return ToolMessage.isInstance(result) ? [result] : (result.update?.messages ?? []);
 }
 
 /** A provider's tool is a plain object, which may have nothing but a `type`. */

@@ -11,6 +11,7 @@ import {
   type CountersignTransport,
   Transport,
 } from "../client/transport.ts";
+import { withDeferred } from "../client/ui-deferred.ts";
 import { awaitsOutcome, withOutcomes, withoutDropped } from "../client/ui-history.ts";
 import { latestToken, useLatest } from "./use-conversation.ts";
 
@@ -72,12 +73,13 @@ export function useChat<Message extends UIMessage = UIMessage>(
   });
 
   const { addToolApprovalResponse: showResponse, stop: abort } = chat;
-  const { id, messages, setMessages, resumeStream } = chat;
+  const { id, messages, status, setMessages, resumeStream } = chat;
   const addToolApprovalResponse = useCallback<typeof showResponse>(
     async (response) => {
       const { id, approved: allow, reason: note } = response;
       // Not awaited: it queues behind `onToolCall`, which may itself be what is answering.
-      void showResponse(response);
+      // A deferred call's part changes only when the gateway says so.
+      if (transport.findStreamShowing(id)) void showResponse(response);
       await transport.answer(id, { allow, note }).catch((error) => latest.current.onError?.(error));
     },
     [showResponse, transport, latest],
@@ -95,13 +97,21 @@ export function useChat<Message extends UIMessage = UIMessage>(
 
   // The AI SDK's hook reads nothing after an abort, so it is told here how things ended.
   const { subscribe, getSnapshot } = transport.progress;
-  const { turns, ...progress } = useSyncExternalStore(subscribe, getSnapshot, () => NO_PROGRESS);
+  const { turns, pending, ...progress } = useSyncExternalStore(
+    subscribe,
+    getSnapshot,
+    () => NO_PROGRESS,
+  );
   const { outbox } = progress;
   useEffect(() => {
-    const settle = (shown: Message[]): Message[] =>
-      withOutcomes(withoutDropped(shown, outbox), turns);
+    function settle(shown: Message[]): Message[] {
+      const settled = withOutcomes(withoutDropped(shown, outbox), turns);
+      // The SDK writes a reply to the last message, so none may be added while one streams.
+      const isBusy = status === "submitted" || status === "streaming";
+      return isBusy ? settled : withDeferred(settled, { turns, pending });
+    }
     if (settle(messages) !== messages) setMessages(settle);
-  }, [messages, outbox, turns, setMessages]);
+  }, [messages, status, outbox, turns, pending, setMessages]);
 
   return { ...chat, ...progress, addToolApprovalResponse, stop, answer: transport.answer };
 }

@@ -2,21 +2,22 @@ import { DurableObject } from "cloudflare:workers";
 import type { RunSettings } from "../../core/policy/agent.ts";
 import type { Grant } from "../../core/protocol/approvals.ts";
 import type { Denial } from "../../core/protocol/decision.ts";
-import { CountersignError } from "../../core/protocol/errors.ts";
+import { CountersignError, type ResumeState } from "../../core/protocol/errors.ts";
 import { type AnswerBody, CLOSE_RECONNECTING } from "../../core/protocol/frames.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
-import type { CallReply, CallResult, Catalog, OpenedRun } from "../../core/protocol/runs.ts";
+import type { OutcomeSettlement } from "../../core/protocol/outcomes.ts";
+import type { CallReply, Catalog, OpenedRun, ResumedRunReply } from "../../core/protocol/runs.ts";
 import type { Transcript } from "../../core/protocol/transcript.ts";
 import type { Answerer } from "../../core/runs/answer.ts";
-import { cancel, report } from "../../core/runs/attempts.ts";
+import { cancel, type Report, report, type Submission } from "../../core/runs/attempts.ts";
 import { openChild } from "../../core/runs/children.ts";
 import { discover } from "../../core/runs/discover.ts";
 import { activeGrants, revokeGrant } from "../../core/runs/grants.ts";
 import { identityOf } from "../../core/runs/presence.ts";
-import { cancelProxied, wasCancelled } from "../../core/runs/proxied.ts";
+import { abandonProxied, cancelProxied, wasCancelled } from "../../core/runs/proxied.ts";
 import type { Caller, ConversationActor } from "../../core/runs/run.ts";
 import { attachRun, endRun, requireOpenRun, stopAll } from "../../core/runs/runs.ts";
-import type { Submission } from "../../core/runs/submit.ts";
+import { settleOutcome } from "../../core/runs/unknown-outcomes.ts";
 import { loadPolicyContext } from "../db/policy-cache.ts";
 import { type Reply, replyWith } from "../durable/object.ts";
 import type { Env } from "../settings/settings.ts";
@@ -24,7 +25,8 @@ import { toOpenedRun } from "./backend.ts";
 import { openSocket, postMessage, readConnection, Tickets, toResponse } from "./connect.ts";
 import { Host } from "./host.ts";
 import { relay } from "./relay.ts";
-import { erase, prune, pruneAt } from "./retention.ts";
+import { openResumedRun } from "./resume.ts";
+import { erase, prune, schedulePruning } from "./retention.ts";
 import { takeFrame } from "./socket-frames.ts";
 
 /** The code that the runtime gives to a socket that ended without a close frame. */
@@ -90,7 +92,7 @@ export class Conversation extends DurableObject<Env> {
     const { store } = this.#host;
     return replyWith(() =>
       this.#host.transact(() => {
-        const page = store.log.transcript(before, store.openRuns());
+        const page = store.log.transcript(store, before);
         const queued = store.queuedMessages();
         return queued.length > 0 ? { ...page, queued } : page;
       }),
@@ -110,6 +112,10 @@ export class Conversation extends DurableObject<Env> {
       const run = this.#host.transact((tx) => attachRun(tx, caller, settings, policyVersion));
       return toOpenedRun(this.env, run);
     });
+  }
+
+  resume(agent: string, resumeId: string): Promise<Reply<ResumedRunReply | ResumeState>> {
+    return replyWith(() => openResumedRun(this.#host, agent, resumeId));
   }
 
   openChild(parentId: string, agent: string): Promise<Reply<OpenedRun>> {
@@ -142,12 +148,28 @@ export class Conversation extends DurableObject<Env> {
     return replyWith(() => this.#host.orchestrator.submit({ proxy, ...submission }));
   }
 
-  report(runId: string, result: CallResult): Promise<Reply<void>> {
+  report(runId: string, result: Report): Promise<Reply<void>> {
     return replyWith(() => this.#host.transact((tx) => report(tx, runId, result)));
   }
 
   cancel(runId: string, attempt: string): Promise<Reply<void>> {
     return replyWith(() => this.#host.transact((tx) => cancel(tx, runId, attempt)));
+  }
+
+  abandon(runId: string, attempt: string): Promise<Reply<void>> {
+    return replyWith(() => this.#host.transact((tx) => abandonProxied(tx, runId, attempt)));
+  }
+
+  /** False if it has no such call, because that was pruned or erased, or has its outcome. */
+  settleOutcome(callId: string, given: OutcomeSettlement, by: string): Promise<Reply<boolean>> {
+    return replyWith(async () => {
+      const { tenant } = this.#host.outboxes;
+      const isSettled = this.#host.transact((tx) => settleOutcome(tx, callId, given, by));
+      // The tenant's list must be up to date before anybody reads it, or settles the call there.
+      await tenant.drain();
+      if (isSettled || tenant.backlog() === 0) return isSettled;
+      throw new CountersignError("unavailable", "the tenant's list is behind; try again");
+    });
   }
 
   watch(runId: string, attempt: string, forMs: number): Promise<Reply<void>> {
@@ -196,13 +218,13 @@ export class Conversation extends DurableObject<Env> {
     const host = this.#host;
     return host.alarm.handle(async () => {
       host.onAlarm();
-      if (!(await prune(host))) host.alarm.wakeBy(pruneAt(host));
+      if (!(await prune(host))) schedulePruning(host);
     });
   }
 
   #start(): Host {
     const host = new Host(this.ctx, this.env, relay);
-    host.alarm.wakeBy(pruneAt(host));
+    schedulePruning(host);
     return host;
   }
 

@@ -1,6 +1,6 @@
 import type { RefusalFrame } from "../../core/protocol/frames.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
-import type { Run } from "../../core/runs/run.ts";
+import { mayHear, type Run } from "../../core/runs/run.ts";
 
 interface Subscriber {
   writer: WritableStreamDefaultWriter<Uint8Array>;
@@ -54,7 +54,7 @@ export class EventStreams {
 
   broadcast(frameText: string, run: Run): void {
     for (const reader of this.#readers) {
-      const mayRead = run.openedAt < reader.tokenExpiresAt;
+      const mayRead = mayHear(run, reader.tokenExpiresAt, Date.now());
       this.#write(
         reader,
         `event: agent\ndata: ${mayRead ? frameText : JSON.stringify(EXPIRED)}\n\n`,

@@ -1,4 +1,5 @@
 /** The Durable Object's side of a conversation: its storage, connections, outboxes and alarm. */
+import { isAwaited } from "../../core/approvals/call.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import { callDigestOf } from "../../core/protocol/tool-input.ts";
 import { announceListed } from "../../core/runs/answer.ts";
@@ -48,7 +49,7 @@ export class Host {
     this.store = new SqlStore(state.storage, this.outboxes);
     this.sockets = new Sockets(state);
     this.eventStreams = new EventStreams({
-      isUrgent: () => this.store.openCalls().length > 0,
+      isUrgent: () => this.store.openCalls().some(isAwaited),
       onLeft: () => this.orchestrator.catchUp(),
     });
     this.orchestrator = new Orchestrator({

@@ -2,8 +2,7 @@ import { type JsonObject, measure } from "../../core/protocol/json.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
 import type { Transcript, TranscriptMessage } from "../../core/protocol/transcript.ts";
 import { type Entry, storedFormOf } from "../../core/runs/entry.ts";
-import type { Run } from "../../core/runs/run.ts";
-import { runsOf, shownTo, transcriptOf } from "../../core/runs/transcript.ts";
+import { type Records, runsOf, shownTo, transcriptOf } from "../../core/runs/transcript.ts";
 import { ChunkedTable } from "./chunked-table.ts";
 import { type PageSource, readHistory, readPage, type SizedEntry } from "./pages.ts";
 
@@ -80,18 +79,19 @@ export class Log {
   }
 
   /** For clients: the latest messages before `before` that fit a page, less what `emit` hides. */
-  transcript(before = this.#lastSeq + 1, openRuns: Run[] = []): Transcript {
+  transcript(records: Records, before = this.#lastSeq + 1): Transcript {
     const { entries, outcomes, earlier } = readPage(this.#source(), before);
-    const messages = shownTo([...entries, ...outcomes], (id) => this.#findRun("id = ?", id));
-    const page = { messages, runs: runsOf(entries, openRuns), seq: before - 1 };
+    const messages = shownTo([...entries, ...outcomes], records);
+    const page = { messages, runs: runsOf(entries, records), seq: before - 1 };
     return earlier === undefined ? page : { ...page, earlier };
   }
 
   /** For the backend: the latest turns that fit a page, whatever `emit` says. */
-  history(): { messages: TranscriptMessage[]; isTruncated: boolean } {
+  history(records: Records): { messages: TranscriptMessage[]; isTruncated: boolean } {
     const { ranges, isTruncated } = readHistory(this.#source(), this.#lastSeq + 1);
     // A delegate's calls were not this model's, so they are not its history.
-    const messages = ranges.flatMap(transcriptOf).filter((message) => !("agent" in message));
+    const all = ranges.flatMap((range) => transcriptOf(range, records));
+    const messages = all.filter((message) => !("agent" in message));
     return { messages, isTruncated };
   }
 
@@ -105,11 +105,14 @@ export class Log {
       before: (seq) => this.#sizedBefore(seq),
       from: (seq) => this.#sizedFrom(seq),
       messageBefore: (seq) => {
-        const run = this.#findRun(
-          "run ->> 'kind' = 'relayed' AND run ->> 'afterSeq' < ? ORDER BY run ->> 'afterSeq' DESC",
-          seq - 1,
-        );
-        const [first] = run ? this.#sizedFrom(run.afterSeq + 1) : [];
+        const { afterSeq } = this.#sql
+          .exec<{ afterSeq: number | null }>(
+            `SELECT max(run ->> 'afterSeq') AS afterSeq FROM runs
+             WHERE run ->> 'kind' = 'relayed' AND run ->> 'resumes' IS NULL AND run ->> 'afterSeq' < ?`,
+            seq - 1,
+          )
+          .one();
+        const [first] = afterSeq === null ? [] : this.#sizedFrom(afterSeq + 1);
         return first?.entry.body.type === "message" ? first : undefined;
       },
     };
@@ -128,12 +131,6 @@ export class Log {
 
   *#sizedFrom(seq: number): Generator<SizedEntry> {
     for (const { value, bytes } of this.#rows.after(seq - 1)) yield sized(value, bytes);
-  }
-
-  #findRun(where: string, binding: string | number): Run | undefined {
-    const query = `SELECT run FROM runs WHERE ${where} LIMIT 1`;
-    const [row] = this.#sql.exec<{ run: string }>(query, binding).toArray();
-    return row && JSON.parse(row.run);
   }
 
   *#rowsAfter(seq: number): Generator<Row> {

@@ -28,7 +28,9 @@ export function outboxesOf(
         const [first] = entries;
         if (!first) return;
         await tenantOf(env, first.tenantId).retrying((tenant) => tenant.file(entries));
-        onListed(entries.flatMap((entry) => ("exists" in entry ? [] : entry.authorizationId)));
+        onListed(
+          entries.flatMap((entry) => ("authorizationId" in entry ? entry.authorizationId : [])),
+        );
       },
     }),
     webhook: new Outbox(state, {

@@ -8,10 +8,11 @@ import { measure } from "../../core/protocol/json.ts";
 import { formatBytes, LIMITS } from "../../core/protocol/limits.ts";
 import { hasHistory } from "../../core/protocol/transcript.ts";
 import { addToHistory } from "../../core/runs/record.ts";
+import { prepareResumed, type Resumption } from "../../core/runs/resume.ts";
 import type { Caller, RelayedTurn, Run } from "../../core/runs/run.ts";
 import { endRun } from "../../core/runs/runs.ts";
 import { type BackendEvent, takeBackendEvent } from "../../core/runs/streamed.ts";
-import { currentBundle } from "../db/policy-cache.ts";
+import { currentBundle, loadPolicyContext } from "../db/policy-cache.ts";
 import { heapBytesOf, MEMORY } from "../durable/memory-budget.ts";
 import { log, logFailure } from "../log.ts";
 import { admit, requireBackend } from "./admit.ts";
@@ -22,6 +23,7 @@ const HISTORY_HEADER = "Countersign-History";
 
 /** All that is kept of a turn while the backend works on it. */
 interface BackendRequest {
+  run: Run;
   agent: Agent;
   backend: Backend;
   caller: Caller;
@@ -49,13 +51,15 @@ async function prepare(
   const parsed = MEMORY.parsed.reserveNow(heapBytesOf(size));
   let memory: Disposable | undefined;
   try {
+    const resumption = run.resumes ? await reviewResumed(host, run) : { run, calls: [] };
+    signal.throwIfAborted();
     // A queued message may have waited for long, so it is admitted again.
     const { agent } = await admit(host.env, run.identity, run.agent);
     const { agents } = await currentBundle(host.env);
     const sentBytes = host.store.log.historyBytes() + size.length + 4 * size.values;
     memory = await MEMORY.histories.reserve(sentBytes);
     signal.throwIfAborted();
-    const { json, ...request } = buildRequest(host, run, turn, agent, agents);
+    const { json, ...request } = buildRequest(host, resumption, turn, agent, agents);
     return { ...request, memory, body: toStream(json, memory) };
   } catch (error) {
     memory?.[Symbol.dispose]();
@@ -65,30 +69,43 @@ async function prepare(
   }
 }
 
+async function reviewResumed(host: Host, { id, identity }: Run): Promise<Resumption> {
+  const policyContext = await loadPolicyContext(host.env, identity, { fresh: true });
+  return host.transact((tx) => prepareResumed(tx, id, policyContext));
+}
+
 /** It never waits, so an isolate holds one parsed history at a time. */
 function buildRequest(
   host: Host,
-  run: Run,
+  { run, calls }: Resumption,
   { caller, text, stock }: RelayedTurn,
   agent: Agent,
   agents: ReadonlyMap<string, Agent>,
 ): Omit<BackendRequest, "body" | "memory"> & { json: Uint8Array } {
   let backend = requireBackend(agent);
   const adapter = ADAPTERS[backend.protocol];
-  const { messages, isTruncated } = host.store.log.history();
+  const { messages, isTruncated } = host.store.log.history(host.store);
   if (isTruncated) {
     log("history_truncated", { runId: run.id, agent: run.agent });
     backend = { ...backend, headers: { ...backend.headers, [HISTORY_HEADER]: "truncated" } };
   }
   const threadId = backend.threadIds === "client" ? caller.threadId : caller.conversationId;
-  const prompt = { threadId, message: text, clientBody: stock, messages };
+  const resume = run.resumes && { runId: run.id, calls };
+  const prompt = { threadId, message: text, clientBody: stock, messages, resume };
   const body = adapter.requestBody(prompt);
   if (!host.store.history().untrusted && holdsUntrusted(body, messages, agent, agents)) {
     // No tool is named: a client's word may make a gate stricter, and never open one.
     host.transact((tx) => addToHistory(tx, true));
   }
   const reader = adapter.replyReader(hasHistory(stock), prompt);
-  return { agent, backend, caller, reader, json: new TextEncoder().encode(JSON.stringify(body)) };
+  return {
+    run,
+    agent,
+    backend,
+    caller,
+    reader,
+    json: new TextEncoder().encode(JSON.stringify(body)),
+  };
 }
 
 /** `fetch` keeps any other kind of body until the response comes. */
@@ -110,9 +127,10 @@ async function exchange(
   signal: AbortSignal,
 ): Promise<void> {
   try {
-    const { agent, backend, caller, body, reader, memory } = await request;
-    const call = { run, caller, body, signal };
-    const reply = await callBackend(host.env, backend, call).finally(releaseOf(memory));
+    const { agent, backend, reader, memory, ...call } = await request;
+    const reply = await callBackend(host.env, backend, { ...call, signal }).finally(
+      releaseOf(memory),
+    );
     await readReply(reply, reader, (events) =>
       host.transact((tx) => {
         for (const event of events) takeBackendEvent(tx, run.id, agent, event);

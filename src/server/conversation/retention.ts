@@ -1,4 +1,4 @@
-import { stopAll } from "../../core/runs/runs.ts";
+import { settleAll } from "../../core/runs/deadlines.ts";
 import { migrate } from "../durable/object.ts";
 import type { OutboxMessage } from "../durable/outbox.ts";
 import { settingsOf } from "../settings/settings.ts";
@@ -11,8 +11,13 @@ const PRUNE_EVERY_MS = 3_600_000;
 /** How long an erasure waits for the webhook, before it leaves the notices to the alarm. */
 const WEBHOOK_WAIT_MS = 1000;
 
-/** When the conversation is next pruned. */
-export function pruneAt({ env, storage }: Host): number {
+/** Nothing wakes a conversation for pruning while a deferred call waits. Its settling sets an alarm. */
+export function schedulePruning(host: Host): void {
+  const isWaiting = host.store.openCalls().some(({ deferred }) => deferred);
+  if (!isWaiting) host.alarm.wakeBy(pruneAt(host));
+}
+
+function pruneAt({ env, storage }: Host): number {
   const known = storage.kv.get<number>(PRUNE_AT_KEY);
   if (known !== undefined) return known;
   const first = Date.now() + Math.min(settingsOf(env).transcriptRetentionMs, PRUNE_EVERY_MS);
@@ -25,7 +30,7 @@ export async function prune(host: Host): Promise<boolean> {
   const now = Date.now();
   if (now < pruneAt(host)) return false;
   const { transcriptRetentionMs: retentionMs } = settingsOf(host.env);
-  const oldest = host.transact(() => host.store.pruneRunsEndedBy(now - retentionMs));
+  const oldest = host.transact(() => deleteOldRuns(host, now, retentionMs));
   const soonest = now + Math.min(retentionMs, PRUNE_EVERY_MS);
   host.storage.kv.put(PRUNE_AT_KEY, Math.max(soonest, (oldest ?? 0) + retentionMs));
 
@@ -33,9 +38,35 @@ export async function prune(host: Host): Promise<boolean> {
   return isIdle && host.outboxes.webhook.backlog() === 0 && wipe(host);
 }
 
+/**
+ * A run is kept while one of its calls is deferred, and for `retentionMs` after that is settled. So
+ * is all that the conversation had when that run began. Returns the time from which the retention
+ * of the remaining runs is counted, or undefined if none remains.
+ */
+function deleteOldRuns(
+  { store, storage }: Host,
+  now: number,
+  retentionMs: number,
+): number | undefined {
+  const waiting = store.openCalls().flatMap(({ runId, deferred }) => (deferred ? runId : []));
+  const kept = storage.sql
+    .exec<{ openedAt: number | null; settledAt: number | null }>(
+      `SELECT min(run ->> 'openedAt') AS openedAt, min(coalesce(run ->> 'settledAt', 0)) AS settledAt
+       FROM runs WHERE run ->> 'settledAt' > ? OR run ->> 'resultsDueAt' IS NOT NULL
+         OR id IN (SELECT value FROM json_each(?))`,
+      now - retentionMs,
+      JSON.stringify(waiting),
+    )
+    .one();
+  store.deleteRunsEndedBy((kept.openedAt ?? now) - retentionMs);
+  const query = "SELECT min(coalesce(run ->> 'endedAt', run ->> 'deadline')) AS endsAt FROM runs";
+  const { endsAt } = storage.sql.exec<{ endsAt: number | null }>(query).one();
+  return endsAt === null ? undefined : Math.max(endsAt, kept.settledAt ?? 0);
+}
+
 /** Ends whatever is going on, and deletes the conversation. False if it could not, yet. */
 export function erase(host: Host): Promise<boolean> {
-  host.transact(stopAll);
+  host.transact(settleAll);
   host.sockets.closeAll("this conversation was erased");
   return wipe(host);
 }

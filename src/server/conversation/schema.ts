@@ -31,6 +31,12 @@ export const SCHEMA: readonly string[] = [
    CREATE TABLE sockets (id TEXT PRIMARY KEY, caller TEXT NOT NULL) WITHOUT ROWID;
    CREATE TABLE grants (id TEXT PRIMARY KEY, grant TEXT NOT NULL) WITHOUT ROWID;
    ${OUTBOX_SCHEMA} ${outboxSchema("to_tenant")} ${outboxSchema("to_webhook")}`,
+
+  `CREATE TABLE call_index (
+     key TEXT NOT NULL, call_seq INTEGER NOT NULL, call_ref TEXT NOT NULL, PRIMARY KEY (key, call_seq)
+   ) WITHOUT ROWID;
+   CREATE INDEX runs_awaiting_results ON runs (run ->> 'resultsDueAt')
+     WHERE run ->> 'resultsDueAt' IS NOT NULL;`,
 ];
 
 /** Release 0.1.0 wrote no version. Its records are version 1. */

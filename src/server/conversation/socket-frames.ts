@@ -90,8 +90,9 @@ async function act(
   if (frame.type === "answer") {
     await host.orchestrator.answer(frame, { principalId: identity.principalId, roles: [] });
     if (id === undefined) return undefined;
-    const isPending = host.store.findCallByRequest(frame.authorizationId)?.state.is === "pending";
-    return { type: "accepted", id, waiting: isPending || undefined };
+    const { state, deferred } = host.store.findCallByRequest(frame.authorizationId) ?? {};
+    const isWaiting = state?.is === "pending" || (state?.is === "approved" && deferred);
+    return { type: "accepted", id, waiting: isWaiting || undefined };
   }
   requireBackend(agent);
   const { body: stock, text = lastUserText(stock?.messages) } = frame;

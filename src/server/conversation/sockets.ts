@@ -1,6 +1,6 @@
 import { CLOSE_TOKEN_EXPIRED, type ServerFrame } from "../../core/protocol/frames.ts";
 import { TIMING } from "../../core/protocol/limits.ts";
-import type { Caller, Run } from "../../core/runs/run.ts";
+import { type Caller, mayHear, type Run } from "../../core/runs/run.ts";
 
 interface Peer {
   id: string;
@@ -69,7 +69,7 @@ export class Sockets {
 
   broadcast(frameText: string, run: Run): void {
     for (const [socket, { caller }] of this.#peers) {
-      if (run.openedAt < caller.identity.expiresAt) this.#sendText(socket, frameText);
+      if (mayHear(run, caller.identity.expiresAt, Date.now())) this.#sendText(socket, frameText);
       else this.close(socket, CLOSE_TOKEN_EXPIRED, "the token expired before this run began");
     }
   }

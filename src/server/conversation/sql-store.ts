@@ -13,7 +13,7 @@ import type { RunFrame } from "../../core/protocol/frames.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
 import type { QueuedMessage } from "../../core/protocol/transcript.ts";
 import { type Entry, frameOf } from "../../core/runs/entry.ts";
-import type { InboxEntry } from "../../core/runs/inbox.ts";
+import type { InboxEntry, OutcomeEntry } from "../../core/runs/inbox.ts";
 import { NEVER_CONNECTED } from "../../core/runs/presence.ts";
 import type { MessageReceipt, Presence, RelayedTurn, Run } from "../../core/runs/run.ts";
 import { relayedRun } from "../../core/runs/runs.ts";
@@ -53,6 +53,9 @@ export class SqlStore implements ConversationStore {
   #identity: Identity | undefined;
   #history: History | undefined;
   #grants: Grant[] | undefined;
+  #awaitingResults: { run: Run | undefined } | undefined;
+  /** False while the index is empty, as it stays in a conversation that never asks anybody. */
+  #hasIndexed: boolean;
   #effects: Effects | undefined;
 
   constructor(storage: DurableObjectStorage, outboxes: Outboxes) {
@@ -67,6 +70,7 @@ export class SqlStore implements ConversationStore {
     for (const call of this.#select<OpenCall>("SELECT call FROM calls WHERE open")) {
       this.#openCalls.set(idOf(call), call);
     }
+    this.#hasIndexed = this.#first("SELECT call_ref FROM call_index LIMIT 1") !== undefined;
     this.log = new Log(storage, relayedRun({ store: this }) !== undefined);
   }
 
@@ -85,7 +89,16 @@ export class SqlStore implements ConversationStore {
     return this.#openRuns.get(runId) ?? this.#first("SELECT run FROM runs WHERE id = ?", runId);
   }
 
+  nextAwaitingResults(): Run | undefined {
+    const dueAt = "run ->> 'resultsDueAt'";
+    this.#awaitingResults ??= {
+      run: this.#first(`SELECT run FROM runs WHERE ${dueAt} IS NOT NULL ORDER BY ${dueAt} LIMIT 1`),
+    };
+    return this.#awaitingResults.run;
+  }
+
   saveRun(run: Run): void {
+    if (run.ended) this.#awaitingResults = undefined;
     this.#write(
       "REPLACE INTO runs VALUES (?, ?, ?)",
       run.id,
@@ -134,6 +147,22 @@ export class SqlStore implements ConversationStore {
     }
     if (isOpen(call)) this.#openCalls.set(idOf(call), call);
     else this.#openCalls.delete(idOf(call));
+  }
+
+  findIndexed(key: string, limit: number): Call[] {
+    if (!this.#hasIndexed) return [];
+    const query = "SELECT call_ref FROM call_index WHERE key = ? ORDER BY call_seq DESC LIMIT ?";
+    return [...this.#select<CallRef>(query, key, limit)].flatMap((ref) => this.findCall(ref) ?? []);
+  }
+
+  setIndexed(key: string, call: Call, isIndexed: boolean): void {
+    const row = [key, call.callSeq ?? 0];
+    this.#hasIndexed = true;
+    if (isIndexed) {
+      this.#write("REPLACE INTO call_index VALUES (?, ?, ?)", ...row, JSON.stringify(refOf(call)));
+    } else {
+      this.#write("DELETE FROM call_index WHERE key = ? AND call_seq = ?", ...row);
+    }
   }
 
   findAttempt(runId: string, attemptId: string): Attempt | undefined {
@@ -261,10 +290,11 @@ export class SqlStore implements ConversationStore {
     this.#post(this.#outboxes.tenant, { ...listing, exists });
   }
 
-  /** Returns when the oldest of the remaining runs ended, or will. Undefined if none remains. */
-  pruneRunsEndedBy(time: number): number | undefined {
+  /** Deletes the runs that ended by then, with all that belongs to them. */
+  deleteRunsEndedBy(time: number): void {
     const old = "SELECT id FROM runs WHERE run ->> 'endedAt' <= ?";
     this.#write(`DELETE FROM questions WHERE call_ref ->> 'runId' IN (${old})`, time);
+    this.#write(`DELETE FROM call_index WHERE call_ref ->> 'runId' IN (${old})`, time);
     this.#write(`DELETE FROM attempts WHERE run_id IN (${old})`, time);
     this.#write(`DELETE FROM calls WHERE run_id IN (${old})`, time);
     this.#write(`DELETE FROM runs WHERE id IN (${old})`, time);
@@ -272,19 +302,14 @@ export class SqlStore implements ConversationStore {
       "DELETE FROM receipts WHERE at <= ? AND receipt ->> 'runId' NOT IN (SELECT id FROM runs)",
       time,
     );
-    const { seq, endsAt } = this.#storage.sql
-      .exec<{ seq: number | null; endsAt: number | null }>(
-        `SELECT min(run ->> 'afterSeq') AS seq,
-                min(coalesce(run ->> 'endedAt', run ->> 'deadline')) AS endsAt FROM runs`,
-      )
-      .one();
+    const query = "SELECT min(run ->> 'afterSeq') AS seq FROM runs";
+    const { seq } = this.#storage.sql.exec<{ seq: number | null }>(query).one();
     if (seq === null) this.#storage.kv.delete(QUEUED_KEY);
     this.log.forgetThrough(seq ?? this.log.lastSeq);
-    return endsAt ?? undefined;
   }
 
-  postToInbox(entry: InboxEntry): void {
-    this.#post(this.#outboxes.tenant, entry);
+  postToTenant(message: InboxEntry | OutcomeEntry): void {
+    this.#post(this.#outboxes.tenant, message);
   }
 
   notify({ origin }: Run, notice: Notice): void {

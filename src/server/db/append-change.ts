@@ -8,7 +8,7 @@ import { query, TIMEOUT_MS } from "./query.ts";
 import { auditEvents, changes, chunks, nextSeq } from "./schema.ts";
 
 /** Stands as `principalId` in the audit event of a change that was made with that token. */
-const ADMINISTRATOR = "ADMIN_TOKEN";
+export const ADMINISTRATOR = "ADMIN_TOKEN";
 
 export type Precondition =
   { kind: "unchanged"; subject: Subject; since: number } | { kind: "exists"; subject: Subject };

@@ -59,5 +59,6 @@ async function readInbox<T>(c: Ctx, identity: Identity, read: InboxRead<T>): Pro
 
 async function answererOf(c: Ctx, identity: Identity, fresh: boolean): Promise<Answerer> {
   const { policy, context } = await loadPolicyContext(c.env, identity, { fresh });
-  return { principalId: identity.principalId, roles: principalOf(policy, context).roles };
+  const { principalId, claimedRoles } = identity;
+  return { principalId, claimedRoles, roles: principalOf(policy, context).roles };
 }

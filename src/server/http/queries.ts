@@ -27,6 +27,10 @@ export const pageQuery = z.strictObject({
   after: cursorSchema.optional(),
 });
 
+export const callsQuery = pageQuery.extend({
+  state: z.literal("unknown", "must be `unknown`, the one state that can be listed"),
+});
+
 const timeSchema = z
   .union(
     [z.iso.datetime({ offset: true }), z.iso.date()],

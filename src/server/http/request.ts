@@ -1,6 +1,11 @@
 import type { Context, Next } from "hono";
 import type * as z from "zod";
-import { CountersignError, ERROR_STATUS, toErrorBody } from "../../core/protocol/errors.ts";
+import {
+  CountersignError,
+  ERROR_STATUS,
+  NotResumableError,
+  toErrorBody,
+} from "../../core/protocol/errors.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
 import {
   countValues,
@@ -183,7 +188,8 @@ export function answerError(error: unknown, c: Ctx): Response {
     c.header("Retry-After", String(seconds));
   }
   if (status === 401) c.header("WWW-Authenticate", "Bearer");
-  return c.json({ error: body }, status);
+  const state = error instanceof NotResumableError && { details: { state: error.state } };
+  return c.json({ error: { ...body, ...state } }, status);
 }
 
 export function answerNotFound(c: Ctx): Response {

@@ -1,17 +1,23 @@
 import { Hono } from "hono";
+import { conversationNamedBy } from "../../core/approvals/deferral.ts";
 import type { Agent } from "../../core/policy/agent.ts";
-import { CountersignError } from "../../core/protocol/errors.ts";
+import { CountersignError, NotResumableError } from "../../core/protocol/errors.ts";
+import { isJsonObject, type JsonObject } from "../../core/protocol/json.ts";
+import { LIMITS } from "../../core/protocol/limits.ts";
 import {
   callBody,
   cancelBody,
   discoveryBody,
   openRunBody,
   resultBody,
+  resumeBody,
 } from "../../core/protocol/requests.ts";
 import { BACKEND_KEY_HEADER } from "../../core/protocol/runs.ts";
 import { callDigestOf } from "../../core/protocol/tool-input.ts";
+import { NO_SUCH_RESUME_ID } from "../../core/runs/resume.ts";
 import { secretMatches } from "../auth/tokens.ts";
 import { conversationOf } from "../conversation/client.ts";
+import { currentBundle } from "../db/policy-cache.ts";
 import { rotatingSecrets } from "../settings/settings.ts";
 import { arrive } from "./caller.ts";
 import {
@@ -20,6 +26,7 @@ import {
   type Ctx,
   parseBody,
   readBody,
+  readJson,
   readObject,
   requireRunOf,
   runOf,
@@ -29,8 +36,11 @@ import {
 export const runRoutes = new Hono<AppEnv>();
 
 runRoutes.post("/v1/runs", async (c) => {
+  const tokenless = c.req.header("Authorization") === undefined && (await readResumption(c));
+  if (tokenless) return resume(c, tokenless);
   const identity = await userOf(c);
   const body = await readObject(c);
+  if (body.resumeId !== undefined) return resume(c, body);
   const { agent: agentName } = parseBody(openRunBody, body);
   const approach = { identity, token: bearerOf(c), agentName, body };
   const { agent, caller, policyVersion } = await arrive(c, approach);
@@ -63,7 +73,8 @@ runRoutes.post("/v1/run/calls", async (c) => {
   const { tool, input, facts, edited } = request;
   const inputDigest = await callDigestOf(tool, input, facts);
   const editedDigest = edited && (await callDigestOf(tool, edited.input, edited.facts));
-  const submission = { ...request, runId: run.runId, inputDigest, editedDigest };
+  const contentDigest = facts && (await callDigestOf(tool, input));
+  const submission = { ...request, runId: run.runId, inputDigest, contentDigest, editedDigest };
   return Response.json(await conversationOf(c.env, run).retrying((it) => it.submit(submission)));
 });
 
@@ -86,6 +97,26 @@ runRoutes.delete("/v1/run", async (c) => {
   await conversationOf(c.env, run).retrying((it) => it.endRun(run.runId));
   return c.body(null, 204);
 });
+
+/** Nobody is known yet, so only a small body is read. Any other request is refused for its token. */
+async function readResumption(c: Ctx): Promise<JsonObject | undefined> {
+  const body = await readJson(c, LIMITS.tokenlessBodyBytes).catch(() => undefined);
+  return isJsonObject(body) && body.resumeId !== undefined ? body : undefined;
+}
+
+async function resume(c: Ctx, body: JsonObject): Promise<Response> {
+  const { agent: name, resumeId } = parseBody(resumeBody, body);
+  const agent = (await currentBundle(c.env)).agents.get(name);
+  if (!agent) throw new CountersignError("not_found", NO_SUCH_RESUME_ID);
+  await requireBackendKey(c, agent);
+  const conversationId = conversationNamedBy(resumeId);
+  if (!conversationId) throw new CountersignError("not_found", NO_SUCH_RESUME_ID);
+  const opened = await conversationOf(c.env, { conversationId }).once((it) =>
+    it.resume(name, resumeId),
+  );
+  if (typeof opened === "string") throw new NotResumableError(opened);
+  return Response.json(opened, { status: 201 });
+}
 
 /** Without the backend's key, a user could open a run and invent its calls. */
 async function requireBackendKey(c: Ctx, { name, attach }: Agent): Promise<void> {

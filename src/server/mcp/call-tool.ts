@@ -1,6 +1,10 @@
 import type { CallToolResult, ServerContext } from "@modelcontextprotocol/server";
 import { notDiscovered } from "../../core/approvals/denials.ts";
-import { type Denial, toDenialResult } from "../../core/protocol/decision.ts";
+import {
+  type Denial,
+  PENDING_RESULT_TO_RETRY,
+  toDenialResult,
+} from "../../core/protocol/decision.ts";
 import { toErrorBody } from "../../core/protocol/errors.ts";
 import {
   findInexact,
@@ -37,13 +41,14 @@ export async function callTool(
   input: JsonObject,
   request: ServerContext["mcpReq"],
 ): Promise<CallToolResult> {
-  const { agent, guard, client } = exchange;
+  const { agent, guard, client, cancelsByClosing } = exchange;
   parseWith(idSchema, tool, "the tool's name");
   const inputDigest = await callDigestOf(tool, input);
   const call = { tool, input, inputDigest, requestKey: await exchange.keyOf(request.id) };
   const signal = AbortSignal.any([request.signal, client.left]);
   const progress = new ProgressReport(request);
-  const waiter = { client, signal, onPending: (until: string): void => progress.waiting(until) };
+  const onPending = (until: string): void => progress.waiting(until);
+  const waiter = { client, signal, cancelsByClosing, onPending };
 
   // A call that cannot run is submitted too, so that it has its frames and its audit event.
   async function follow(route: Route): Promise<CallToolResult> {
@@ -52,15 +57,17 @@ export async function callTool(
       await exchange.report([route.misconfiguration]);
     const reply = await guard.submit({ ...call, obstacle }, waiter).catch(failClosed);
     if (reply.status === "denied") return denialResult(reply);
+    if (reply.status === "deferred")
+      return textResult(JSON.stringify(PENDING_RESULT_TO_RETRY), true);
     if ("obstacle" in route) return denialResult(route.obstacle);
 
-    const result = await client.watchDuring(
+    const { result, isLost } = await client.watchDuring(
       untilCancelled(reply, (cancelled) =>
         execute(route.offer, reply, { signal: AbortSignal.any([signal, cancelled]), progress }),
       ),
     );
     await reply
-      .report(result as Json, result.isError === true)
+      .report({ output: result as Json, isError: result.isError === true, isLost })
       .catch((error: unknown) => logFailure("mcp_result_unreported", error));
     const wasEdited = (await callDigestOf(tool, reply.input)) !== inputDigest;
     return wasEdited ? withEditNote(result, reply.input) : result;
@@ -86,28 +93,33 @@ async function untilCancelled<T>(
 
 async function execute(
   { upstream, tool }: Offer,
-  { input, obligations }: McpRelease,
+  { callId, input, obligations }: McpRelease,
   { signal, progress }: Watchers,
-): Promise<CallToolResult> {
-  if (signal.aborted) return textResult("the caller had left, so the tool did not run", true);
-  if (!isJsonObject(input)) {
-    return textResult("the edited arguments are not an object, so the tool did not run", true);
+): Promise<{ result: CallToolResult; isLost?: true }> {
+  if (signal.aborted || !isJsonObject(input)) {
+    const cause = signal.aborted ? "the caller had left" : "the edited arguments are not an object";
+    return { result: textResult(`${cause}, so the tool did not run`, true) };
   }
   const fields = fieldsToRedact(obligations);
   try {
-    const result = await upstream.callTool(tool, input, {
-      signal,
-      onprogress: (step) => progress.working(step, fields.length > 0),
-    });
-    return redactResult(result, fields);
+    const result = await upstream.callTool(
+      tool,
+      { input, callId },
+      {
+        signal,
+        onprogress: (step) => progress.working(step, fields.length > 0),
+      },
+    );
+    return { result: redactResult(result, fields) };
   } catch (error) {
     const refusal = refusalIn(error);
-    if (refusal !== undefined) return redactResult(textResult(refusal, true), fields);
+    if (refusal !== undefined) return { result: redactResult(textResult(refusal, true), fields) };
     if (!signal.aborted) logFailure("mcp_call_failed", error, { server: upstream.name });
     const cause = signal.aborted
       ? "the caller gave up"
       : `the MCP server "${upstream.name}" gave no result`;
-    return textResult(`${cause}, so it is not known whether the tool did its work`, true);
+    const text = `${cause}, so it is not known whether the tool did its work`;
+    return { result: textResult(text, true), isLost: true };
   }
 }
 

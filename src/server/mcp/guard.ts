@@ -2,6 +2,7 @@ import type { Agent } from "../../core/policy/agent.ts";
 import type { PolicyContext } from "../../core/policy/compile.ts";
 import type { Denial, Obligation } from "../../core/protocol/decision.ts";
 import type { Json, JsonObject } from "../../core/protocol/json.ts";
+import type { Report } from "../../core/runs/attempts.ts";
 import type { ClientStream } from "./client-stream.ts";
 import type { Directory, McpMisconfiguration } from "./directory.ts";
 import type { Who } from "./upstream.ts";
@@ -20,21 +21,24 @@ export interface McpCall {
 
 export interface McpRelease {
   status: "allowed";
+  callId: string;
   input: Json;
   obligations: Obligation[];
   /** Whether a 2025 client has cancelled the call since, in a request of its own. */
   isCancelled(): Promise<boolean>;
   /** Audits how the execution ended. */
-  report(output: Json, isError: boolean): Promise<void>;
+  report(result: Omit<Report, "attempt">): Promise<void>;
 }
 
-export type McpReply = McpRelease | ({ status: "denied" } & Denial);
+export type McpReply = McpRelease | { status: "deferred" } | ({ status: "denied" } & Denial);
 
 /** The client's side of a call that has to wait. */
 export interface Waiter {
   client: ClientStream;
   /** Aborts when the client has given up. */
   signal: AbortSignal;
+  /** In the 2026 revision, closing the request is the way to cancel it. */
+  cancelsByClosing: boolean;
   onPending(expiresAt: string): void;
 }
 
@@ -53,6 +57,7 @@ export interface Exchange {
   agent: Agent;
   guard: McpGuard;
   client: ClientStream;
+  cancelsByClosing: boolean;
   /** Asks the agent's servers for their tools, and stays connected to them while `work` lasts. */
   withDirectory<T>(work: (directory: Directory) => Promise<T>): Promise<T>;
   report(misconfigurations: readonly McpMisconfiguration[]): Promise<void>;

@@ -1,6 +1,11 @@
 /** An `mcp-router` has no conversation: a call is decided and audited within its request. */
 import { newCallId } from "../../core/approvals/call.ts";
-import { type CallDecision, executedNote, observedFlag } from "../../core/approvals/decision.ts";
+import {
+  type CallDecision,
+  executedNote,
+  observedFlag,
+  UNKNOWN_OUTCOME_NOTE,
+} from "../../core/approvals/decision.ts";
 import { nobodyToAsk } from "../../core/approvals/denials.ts";
 import { type CallContext, evaluate, withObstacle } from "../../core/approvals/evaluator.ts";
 import { enforceInline } from "../../core/approvals/inline.ts";
@@ -17,7 +22,7 @@ import { toolsToShow } from "../../core/runs/discover.ts";
 import { systemClock } from "../clock.ts";
 import { loadPolicyContext } from "../db/policy-cache.ts";
 import type { Env } from "../settings/settings.ts";
-import { policySourceOf, recordEvents } from "../tenant/client.ts";
+import { policySourceOf, recordEvents, tenantOf } from "../tenant/client.ts";
 import { HONOURS, type McpCall, type McpGuard, type McpReply } from "./guard.ts";
 
 export async function routerGuard(env: Env, agent: Agent, identity: Identity): Promise<McpGuard> {
@@ -41,12 +46,22 @@ export async function routerGuard(env: Env, agent: Agent, identity: Identity): P
       ...executing(tool),
     });
 
-    function audit(notes: AuditNote[], decision: CallDecision): Promise<void> {
+    function callSubjectOf(decision: CallDecision): AuditSubject {
       const observed = observedFlag(decision);
       const details = { callId, toolCallId, inputDigest, input: decision.auditInput, observed };
-      const subject = { ...subjectOf(decision), ...details };
-      const events = notes.map((note) => auditEvent(systemClock(), subject, note));
+      return { ...subjectOf(decision), ...details };
+    }
+
+    function audit(notes: AuditNote[], decision: CallDecision): Promise<void> {
+      const events = notes.map((note) => auditEvent(systemClock(), callSubjectOf(decision), note));
       return recordEvents(env, events);
+    }
+
+    async function loseResult(decision: CallDecision): Promise<void> {
+      await audit([UNKNOWN_OUTCOME_NOTE], decision);
+      const unknown = { since: Date.now(), subject: callSubjectOf(decision) };
+      const { tenantId } = who;
+      await tenantOf(env, tenantId).retrying((it) => it.file([{ tenantId, callId, unknown }]));
     }
 
     const decision = await enforceInline({
@@ -63,10 +78,14 @@ export async function routerGuard(env: Env, agent: Agent, identity: Identity): P
     if (decision.is === "refused") return { status: "denied", ...decision.denial };
     return {
       status: "allowed",
+      callId,
       input,
       obligations: decision.obligations,
       isCancelled: async () => false,
-      report: (_output, isError) => audit([executedNote(isError)], decision),
+      report: ({ isError, isLost }) =>
+        isLost && decision.effect !== "read"
+          ? loseResult(decision)
+          : audit([executedNote(isError)], decision),
     };
   }
 

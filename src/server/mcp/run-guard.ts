@@ -19,8 +19,8 @@ export function runGuard(env: Env, agent: Agent, run: RunClaims): McpGuard {
   /** Watching releases nothing, so the client is known to be there when the call is released. */
   async function settle(
     submission: Parameters<Conversation["submit"]>[0],
-    { client, signal, onPending }: Waiter,
-  ): Promise<Extract<CallReply, { status: "allowed" }> | ({ status: "denied" } & Denial)> {
+    { client, signal, cancelsByClosing, onPending }: Waiter,
+  ): Promise<Exclude<CallReply, { status: "parked" }> | ({ status: "denied" } & Denial)> {
     const { attempt } = submission;
     const left = new Promise<void>((resolve) => {
       if (signal.aborted) resolve();
@@ -41,7 +41,8 @@ export function runGuard(env: Env, agent: Agent, run: RunClaims): McpGuard {
       } while (!signal.aborted);
       return { status: "denied", ...RUN_ENDED };
     } finally {
-      if (!isSettled) await ask((object) => object.cancel(runId, attempt));
+      const hasVanished = agent.settings.deferral && !(signal.aborted && cancelsByClosing);
+      if (!isSettled) await ask((it) => it[hasVanished ? "abandon" : "cancel"](runId, attempt));
     }
   }
 
@@ -60,14 +61,13 @@ export function runGuard(env: Env, agent: Agent, run: RunClaims): McpGuard {
       // Never taken from the request: one that was sent twice would be told twice to run.
       const attempt = crypto.randomUUID();
       const mcp = { requestKey, obstacle, timeoutMs: agent.mcpTimeoutMs };
-      const options = { runId, attempt, mcp, honours: HONOURS, waitSeconds: 0 };
+      const options = { runId, attempt, mcp, honours: HONOURS, canDefer: true, waitSeconds: 0 };
       const reply = await settle({ ...call, ...options, toolCallId: `mcp_${attempt}` }, waiter);
-      if (reply.status === "denied") return reply;
+      if (reply.status !== "allowed") return reply;
       return {
         ...reply,
         isCancelled: () => ask((object) => object.isMcpRequestCancelled(runId, requestKey)),
-        report: (output, isError) =>
-          ask((object) => object.report(runId, { attempt, output, isError })),
+        report: (result) => ask((object) => object.report(runId, { ...result, attempt })),
       };
     },
   };

@@ -74,6 +74,7 @@ function exchangeOf(incoming: McpRequest): Exchange {
     agent,
     guard,
     client: new ClientStream(),
+    cancelsByClosing: (request.headers.get("Mcp-Protocol-Version") ?? "") >= "2026",
     keyOf: (requestId) => digestOf([request.headers.get(SESSION_HEADER), requestId]),
     async report(misconfigurations) {
       const events = misconfigurations.map((found) => {

@@ -22,6 +22,9 @@ export const IMPLEMENTATION = { name: "countersign", version: "1" };
 
 export type Who = Pick<Identity, "principalId" | "tenantId">;
 
+/** A server may use the id as its idempotency key. */
+const CALL_ID_KEY = "countersign/callId";
+
 /** The SDK gives every request a timeout. This is the longest that a timer can hold. */
 const NO_TIMEOUT_MS = 2 ** 31 - 1;
 
@@ -55,11 +58,11 @@ export class Upstream {
   /** Sends the call once, and waits for as long as the server works on it. */
   callTool(
     tool: Tool,
-    input: JsonObject,
+    { input, callId }: { input: JsonObject; callId: string },
     { signal, onprogress }: { signal: AbortSignal; onprogress(progress: Progress): void },
   ): Promise<CallToolResult> {
     return this.#client.callTool(
-      { name: tool.name, arguments: input },
+      { name: tool.name, arguments: input, _meta: { [CALL_ID_KEY]: callId } },
       {
         // Once the tool has run, a result that strays from its schema is still its result.
         toolDefinition: { ...tool, outputSchema: undefined },

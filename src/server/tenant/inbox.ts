@@ -36,7 +36,8 @@ export class Inbox {
     const { position } = this.#sql
       .exec<{ position: number }>(
         `INSERT INTO questions (id, deadline, address, open) VALUES (?, ?, ?, ?)
-         ON CONFLICT (id) DO UPDATE SET address = excluded.address, open = excluded.open
+         ON CONFLICT (id) DO UPDATE
+           SET deadline = excluded.deadline, address = excluded.address, open = excluded.open
          RETURNING position`,
         address.authorizationId,
         address.deadline,

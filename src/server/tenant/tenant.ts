@@ -1,39 +1,46 @@
 import { DurableObject } from "cloudflare:workers";
-import type { CallDecision } from "../../core/approvals/decision.ts";
+import { type CallDecision, settledNote } from "../../core/approvals/decision.ts";
 import { AUDIT_BACKLOG } from "../../core/approvals/denials.ts";
 import {
   type CallContext,
   type ChargeReceipt,
   evaluateAndCharge,
 } from "../../core/approvals/evaluator.ts";
-import type { AuditEvent } from "../../core/audit/event.ts";
+import { type AuditEvent, type AuditSubject, auditEvent } from "../../core/audit/event.ts";
 import type { ApprovalStatus, InboxPage, OpenApproval } from "../../core/protocol/approvals.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
-import type { InboxEntry } from "../../core/runs/inbox.ts";
+import type { OutcomeSettlement, UnknownCall } from "../../core/protocol/outcomes.ts";
+import type { InboxEntry, OutcomeEntry } from "../../core/runs/inbox.ts";
+import { systemClock } from "../clock.ts";
 import { loadPolicyContext } from "../db/policy-cache.ts";
+import type { Page, PageRequest } from "../db/query.ts";
 import { Alarm, migrate, type Reply, replyWith } from "../durable/object.ts";
 import { AuditOutbox, OUTBOX_SCHEMA } from "../durable/outbox.ts";
 import type { Env } from "../settings/settings.ts";
 import { type Address, INBOX_SCHEMA, Inbox, type Reader } from "./inbox.ts";
 import { TOTALS_SCHEMA, Totals } from "./totals.ts";
+import { UNKNOWN_CALLS_SCHEMA, UnknownCalls } from "./unknown-calls.ts";
 
 const DIRECTORY_SCHEMA = `
   CREATE TABLE conversations (
     principal_id TEXT NOT NULL, id TEXT NOT NULL, PRIMARY KEY (principal_id, id)
   ) WITHOUT ROWID;`;
 
-const MIGRATIONS = [OUTBOX_SCHEMA + INBOX_SCHEMA + TOTALS_SCHEMA + DIRECTORY_SCHEMA];
+const MIGRATIONS = [
+  OUTBOX_SCHEMA + INBOX_SCHEMA + TOTALS_SCHEMA + DIRECTORY_SCHEMA,
+  UNKNOWN_CALLS_SCHEMA,
+];
 
 /** Nothing depends on pruning being prompt, so it is done in batches. */
 const PRUNE_DELAY_MS = 3_600_000;
 
 /** A message from a conversation to its tenant. */
-export type TenantMessage = InboxEntry | Listing;
+export type TenantMessage = InboxEntry | OutcomeEntry | Listing;
 
 /**
- * One for each tenant, named by its id, for what spans conversations: the inbox, the totals, and the
- * outbox of decisions made outside a conversation.
+ * One for each tenant, named by its id, for what spans conversations: the inbox, the totals, the calls
+ * whose outcome is unknown, and the outbox of decisions made outside a conversation.
  */
 export class Tenant extends DurableObject<Env> {
   readonly #outbox = new AuditOutbox(this.ctx, this.env.DB);
@@ -41,6 +48,7 @@ export class Tenant extends DurableObject<Env> {
   readonly #inbox = new Inbox(this.ctx.storage.sql);
   readonly #directory = new ConversationDirectory(this.ctx.storage.sql);
   readonly #totals = new Totals(this.ctx.storage.sql);
+  readonly #unknownCalls = new UnknownCalls(this.ctx.storage.sql);
 
   constructor(state: DurableObjectState, env: Env) {
     super(state, env);
@@ -85,8 +93,10 @@ export class Tenant extends DurableObject<Env> {
       this.#write(() => {
         for (const entry of entries) {
           if ("exists" in entry) this.#directory.file(entry);
+          else if ("callId" in entry) this.#unknownCalls.file(entry);
           else this.#inbox.file(entry);
         }
+        if (entries.some((entry) => "callId" in entry)) this.#unknownCalls.prune();
       }),
     );
   }
@@ -109,6 +119,26 @@ export class Tenant extends DurableObject<Env> {
 
   inbox(reader: Reader, after: number, limit: number): Promise<Reply<InboxPage>> {
     return replyWith(() => this.#inbox.page(reader, after, limit, Date.now()));
+  }
+
+  unknownCalls(request: PageRequest): Promise<Reply<Page<UnknownCall>>> {
+    return replyWith(() => this.#unknownCalls.page(request));
+  }
+
+  findUnknownCall(callId: string): Promise<Reply<AuditSubject>> {
+    return replyWith(() => this.#unknownCalls.subjectOf(callId));
+  }
+
+  /** For a call that no conversation has. */
+  settleOutcome(callId: string, given: OutcomeSettlement, by: string): Promise<Reply<void>> {
+    return replyWith(() => {
+      const subject = this.#unknownCalls.subjectOf(callId);
+      this.#write(() => {
+        this.#unknownCalls.file({ callId });
+        this.#outbox.add(auditEvent(systemClock(), subject, settledNote(given, by)));
+      });
+      this.#outbox.flushSoon();
+    });
   }
 
   override alarm(): Promise<void> {

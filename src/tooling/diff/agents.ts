@@ -86,6 +86,11 @@ function diffSettings(was: Agent, now: Agent, { expressions }: DiffContext): Cha
       old.authorizeTimeoutMs,
       fresh.authorizeTimeoutMs,
     ),
+    deferAfter: diffDeferAfter(old.deferral?.afterMs, fresh.deferral?.afterMs),
+    claimTimeout:
+      old.deferral && fresh.deferral
+        ? diffDuration("claimTimeout", old.deferral.claimTimeoutMs, fresh.deferral.claimTimeoutMs)
+        : [],
     runTimeout: diffDuration("runTimeout", old.runTimeoutMs, fresh.runTimeoutMs),
     disconnectGrace: diffGrace(old, fresh),
     ifClosed: altered(
@@ -107,6 +112,14 @@ function diffGrace(was: RunSettings, now: RunSettings): ChangeDetail[] {
   return was.disconnectGraceMs === now.disconnectGraceMs
     ? diffDuration("grace for a dropped socket", was.dropGraceMs ?? 0, now.dropGraceMs ?? 0)
     : diffDuration("disconnectGrace", was.disconnectGraceMs, now.disconnectGraceMs);
+}
+
+/** The sooner a call is deferred, the sooner it outlives its run and its connection. */
+function diffDeferAfter(wasMs = Infinity, nowMs = Infinity): ChangeDetail[] {
+  const isSooner = nowMs < wasMs;
+  const message = `lets calls outlive their run ${isSooner ? "sooner" : "later"} (deferAfter)`;
+  const [was, now] = [wasMs, nowMs].map((ms) => (ms === Infinity ? "never" : formatDuration(ms)));
+  return altered(isSooner ? "widens" : "narrows", message, was, now);
 }
 
 function diffDuration(key: string, wasMs: number, nowMs: number): ChangeDetail[] {

@@ -21,13 +21,17 @@ export function labelOf(event: AuditEvent): EventLabel {
     case "denied":
       if (observed) return { label: "Would refuse", tone: "bad" };
       if (code === "denied_by_person") return { label: "Denied", tone: "bad" };
+      if (code === "unclaimed") return { label: "Unclaimed" };
       return event.waitedMs === undefined
         ? { label: "Refused", tone: "bad" }
         : { label: "Unanswered" };
     case "allowed_write":
       return { label: event.toolCallId === undefined ? "Allowed" : "Released" };
     case "executed":
+      if (code === "not_run") return { label: "Did not run" };
       return code === "failed" ? { label: "Ran and failed", tone: "bad" } : { label: "Ran" };
+    case "outcome_unknown":
+      return { label: "Outcome unknown", tone: "held" };
     case "misconfigured":
       return { label: "Misconfigured", tone: "bad" };
     case "policy_changed":
@@ -48,5 +52,5 @@ export function EventBadges({ event }: { event: AuditEvent }): ReactNode {
 
 /** A release repeats its last approver, who would then seem to have answered twice. */
 export function answererOf({ kind, approverId }: AuditEvent): string | undefined {
-  return kind === "approved" || kind === "denied" ? approverId : undefined;
+  return kind === "allowed_write" ? undefined : approverId;
 }

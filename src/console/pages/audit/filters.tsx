@@ -9,6 +9,7 @@ const KINDS: Record<AuditKind, string> = {
   denied: "Denied, refused or unanswered",
   allowed_write: "Released",
   executed: "Ran",
+  outcome_unknown: "Outcome unknown",
   misconfigured: "Misconfigured",
   policy_changed: "Policy or remembered answers changed",
 };

@@ -66,12 +66,19 @@ function findUrlProblem(text: string): string | undefined {
 
 export function checkTimeouts({ agents }: Outline, report: Report): void {
   for (const { spec, path } of agents) {
+    if (wrote(spec, "deferAfter")) {
+      if (!spec.backend?.forwardAuthorization) continue;
+      const message =
+        "deferAfter cannot stand beside forwardAuthorization: the user's token will have expired by the time that a call is resumed; remove either";
+      report.error("invalid_backend", [...path, "deferAfter"], message, "key");
+      continue;
+    }
     const { runTimeout, authorizeTimeout } = { ...DEFAULT_TIMEOUTS, ...spec };
     const runMs = parseDuration(runTimeout ?? "");
     const authorizeMs = parseDuration(authorizeTimeout ?? "");
     if (runMs === undefined || authorizeMs === undefined || runMs >= authorizeMs) continue;
     const key = wrote(spec, "runTimeout") ? "runTimeout" : "authorizeTimeout";
-    const message = `runTimeout (${runTimeout}) is shorter than authorizeTimeout (${authorizeTimeout}), so a run would end while a person may still answer; change either`;
+    const message = `runTimeout (${runTimeout}) is shorter than authorizeTimeout (${authorizeTimeout}), so a run would end while a person may still answer; change either, or set deferAfter`;
     report.error("run_timeout_too_short", [...path, key], message);
   }
 }

@@ -10,7 +10,7 @@ const MCP_HEADERS = [
 const ASKING_KEYS = ["authorize", "editable", "remember"] as const;
 const CONVERSATION_KEYS = [
   ...(["backend", "attach", "delegates", "emit", "stream", "ifClosed", "disconnectGrace"] as const),
-  ...(["authorizeTimeout", "runTimeout", "mcpTimeout"] as const),
+  ...(["authorizeTimeout", "deferAfter", "claimTimeout", "runTimeout", "mcpTimeout"] as const),
   ...(["memoryThreadId", "authorizeId", "authorizeAllow"] as const),
 ];
 

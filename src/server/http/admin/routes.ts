@@ -2,15 +2,17 @@ import { Hono } from "hono";
 import { DIAGNOSTICS_PATH } from "../../../core/protocol/diagnostics.ts";
 import { CountersignError } from "../../../core/protocol/errors.ts";
 import type { SignInOption } from "../../../core/protocol/identity.ts";
+import { outcomeBody } from "../../../core/protocol/requests.ts";
 import { describeActor, readAudit, readAuditStats } from "../../admin/actor.ts";
+import { listUnknownCalls, settleOutcome } from "../../admin/calls.ts";
 import { diagnose } from "../../admin/diagnostics/index.ts";
 import { secretMatches } from "../../auth/tokens.ts";
 import type { Issuer } from "../../settings/issuers.ts";
 import { adminTokenOf, settingsOf } from "../../settings/settings.ts";
-import { auditQuery, auditStatsQuery, cursorOf } from "../queries.ts";
-import { type AppEnv, bearerOf, uncached } from "../request.ts";
+import { auditQuery, auditStatsQuery, callsQuery, cursorOf } from "../queries.ts";
+import { type AppEnv, bearerOf, readBody, uncached } from "../request.ts";
 import { bundleRoutes, memberRoutes, tenantPolicyRoutes } from "./documents.ts";
-import { actorOf, idInPath, readQuery } from "./request.ts";
+import { actorOf, answerPage, idInPath, readQuery, tenantInPath } from "./request.ts";
 
 export const meRoutes = new Hono<AppEnv>()
   .get("/v1/me", async (c) => uncached(await describeActor(c.env, await actorOf(c))))
@@ -47,6 +49,19 @@ auditRoutes.get("/v1/admin/tenants/:tenant/audit/stats", async (c) => {
   const actor = await actorOf(c);
   const request = { ...readQuery(c, auditStatsQuery(Date.now())), tenantId: idInPath(c, "tenant") };
   return Response.json(await readAuditStats(c.env, actor, request));
+});
+
+auditRoutes.get("/v1/admin/tenants/:tenant/calls", async (c) => {
+  const actor = await actorOf(c);
+  const request = readQuery(c, callsQuery);
+  return answerPage("calls", await listUnknownCalls(c.env, actor, tenantInPath(c), request));
+});
+
+auditRoutes.post("/v1/admin/tenants/:tenant/calls/:callId/outcome", async (c) => {
+  const actor = await actorOf(c);
+  const call = { tenantId: tenantInPath(c), callId: idInPath(c, "callId") };
+  await settleOutcome(c.env, actor, call, await readBody(c, outcomeBody));
+  return c.body(null, 204);
 });
 
 export const adminRoutes = new Hono<AppEnv>()
