@@ -7,7 +7,8 @@ agents:
     backend:
       url: http://127.0.0.1:8788/chat
       protocol: ai-sdk
-    authorizeTimeout: 5m # an approval request that nobody answers is then denied
+    deferAfter: 30s # the agent then goes on without the answer, and is woken if the call is approved
+    authorizeTimeout: 72h # an approval request that nobody answers is then denied
     disconnectGrace: 5s # reloading the page does not lose an open request
     tools:
       - name: lookup_order

@@ -33,22 +33,38 @@ from contextvars import ContextVar
 from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum
-from typing import Any, Protocol, TypeAlias, TypeVar, cast, overload
+from typing import (
+    Any,
+    Protocol,
+    TypeAlias,
+    TypeVar,
+    cast,
+    get_args,
+    get_origin,
+    get_type_hints,
+    overload,
+)
 from urllib.parse import urlsplit
 from uuid import UUID, uuid4
 
 __all__ = [
+    "ApprovedCall",
+    "CallDeferredError",
     "CallDeniedError",
     "CountersignBaseError",
     "CountersignError",
+    "DeferredCall",
     "EditedCallError",
+    "NotResumableError",
     "OutputWithheldError",
     "Run",
     "RunScope",
     "attach",
+    "current_call_id",
     "current_run",
     "guard",
     "relayed",
+    "resume",
     "tool_call",
 ]
 
@@ -58,6 +74,27 @@ _T = TypeVar("_T")
 _Tool = TypeVar("_Tool", bound=Callable[..., Any])
 
 _log = logging.getLogger("countersign")
+
+
+@dataclasses.dataclass(frozen=True)
+class DeferredCall:
+    """A call whose run went on without the answer. `resume` takes its `resume_id`."""
+
+    call_id: str
+    authorization_id: str
+    expires_at: str
+    resume_id: str
+
+
+@dataclasses.dataclass(frozen=True)
+class ApprovedCall:
+    """A deferred call that has every approval. `input` is the JSON that was approved."""
+
+    call_id: str
+    tool_call_id: str
+    tool: str
+    input: Any
+
 
 # Errors
 
@@ -78,6 +115,15 @@ class CountersignError(CountersignBaseError):
         return self.message
 
 
+class NotResumableError(CountersignError):
+    """`state` is "pending", "denied" or "claimed". Only a pending call is worth trying again."""
+
+    def __init__(self, state: str, message: str) -> None:
+        super().__init__("conflict", message)
+        self.args = (state, message)
+        self.state = state
+
+
 class CallDeniedError(CountersignBaseError):
     """The tool did not run. `str(error)` is the JSON that the model should get."""
 
@@ -89,6 +135,20 @@ class CallDeniedError(CountersignBaseError):
 
     def __str__(self) -> str:
         return _to_text(self.result)
+
+
+class CallDeferredError(CallDeniedError):
+    """The tool has not run, and its approval request stays open. Treat it as any denial."""
+
+    def __init__(self, call: DeferredCall) -> None:
+        reason = (
+            "this call is waiting for approval and has not run; "
+            "it will run if it is approved, so do not retry it now"
+        )
+        super().__init__("approval_required", reason)
+        self.args = (call,)
+        self.call = call
+        self.result = {"authorized": False, "pending": True, "reason": reason}
 
 
 class OutputWithheldError(CountersignBaseError):
@@ -208,6 +268,36 @@ def _to_run(original: Any, released: _Json) -> Any:
     if isinstance(released, dict) and dataclasses.is_dataclass(original):
         return kind(**{key: _to_run(getattr(original, key), v) for key, v in released.items()})
     return released
+
+
+def _revived(hint: Any, approved: Any) -> Any:
+    """An approved value in the type that its parameter declares, if it then still says the same."""
+    with suppress(Exception):  # A type may refuse the value in any way.
+        for value in _conversions(hint, approved):
+            if _says(value, approved):
+                return value
+    return approved
+
+
+def _conversions(hint: Any, value: Any) -> Iterator[Any]:
+    origin, args = get_origin(hint), get_args(hint)
+    if origin in (list, tuple) and isinstance(value, list):
+        yield origin(_revived(args[0], item) for item in value)
+    elif origin is dict and isinstance(value, dict):
+        yield {key: _revived(args[1], item) for key, item in value.items()}
+    elif origin is not None:  # A union, such as `date | None`.
+        yield from (it for arg in args if (it := _revived(arg, value)) is not value)
+    elif hasattr(hint, "model_validate"):
+        with suppress(ValueError):
+            yield hint.model_validate(value)
+        yield hint.model_construct(**value)  # Its validators have changed the value once already.
+    elif isinstance(hint, type) and dataclasses.is_dataclass(hint):
+        hints = get_type_hints(hint)
+        yield hint(**{key: _revived(hints.get(key), item) for key, item in value.items()})
+    elif issubclass(hint, date):
+        yield hint.fromisoformat(value)
+    elif issubclass(hint, Decimal | UUID | Enum):
+        yield hint(value)
 
 
 # Redaction
@@ -385,13 +475,13 @@ def _field(body: object, name: str, kind: type[_T]) -> _T:
 class _Gateway:
     """Uses `http.client`, which follows no redirect: another host must never release a call."""
 
-    def __init__(self, url: str | None, token: str, key: str | None = None) -> None:
+    def __init__(self, url: str | None, token: str | None, key: str | None = None) -> None:
         self.url = _setting("url", url, "COUNTERSIGN_URL")
         if not re.fullmatch(r"https?://(\[[\da-fA-F:]+\]|[\w.-]+)(:\d+)?(/[!-~]*)?", self.url):
             message = "COUNTERSIGN_URL must be an http or https URL without credentials"
             raise CountersignError("capability_unavailable", message)
         self._headers = {
-            "Authorization": f"Bearer {token}",
+            **({} if token is None else {"Authorization": f"Bearer {token}"}),
             "Content-Type": "application/json",
             "User-Agent": "countersign-python",
             **({"Countersign-Backend-Key": key} if key else {}),
@@ -464,6 +554,8 @@ class _Gateway:
     @staticmethod
     def _error(status: int, reply: object, passing: bool) -> CountersignError:
         match reply:
+            case {"error": {"message": str(message), "details": {"state": str(state)}}}:
+                return NotResumableError(state, message)
             case {"error": {"code": str(code), "message": str(message)}}:
                 return CountersignError(code, message)
         if passing:
@@ -527,6 +619,7 @@ class _Attempt:
             )
         self._run, self._tool, self._given = run, tool, given
         self._id = str(uuid4())
+        self.call_id = f"call_{self._id}"  # A gateway of 0.1.0 sends none of its own.
         self._abandoned = False
         self._status = "parked"
         self._deadline: float | None = None
@@ -538,6 +631,7 @@ class _Attempt:
             "toolCallId": f"call_{uuid4().hex}" if call_id is None else call_id,
             "attempt": self._id,
             "honours": ["redact"],
+            "canDefer": True,
         }
         try:
             self.request["input"] = _json_form(given, "input")
@@ -555,10 +649,16 @@ class _Attempt:
                 edited = _field(decision, "edited", dict)
                 self._released = cast(_Json, _field(edited, "input", object))
                 return False
+            if self._status == "deferred":
+                names = ("callId", "authorizationId", "expiresAt", "resumeId")
+                call = DeferredCall(*(_field(decision, name, str) for name in names))
+                self._run.deferred.append(call)
+                raise CallDeferredError(call)
             if self._status != "allowed":
                 raise CallDeniedError(
                     _field(decision, "code", str), _field(decision, "reason", str)
                 )
+            self.call_id = cast(_Arguments, decision).get("callId", self.call_id)
             self._released = cast(_Json, _field(decision, "input", object))
             for obligation in _field(decision, "obligations", list):
                 if _field(obligation, "kind", str) != "redact":
@@ -612,7 +712,7 @@ class _Attempt:
         if self._status == "allowed":
             # The person has seen the call allowed, and must learn that it did not run.
             self._report(denial.result, is_error=True)
-        elif self._status != "denied":
+        elif self._status not in ("denied", "deferred"):
             self._withdraw(denial)
 
     def _withdraw(self, denial: CallDeniedError) -> None:
@@ -700,6 +800,7 @@ class _Attempt:
 
 _run: ContextVar["Run | None"] = ContextVar("countersign.run", default=None)
 _call_id: ContextVar[str | None] = ContextVar("countersign.call_id", default=None)
+_executing: ContextVar[str | None] = ContextVar("countersign.executing", default=None)
 _warned: set[str] = set()
 
 
@@ -719,7 +820,11 @@ def _name_of(tool: Any) -> str:
 
 
 class Run:
-    """One turn of an agent, as its backend sees it. `id` is None in a relayed run."""
+    """One turn of an agent, as its backend sees it. `id` is None in a relayed run.
+
+    deferred: the calls that it has deferred so far.
+    approved, thread_id: set by `resume`, to the call that it is for and that call's conversation.
+    """
 
     def __init__(
         self, gateway: _Gateway, agent: str, id: str | None = None, parent: "Run | None" = None
@@ -727,6 +832,9 @@ class Run:
         self.agent, self.id = agent, id
         self._gateway, self._parent = gateway, parent
         self._ended = False
+        self.deferred: list[DeferredCall] = []
+        self.approved: ApprovedCall | None = None
+        self.thread_id: str | None = None
 
     def discover(self, tools: Iterable[_T], *, unguarded: Iterable[object] = ()) -> list[_T]:
         """Those of the tools (names, functions, or objects with a `name`) that may be called.
@@ -781,7 +889,8 @@ class Run:
             attempt.give_up(error)
             raise
         try:
-            with _holding(_call_id, None):  # A call that the tool makes in turn is not this call.
+            # A call that the tool makes in turn is not this call.
+            with _holding(_call_id, None), _holding(_executing, attempt.call_id):
                 output = execute(released)
         except BaseException as error:
             failure = attempt.failed(error)
@@ -814,13 +923,44 @@ class Run:
             await _in_thread(functools.partial(attempt.give_up, error))
             raise
         try:
-            with _holding(_call_id, None):
+            with _holding(_call_id, None), _holding(_executing, attempt.call_id):
                 output = await execute(released)
         except BaseException as error:
             failure = await _in_thread(functools.partial(attempt.failed, error))
         else:
             return await _in_thread(lambda: attempt.succeeded(output))
         raise failure
+
+    def run_approved(
+        self,
+        tools: Iterable[Callable[..., Any]],
+        call: Mapping[str, Any] | None = None,
+        /,
+        **context: Any,
+    ) -> Any:
+        """Calls whichever of the guarded functions was approved. Await it if that is async.
+
+        call: in a relayed run, an entry of the request's `resume`.
+        context: the arguments that a framework would fill in.
+        """
+        approved = self.approved if call is None else _approved_call(dict(call))
+        tool = next((it for it in tools if approved and _name_of(it) == approved.tool), None)
+        if approved is None or tool is None:
+            problem = "needs a run from `resume`, and the approved call's tool among its tools"
+            raise CountersignError("capability_unavailable", f"run_approved {problem}")
+        hints: _Arguments = {}
+        with suppress(NameError):  # An annotation may name a type that is not imported.
+            hints = get_type_hints(tool)
+        arguments = {key: _revived(hints.get(key), it) for key, it in approved.input.items()}
+
+        async def awaited() -> Any:
+            with tool_call(approved.tool_call_id):
+                return await tool(**arguments, **context)
+
+        if inspect.iscoroutinefunction(tool):
+            return awaited()
+        with tool_call(approved.tool_call_id):
+            return tool(**arguments, **context)
 
     def child(self, agent: str) -> "RunScope":
         """A run of one of this agent's `delegates`, which has its own tools and gates."""
@@ -844,7 +984,16 @@ class Run:
 def _open_run(gateway: _Gateway, route: str, body: dict[str, str], parent: Run | None) -> Run:
     opened = gateway.send(route, body)
     as_run = _Gateway(gateway.url, _field(opened, "runToken", str))
-    return Run(as_run, body["agent"], _field(opened, "runId", str), parent)
+    run = Run(as_run, body["agent"], _field(opened, "runId", str), parent)
+    if "resumeId" in body:
+        run.approved = _approved_call(_field(opened, "call", dict))
+        run.thread_id = _field(opened, "threadId", str)
+    return run
+
+
+def _approved_call(call: object) -> ApprovedCall:
+    call_id, tool_call_id, tool = (_field(call, it, str) for it in ("callId", "toolCallId", "tool"))
+    return ApprovedCall(call_id, tool_call_id, tool, _field(call, "input", object))
 
 
 class RunScope:
@@ -899,8 +1048,24 @@ def attach(
     return RunScope(lambda: _open_run(gateway, "POST /v1/runs", body, None))
 
 
+def resume(
+    agent: str, *, resume_id: str, url: str | None = None, key: str | None = None
+) -> RunScope:
+    """A run for a deferred call that is approved. Entering it may raise `NotResumableError`."""
+    gateway = _Gateway(url, None, _setting("key", key, "COUNTERSIGN_BACKEND_KEY"))
+    body = {"agent": agent, "resumeId": resume_id}
+    return RunScope(lambda: _open_run(gateway, "POST /v1/runs", body, None))
+
+
+def current_call_id() -> str:
+    """Inside a guarded tool: the gateway's id for the call. Use it as an idempotency key."""
+    if call_id := _executing.get():
+        return call_id
+    raise CountersignError("capability_unavailable", "no guarded tool is executing here")
+
+
 def current_run() -> Run:
-    """The run of the innermost `relayed`, `attach` or `child` block."""
+    """The run of the innermost `relayed`, `attach`, `resume` or `child` block."""
     if run := _run.get():
         return run
     raise CountersignError(

@@ -1,5 +1,11 @@
-import { type AGUIEvent, EventType, type Message, type ToolCall } from "@ag-ui/core";
-import { CallDeniedError, type Run } from "countersign/guard";
+import {
+  type AGUIEvent,
+  EventType,
+  type Message,
+  type RunAgentInput,
+  type ToolCall,
+} from "@ag-ui/core";
+import { type ApprovedCall, CallDeniedError, type Run } from "countersign/guard";
 import { findOrder, refundOrder } from "../ai-sdk/orders.ts";
 import { nextMessage } from "./scripted-model.ts";
 
@@ -13,7 +19,7 @@ const tools = new Map<string, (input: Input) => unknown>([
 /** Asks the model, runs the calls that it makes, and repeats until it makes none. */
 export async function runAgent(
   run: Run,
-  messages: Message[],
+  { messages, resume = [] }: RunAgentInput,
   emit: (event: AGUIEvent) => void,
   signal: AbortSignal,
 ): Promise<void> {
@@ -39,6 +45,20 @@ export async function runAgent(
     const messageId = crypto.randomUUID();
     emit({ type: EventType.TOOL_CALL_RESULT, messageId, toolCallId, content });
     return { id: messageId, role: "tool", toolCallId, content };
+  }
+
+  // The gateway sends `resume`, and no new message, once a deferred call is approved.
+  for (const { payload } of resume) {
+    const { callId: id, tool: name, input } = payload as ApprovedCall;
+    const call: ToolCall = {
+      id,
+      type: "function",
+      function: { name, arguments: JSON.stringify(input) },
+    };
+    messages.push(
+      { id: crypto.randomUUID(), role: "assistant", toolCalls: [call] },
+      await answer(call),
+    );
   }
 
   while (!signal.aborted) {

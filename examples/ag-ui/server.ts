@@ -22,10 +22,10 @@ async function chat(request: IncomingMessage, response: ServerResponse): Promise
     disconnected.abort();
   });
 
-  const { threadId, runId, messages } = input;
+  const { threadId, runId } = input;
   emit({ type: EventType.RUN_STARTED, threadId, runId });
   try {
-    await runAgent(run, messages, emit, disconnected.signal);
+    await runAgent(run, input, emit, disconnected.signal);
     emit({ type: EventType.RUN_FINISHED, threadId, runId });
   } catch (error) {
     console.error(String(error));

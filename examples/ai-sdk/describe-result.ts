@@ -14,14 +14,20 @@ const Order = z.object({
 const Deletion = z.object({ customerId: z.string() });
 const Sent = z.object({ sentTo: z.string() });
 const Edited = z.object({ edited: z.literal(true), output: z.unknown() });
-const Refusal = z.object({ authorized: z.literal(false), reason: z.string() });
+const Refusal = z.object({
+  authorized: z.literal(false),
+  pending: z.boolean().optional(),
+  reason: z.string(),
+});
 
 /** What the scripted model says of one tool's result. */
 export function describeResult({ toolName, output }: ToolResult): string {
   if (output.type === "error-text") {
-    const reason = reasonIn(output.value);
-    return reason
-      ? `I did not run ${toolName}: ${asSentence(reason)}`
+    const refusal = refusalIn(output.value);
+    if (refusal?.pending)
+      return `${toolName} is waiting for approval. I will run it once it has that.`;
+    return refusal
+      ? `I did not run ${toolName}: ${asSentence(refusal.reason)}`
       : `The tool ${toolName} failed: ${asSentence(output.value.replace(/^Error: /, ""))}`;
   }
 
@@ -47,9 +53,9 @@ function describeValue(toolName: string, value: unknown): string {
   return deletion ? `I erased customer ${deletion.customerId}.` : `I ran ${toolName}.`;
 }
 
-function reasonIn(errorText: string): string | undefined {
+function refusalIn(errorText: string): z.output<typeof Refusal> | undefined {
   try {
-    return Refusal.parse(JSON.parse(errorText)).reason;
+    return Refusal.parse(JSON.parse(errorText));
   } catch {
     return undefined;
   }

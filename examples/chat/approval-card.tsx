@@ -2,7 +2,12 @@ import type { Answer, Conversation, OutgoingAnswer, PendingQuestion } from "coun
 import { createContext, type ReactElement, use, useId, useRef } from "react";
 import { AnswerForm, answerOptionsFor } from "../../src/console/ui/answer-form.tsx";
 import { Countdown } from "../../src/console/ui/countdown.tsx";
-import { CallDetails, QuorumRows, RequestTitle } from "../../src/console/ui/request-details.tsx";
+import {
+  CallDetails,
+  QuorumRows,
+  RepeatWarning,
+  RequestTitle,
+} from "../../src/console/ui/request-details.tsx";
 
 /** The principal's id. In their own conversation, they are the requester of every call. */
 export const SignedInAs = createContext("");
@@ -43,6 +48,7 @@ export function ApprovalCard(props: ApprovalCardProps): ReactElement {
         {!mayBeTaken && <Countdown deadline={request.deadline} />}
       </header>
       <RequestTitle id={headingId} tool={request.tool} />
+      <RepeatWarning request={request} />
       <CallDetails request={request} />
       {approvers && (
         <>
@@ -57,6 +63,12 @@ export function ApprovalCard(props: ApprovalCardProps): ReactElement {
             .
           </p>
         </>
+      )}
+      {request.deferred && (
+        <p className="muted">
+          The agent has gone on without the answer, and you can leave too. The call runs once it is
+          approved. Deny withdraws it.
+        </p>
       )}
       {mayBeTaken && (
         <p role="status" className="muted">

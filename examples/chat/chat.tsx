@@ -31,11 +31,11 @@ export function Chat({ conversation, thread }: ChatProps): ReactElement {
     turns.some(({ state }) => state === "running") ||
     outbox.some(({ state }) => state === "sent" || state === "accepted");
   // An approval request stands in its call's place, unless that is on an earlier page of the transcript.
-  const unplaced = pending.filter(({ authorizationId }) =>
-    turns.every(({ parts }) =>
-      parts.every((part) => part.type === "text" || part.authorizationId !== authorizationId),
-    ),
-  );
+  const unplaced = pending.filter(({ authorizationId, runId, rootRunId = runId }) => {
+    const parts = turns.find((turn) => turn.runId === rootRunId)?.parts ?? [];
+    return parts.every((part) => part.type === "text" || part.authorizationId !== authorizationId);
+  });
+  const awaited = pending.filter(({ deferred }) => !deferred);
 
   useEffect(() => {
     document.title = `${pending.length > 0 ? `(${pending.length}) ` : ""}Countersign demo`;
@@ -54,7 +54,7 @@ export function Chat({ conversation, thread }: ChatProps): ReactElement {
         <div className={isEmpty ? undefined : "column"} ref={content}>
           {hasEarlier && <Earlier load={conversation.loadEarlier} />}
           {/* Busy while text streams, so that a screen reader gets sentences and not fragments. */}
-          <div role="log" aria-label="Conversation" aria-busy={isRunning && pending.length === 0}>
+          <div role="log" aria-label="Conversation" aria-busy={isRunning && awaited.length === 0}>
             {turns.map((turn) => (
               <TurnView key={turn.runId} {...{ turn, pending, answers, conversation }} />
             ))}
@@ -67,7 +67,7 @@ export function Chat({ conversation, thread }: ChatProps): ReactElement {
             {isStopping && status !== "open" && (
               <p className="muted">Will stop once connected. Until then the agent may carry on.</p>
             )}
-            {isRunning && pending.length === 0 && <div className="working" aria-hidden="true" />}
+            {isRunning && awaited.length === 0 && <div className="working" aria-hidden="true" />}
           </div>
         </div>
       </div>
@@ -89,7 +89,7 @@ export function Chat({ conversation, thread }: ChatProps): ReactElement {
         <Composer
           ref={input}
           placeholder={
-            pending.length > answers.length ? "Sending denies the call" : "Ask about an order"
+            awaited.length > answers.length ? "Sending denies the call" : "Ask about an order"
           }
           onSend={send}
           onStop={isRunning ? conversation.stop : undefined}

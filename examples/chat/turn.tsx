@@ -7,7 +7,7 @@ import type {
 } from "countersign/client";
 import { memo, type ReactElement } from "react";
 import { ApprovalCard } from "./approval-card.tsx";
-import { CallView } from "./call.tsx";
+import { CallView, Withdraw } from "./call.tsx";
 
 interface TurnProps {
   turn: Turn;
@@ -22,7 +22,12 @@ export const TurnView = memo(function TurnView(props: TurnProps): ReactElement {
   // Parts are only ever added at the end, and a call's id may be reused, so position is the key.
   function renderPart(part: Turn["parts"][number], position: number): ReactElement {
     if (part.type === "text") return <Said key={position} by="Agent" text={part.text} />;
-    const request = pending.find((open) => open.authorizationId === part.authorizationId);
+    const { authorizationId = "", deferred } = part;
+    // Later turns may join a deferred request. Its card stays in the turn that made it.
+    const request = pending.find(
+      (open) =>
+        open.authorizationId === authorizationId && (open.rootRunId ?? open.runId) === turn.runId,
+    );
     return (
       // Focus rests here after an answer, so that the keyboard keeps its place when the card goes.
       <div key={position} className="call-place" tabIndex={-1}>
@@ -31,6 +36,7 @@ export const TurnView = memo(function TurnView(props: TurnProps): ReactElement {
         ) : (
           <CallView call={part} isRunning={turn.state === "running"} />
         )}
+        {deferred === "approved" && <Withdraw {...{ authorizationId, answers, conversation }} />}
       </div>
     );
   }
@@ -38,6 +44,7 @@ export const TurnView = memo(function TurnView(props: TurnProps): ReactElement {
   return (
     <>
       {turn.prompt !== undefined && <Said by="You" text={turn.prompt} />}
+      {turn.resumed && <p className="muted">Resumed after an approval.</p>}
       {turn.parts.map(renderPart)}
       {turn.state === "stopped" && <p className="muted">Stopped.</p>}
       {turn.error && <p className="problem">The agent could not finish: {turn.error.message}</p>}

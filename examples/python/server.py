@@ -37,22 +37,24 @@ TOOLS: dict[str, Callable[..., object]] = {
 
 class Chat(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
-        message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["message"]
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         try:
             with countersign.relayed("assistant", self.headers) as run:
                 offered = run.discover(TOOLS)
-                self.stream_reply(message, offered)
+                # The gateway sends `resume` in place of a message once a deferred call is approved.
+                approved = [(c["callId"], c["tool"], c["input"]) for c in body.get("resume", [])]
+                self.stream_reply(approved or calls_for(body["message"], offered))
         except countersign.CountersignError as error:
             self.send_error(403, explain=str(error))
 
-    def stream_reply(self, message: str, offered: list[str]) -> None:
+    def stream_reply(self, calls: list[tuple[str, str, dict[str, Any]]]) -> None:
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
         self.finished = threading.Event()
         threading.Thread(target=self.keep_alive, daemon=True).start()
         try:
-            outputs = [self.call_tool(*call) for call in calls_for(message, offered)]
+            outputs = [self.call_tool(*call) for call in calls]
             self.send_frame(type="text", text=reply_to(outputs), iteration=2)
             self.send_frame(type="done")
         finally:

@@ -1,6 +1,7 @@
 import { Command, CommanderError } from "commander";
 import { type CliCommand, CliError, EXIT, type ExitCode } from "./command.ts";
 import { audit } from "./commands/audit.ts";
+import { settle, unknown } from "./commands/calls.ts";
 import { check } from "./commands/check.ts";
 import { diff } from "./commands/diff.ts";
 import { doctor } from "./commands/doctor.ts";
@@ -24,6 +25,8 @@ export const COMMANDS: CliCommand[] = [
   publish,
   doctor,
   audit,
+  unknown,
+  settle,
 ];
 
 const ENVIRONMENT = `

@@ -5,8 +5,10 @@ import { discover } from "../../src/core/runs/discover.ts";
 import { revokeGrant } from "../../src/core/runs/grants.ts";
 import { notePresence } from "../../src/core/runs/presence.ts";
 import { cancelProxied } from "../../src/core/runs/proxied.ts";
+import { prepareResumed, resumeAttached } from "../../src/core/runs/resume.ts";
 import { acceptMessage, attachRun, endRun, stopAll } from "../../src/core/runs/runs.ts";
 import { takeBackendEvent } from "../../src/core/runs/streamed.ts";
+import { settleOutcome } from "../../src/core/runs/unknown-outcomes.ts";
 import { CARD, publish, VARIANTS } from "./policies.ts";
 import { digestOf } from "./world.ts";
 
@@ -14,12 +16,10 @@ const TO_THE_END = 150;
 const AMOUNTS = [9, 9, 240, 240, 2000, 2000];
 const TOOLS = [...Array(10).fill("refund"), "lookup", "lookup", "hidden"];
 const TICKS_MS = [1, 999, 5000, 25_000, 45_000, 60_000];
+const HOUR_MS = 3_600_000;
+const NIGHTS_MS = [HOUR_MS, 13 * HOUR_MS, 24 * HOUR_MS - 1, 25 * HOUR_MS];
 const BACKLOGS = [0, 0, LIMITS.outboxEvents, 2 * LIMITS.outboxEvents];
-const PEOPLE = [
-  ...Array(3).fill({ principalId: "requester", roles: ["manager"] }),
-  ...["m1", "m1", "m2", "m2"].map((principalId) => ({ principalId, roles: ["manager"] })),
-  { principalId: "m2", roles: [] },
-];
+const PEOPLE = ["requester", "requester", "requester", "m1", "m1", "m2", "m2", "m3", "stranger"];
 
 /** Each action draws its choices from one number, so any list of actions is a valid history. */
 export function chooser(number) {
@@ -44,10 +44,14 @@ function turnOf(world, conversation) {
 /** A backend learns of each new run, and discovers its tools. */
 export function adoptRuns(world) {
   for (const conversation of world.conversations) {
-    for (const { id, catalog } of conversation.store.openRuns()) {
-      if (catalog) continue;
-      world.transact(conversation, (tx) => discover(tx, id, world.policies[0].policyContext));
-      world.runs.push({ conversation, id });
+    for (const { id, kind, resumes } of conversation.store.openRuns()) {
+      if (world.runs.some((run) => run.id === id)) continue;
+      const { policyContext } = world.policy;
+      if (resumes && kind === "relayed") {
+        world.transact(conversation, (tx) => prepareResumed(tx, id, policyContext));
+      }
+      const { resume = [] } = world.transact(conversation, (tx) => discover(tx, id, policyContext));
+      world.runs.push({ conversation, id, resume });
     }
   }
 }
@@ -58,9 +62,18 @@ function poll(world, attempt, choose) {
   const isReplyLost = choose([false, false, false, true]);
   // Replies to requests that overlap may arrive in any order.
   const isAfterFinal = attempt.reply !== undefined;
+  attempt.polledAt = world.now;
+  attempt.firstVersion ??= world.policies.length - 1;
   return world.scheduler.start(async () => {
-    const reply = await conversation.orchestrator.submit({ ...submission, waitSeconds });
+    const reply = await conversation.orchestrator.submit({
+      ...submission,
+      ...attempt.edit,
+      waitSeconds,
+    });
     world.rules.onReply(attempt, reply, { isLost: isReplyLost, isAfterFinal });
+    if (!reply.edited) return;
+    const edited = { input: reply.edited.input, facts: submission.facts };
+    attempt.edit = { edited, editedDigest: digestOf(submission.tool, edited.input, edited.facts) };
   }, steps(choose));
 }
 
@@ -76,28 +89,104 @@ const onOneOf = (list) => (act) => (world, choose) => {
   return item && act(world, item, choose);
 };
 const onAttempt = onOneOf((world) => recent(world.attempts));
-const onRun = onOneOf((world) => recent(world.runs));
+/** Mostly one that is still open. */
+const onRun = onOneOf(({ runs }) => {
+  const open = recent(runs.filter(({ conversation, id }) => !conversation.store.findRun(id).ended));
+  return [...open, ...open, ...open, ...runs.slice(-1)];
+});
 const onConversation = onOneOf((world) => world.conversations);
 const onWait = onOneOf((world) => world.scheduler.waits.filter(({ isShort }) => isShort));
-const onRequest = onOneOf((world) => [...world.inbox.values()].slice(-2));
+const onRequest = onOneOf(({ inbox }) => {
+  const all = [...inbox.values()];
+  const pending = all.filter(({ open }) => open).slice(-1);
+  return [...pending, ...pending, ...all.slice(-2)];
+});
+
+/** The backend of conversation "b" looks up facts. */
+function guarded(world, { conversation }, choose) {
+  const facts = conversation.id === "b" ? { edition: world.edition } : undefined;
+  return {
+    toolCallId: choose(["call_0", "call_1"]),
+    honours: choose([["redact"], ["redact"], []]),
+    canDefer: choose([true, true, true, true, true, false]),
+    ...(facts && { facts, refreshesFacts: choose([true, true, false]) }),
+  };
+}
+
+function proxied(world) {
+  const key = `request ${world.randomId()}`;
+  return {
+    toolCallId: key,
+    honours: ["redact"],
+    canDefer: true,
+    proxy: { key, timeoutMs: 45_000 },
+  };
+}
+
+function callIn(world, run, { tool, input }, detailsOf, choose) {
+  const details = detailsOf(world, run, choose);
+  const inputDigest = digestOf(tool, input, details.facts);
+  const contentDigest = details.facts && digestOf(tool, input);
+  const call = { runId: run.id, tool, input, inputDigest, contentDigest, ...details };
+  return startAttempt(world, run.conversation, call, choose);
+}
 
 const callBy = (detailsOf) =>
-  onRun((world, { conversation, id: runId }, choose) => {
-    const [tool, input] = [choose(TOOLS), { amount: choose(AMOUNTS) }];
-    const toolCallId = choose(["call_0", "call_1"]);
-    const call = { runId, tool, toolCallId, input, inputDigest: digestOf(tool, input) };
-    return startAttempt(world, conversation, { ...call, ...detailsOf(world, choose) }, choose);
+  onRun((world, run, choose) => {
+    const call = { tool: choose(TOOLS), input: { amount: choose(AMOUNTS) } };
+    return callIn(world, run, call, detailsOf, choose);
   });
 
 /** By name: how often it is drawn, and what it does. */
 export const ACTIONS = {
-  call: [12, callBy((_, choose) => ({ honours: choose([["redact"], ["redact"], []]) }))],
-  proxiedCall: [
+  call: [12, callBy(guarded)],
+  proxiedCall: [2, callBy(proxied)],
+  /** A resumed run submits its approved call, or a model makes an earlier call again. */
+  callAgain: [
     2,
-    callBy((world) => {
-      const key = `request ${world.randomId()}`;
-      return { toolCallId: key, honours: ["redact"], proxy: { key, timeoutMs: 45_000 } };
+    onRun((world, run, choose) => {
+      const earlier = world.attempts.filter(
+        ({ conversation }) => conversation === run.conversation,
+      );
+      const deferred = earlier.filter(({ reply }) => reply?.status === "deferred").slice(-2);
+      const call = choose([
+        ...[...run.resume, ...run.resume, ...run.resume],
+        ...[...deferred, ...deferred].map((it) => it.submission),
+        ...earlier.slice(-2).map((it) => it.submission),
+      ]);
+      return call && callIn(world, run, call, choose([guarded, guarded, guarded, proxied]), choose);
     }),
+  ],
+  resumeRun: [
+    1,
+    onOneOf((world) => recent(world.attempts.filter(({ reply }) => reply?.resumeId)))(
+      (world, { conversation, reply }) =>
+        world.transact(conversation, (tx) =>
+          resumeAttached(tx, world.policy.agent, 0, reply.resumeId),
+        ),
+    ),
+  ],
+  settle: [
+    1,
+    onConversation((world, conversation, choose) => {
+      const { callId } = choose(conversation.store.toUnknownList) ?? {};
+      const outcome = choose(["succeeded", "failed", "not_run"]);
+      world.transact(conversation, (tx) => settleOutcome(tx, callId, { outcome }, "operator"));
+    }),
+  ],
+  night: [0, (world, choose) => world.scheduler.advance(choose(NIGHTS_MS), steps(choose))],
+  changeFacts: [
+    0,
+    (world) => {
+      world.edition += 1;
+    },
+  ],
+  changeMembers: [
+    0,
+    (world, choose) => {
+      const managers = ["requester", "m1", "m2", "m3"].toSpliced(choose([1, 2, 4]), 1);
+      world.policies.push(publish(world.policy.variant, world.policies.length, managers));
+    },
   ],
   rival: [
     4,
@@ -142,9 +231,24 @@ export const ACTIONS = {
     28,
     onRequest((world, entry, choose) => {
       const edit = { input: { amount: choose([120, 3000]) } };
-      const extra = choose([{}, {}, {}, {}, {}, { allow: false }, edit, edit, { remember: "1m" }]);
+      const remember = { remember: "1m" };
+      const extra = choose([
+        {},
+        {},
+        {},
+        {},
+        {},
+        {},
+        { allow: false },
+        edit,
+        edit,
+        remember,
+        remember,
+      ]);
       const given = { authorizationId: entry.authorizationId, allow: true, ...extra };
-      const person = choose(PEOPLE);
+      const principalId = choose(PEOPLE);
+      const roles = world.policy.managers.includes(principalId) ? ["manager"] : [];
+      const person = { principalId, roles, claimedRoles: [] };
       return world.scheduler.start(async () => {
         await entry.conversation.orchestrator.answer(given, person);
         world.rules.onAnswer(entry, given, person);
@@ -164,7 +268,9 @@ export const ACTIONS = {
   publish: [
     3,
     (world, choose) => {
-      world.policies.push(publish(choose([...VARIANTS.keys()]), world.policies.length));
+      world.policies.push(
+        publish(choose([...VARIANTS.keys()]), world.policies.length, world.policy.managers),
+      );
     },
   ],
   outage: [
@@ -220,9 +326,10 @@ export const ACTIONS = {
   ],
   end: [
     1,
-    onRun((world, { conversation, id }, choose) =>
-      world.transact(conversation, choose([stopAll, (tx) => endRun(tx, id, { type: "done" })])),
-    ),
+    onRun((world, { conversation, id }, choose) => {
+      const ending = choose([{ type: "done" }, { type: "error", code: "backend_unavailable" }]);
+      world.transact(conversation, choose([stopAll, (tx) => endRun(tx, id, ending)]));
+    }),
   ],
   revoke: [
     1,
@@ -235,4 +342,20 @@ export const ACTIONS = {
       }),
     ),
   ],
+};
+
+/** A history that starts under `deferAfter` draws these more often, or it would seldom reach a claim. */
+export const DEFERRING_WEIGHTS = {
+  ...{
+    call: 6,
+    callAgain: 16,
+    resumeRun: 6,
+    poll: 12,
+    answer: 36,
+    resume: 6,
+    attach: 5,
+    end: 2,
+    report: 6,
+  },
+  ...{ night: 2, changeFacts: 1, changeMembers: 2, publish: 2, outage: 1, rival: 2 },
 };

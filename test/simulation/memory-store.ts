@@ -2,7 +2,7 @@ import { isOpen } from "../../src/core/approvals/call.ts";
 import { NO_HISTORY } from "../../src/core/approvals/evaluate.ts";
 import { NEVER_CONNECTED } from "../../src/core/runs/presence.ts";
 
-export const idOf = ({ runId, key, generation }) => `${runId} ${key} ${generation}`;
+const idOf = ({ runId, key, generation }) => `${runId} ${key} ${generation}`;
 
 /** A conversation's store in memory. All of it is durable: a restart loses only what is outside it. */
 export function createStore() {

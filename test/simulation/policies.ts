@@ -1,7 +1,9 @@
 import { compileBundle, policyOf } from "../../src/core/policy/compile.ts";
 
 export const FREE_TOTAL = 20;
-export const TIMEOUT_MS = 90_000;
+const DAY_MS = 86_400_000;
+export const CLAIM_TIMEOUT_MS = DAY_MS;
+export const DEFERRED_TIMEOUT_MS = 2 * DAY_MS;
 export const CARD = "4242 4242";
 
 /** What the checks expect of each policy, written apart from the rules that say it. */
@@ -14,12 +16,18 @@ export const VARIANTS = [
   { managersAbove: 100, ceiling: 1000, ifClosed: "wait", mode: "observe" },
   // Its calls add to the total without reading it.
   { managersAbove: 1000, ceiling: Infinity, ifClosed: "wait", gate: "true" },
+  { managersAbove: Infinity, ceiling: Infinity, ifClosed: "wait", deferAfter: "0s" },
+  { managersAbove: 1000, ceiling: Infinity, ifClosed: "wait", deferAfter: "0s" },
+  { managersAbove: 1000, ceiling: Infinity, ifClosed: "deny", deferAfter: "20s" },
+  { managersAbove: 100, ceiling: 1000, ifClosed: "stop", deferAfter: "2m" },
 ];
+
+export const DEFERRING = [...VARIANTS.keys()].filter((index) => VARIANTS[index].deferAfter);
 
 const refunds = { action: "execute", resourceType: "tool", ids: ["refund"] };
 const above = (limit) => (limit === Infinity ? "false" : `input.amount > ${limit}.0`);
 
-const BUNDLES = VARIANTS.map(({ managersAbove, ceiling, ifClosed, mode, gate }) =>
+const BUNDLES = VARIANTS.map(({ managersAbove, ceiling, ifClosed, mode, gate, deferAfter }) =>
   compileBundle({
     version: 1,
     agents: {
@@ -27,7 +35,9 @@ const BUNDLES = VARIANTS.map(({ managersAbove, ceiling, ifClosed, mode, gate }) 
         ifClosed,
         mode,
         disconnectGrace: "5s",
-        authorizeTimeout: `${TIMEOUT_MS}ms`,
+        deferAfter,
+        authorizeTimeout: deferAfter ? `${DEFERRED_TIMEOUT_MS}ms` : "90s",
+        claimTimeout: `${CLAIM_TIMEOUT_MS}ms`,
         runTimeout: "5m",
         delegates: ["assistant"],
         tools: [
@@ -43,8 +53,15 @@ const BUNDLES = VARIANTS.map(({ managersAbove, ceiling, ifClosed, mode, gate }) 
         ],
       },
     },
-    totals: { all: { tools: ["refund"], sum: "input.amount", per: "tenant", window: "24h" } },
-    roles: { manager: { permissions: [{ ...refunds, ids: ["lookup", "refund"] }] } },
+    totals: { all: { tools: ["refund"], sum: "input.amount", per: "tenant", window: "8760h" } },
+    roles: {
+      manager: {
+        permissions: [
+          { action: "open", resourceType: "conversation" },
+          { ...refunds, ids: ["lookup", "refund"] },
+        ],
+      },
+    },
     restrictions: [
       {
         id: "cards",
@@ -66,7 +83,20 @@ const BUNDLES = VARIANTS.map(({ managersAbove, ceiling, ifClosed, mode, gate }) 
 /** The requester is a manager too, which must never count towards their own quorum. */
 const context = { principalId: "requester", tenantId: "tenant", roleIds: ["manager"] };
 
-export function publish(variant, version) {
-  const policyContext = { policy: policyOf(BUNDLES[variant], version), context };
-  return { ...VARIANTS[variant], policyContext, agent: BUNDLES[variant].agents.get("assistant") };
+/** A change of membership makes a new version, as any other change does. */
+export function publish(variant, version, managers = ["requester", "m1", "m2", "m3"]) {
+  const policy = policyOf(BUNDLES[variant], version);
+  return {
+    ...VARIANTS[variant],
+    ...{ variant, managers, agent: BUNDLES[variant].agents.get("assistant") },
+    policyContext: { policy, context },
+    contextOf: ({ principalId }) => ({
+      policy,
+      context: {
+        ...context,
+        principalId,
+        roleIds: managers.includes(principalId) ? ["manager"] : [],
+      },
+    }),
+  };
 }

@@ -1,41 +1,45 @@
 import { callKey } from "../../src/core/approvals/call.ts";
-import { idOf } from "./memory-store.ts";
-import { CARD, FREE_TOTAL, TIMEOUT_MS } from "./policies.ts";
-
-export class Violation extends Error {}
-
-export function violated(rule) {
-  throw new Violation(rule);
-}
+import { DeferralRules } from "./deferral-rules.ts";
+import { CARD, DEFERRED_TIMEOUT_MS, FREE_TOTAL } from "./policies.ts";
+import { violated } from "./violation.ts";
 
 /**
  * The rules that never break, checked against what people and guards did and were told. It takes from
  * the gateway only which call an attempt or a request belongs to, never whether it was approved.
  */
 export class Rules {
-  /** By call: who has said yes, and to what amount. */
+  /** By call: who has said yes, when, and to what amount and facts. */
   #approvals = new Map();
+  /** By call: the amounts that it has been edited to. */
+  #edits = new Map();
   #released = new Set();
   #refusedByPerson = new Set();
   #grants = [];
   /** By call: the answer to remember once it is released. */
   #toRemember = new Map();
-  /** By call: when it was first seen pending. */
-  #askedAt = new Map();
+  /** By call: its latest approval request, and the latest time at which that may expire. */
+  #requests = new Map();
+  /** The calls that may be deferred. */
+  #deferrable = new Set();
   /** By call: the newest version of the policy at its last approval. */
   #approvedUnder = new Map();
+  /** By call: its frames so far. */
   #progress = new Map();
+  #results = new Set();
   #endedRuns = new Set();
   #sums = { free: 0, all: 0 };
 
   constructor(world, seen) {
     this.world = world;
     this.see = (what) => seen.set(what, (seen.get(what) ?? 0) + 1);
+    this.deferrals = new DeferralRules(world, this.see);
   }
 
   onAnswer({ conversation, open }, given, person) {
-    const call = idOf(conversation.store.findCallByRequest(given.authorizationId));
-    if (this.world.now >= this.#askedAt.get(call) + TIMEOUT_MS) violated("a late answer counted");
+    const call = conversation.store.findCallByRequest(given.authorizationId).callId;
+    const isWithdrawal = !given.allow && this.#deferrable.has(call);
+    const isLate = this.world.now >= this.#requests.get(call).deadline;
+    if (isLate && !isWithdrawal) violated("a late answer counted");
     if (this.#released.has(call) || this.#refusedByPerson.has(call))
       violated("a second answer won");
     const isRequester = person.principalId === "requester";
@@ -48,12 +52,15 @@ export class Rules {
     if (given.input && !isRequester) violated("an approver edited");
     const { amount } = given.input ?? open.input;
     const isEdit = amount !== open.input.amount;
+    const { now: at } = this.world;
+    const approval = { who: person.principalId, at, amount, edition: open.facts?.edition };
     const earlier = isEdit ? [] : (this.#approvals.get(call) ?? []);
-    this.#approvals.set(call, [...earlier, { who: person.principalId, amount }]);
+    this.#approvals.set(call, [...earlier, approval]);
     if (isEdit || !earlier.some(({ who }) => who === person.principalId)) {
       this.#approvedUnder.set(call, this.world.policies.length - 1);
     }
     if (isEdit) this.#toRemember.delete(call);
+    if (isEdit) this.#edits.set(call, [...(this.#edits.get(call) ?? []), amount]);
     const until = this.world.now + 60_000;
     if (given.remember) this.#toRemember.set(call, { conversation, amount, until });
   }
@@ -71,12 +78,20 @@ export class Rules {
   #onRelease(attempt, { input: { amount }, policyVersion, obligations }) {
     const { conversation, submission } = attempt;
     const call = this.#callOf(attempt);
+    const isClaim = this.#isClaim(attempt);
     const isRepeat = this.#released.has(call);
     if (isRepeat && submission.tool !== "lookup") violated("a call was released twice");
     this.#released.add(call);
     if (this.#refusedByPerson.has(call)) violated("a call that a person denied was released");
     if (this.#endedRuns.has(submission.runId)) violated("a call was released after its run's end");
-    if (policyVersion < this.#approvedUnder.get(call)) {
+    this.deferrals.onRelease(attempt, call, amount, isClaim);
+    if (this.#deferrable.has(call) && attempt.polledAt < this.#approvals.get(call)?.at(-1).at) {
+      violated("a call was released to a request from before its approval");
+    }
+    if (
+      policyVersion < this.#approvedUnder.get(call) ||
+      (isClaim && policyVersion < attempt.firstVersion)
+    ) {
       violated("a held call was released under a cached policy");
     }
     if (submission.tool !== "lookup" && conversation.store.backlog > 0) {
@@ -98,10 +113,20 @@ export class Rules {
 
     if (amount > ceiling) violated("a call ran that the policy denies");
     const approvals = this.#approvals.get(call) ?? [];
-    const who = new Set(approvals.filter((it) => it.amount === amount).map(({ who }) => who));
+    const versions = this.world.policies.slice(this.#deferrable.has(call) ? policyVersion : 0);
+    const standing = approvals
+      .filter(
+        (it) => it.amount === amount && (!isClaim || it.edition === submission.facts?.edition),
+      )
+      .filter(({ who }) => versions.some(({ managers }) => managers.includes(who)));
+    const who = new Set(standing.map(({ who }) => who));
     const isRemembered = this.#grants.some(
       (it) => it.conversation === conversation && it.amount >= amount && this.world.now < it.until,
     );
+    const wasAsked = this.#requests.has(call);
+    if (!wasAsked && amount > 10 && this.deferrals.isRepeat(conversation, call, amount)) {
+      violated("a remembered answer freed a repeat");
+    }
     const isFree = !who.delete("requester") && !isRemembered;
     if (isFree && amount > 10) violated("an input ran that the requester had not approved");
     if (amount > managersAbove && who.size < 2)
@@ -125,6 +150,10 @@ export class Rules {
 
   onReply(attempt, reply, { isLost, isAfterFinal }) {
     const { conversation, submission } = attempt;
+    const content = `${submission.tool} ${submission.input.amount}`;
+    if (!this.#contentsOf(conversation, reply.callId, content).has(content)) {
+      violated("an attempt joined a call with another input");
+    }
     if (reply.status === "parked") {
       if (isAfterFinal) violated("an attempt was parked after its final reply");
       this.#requireListed(conversation, reply.authorizationId);
@@ -135,9 +164,10 @@ export class Rules {
     }
     if (!attempt.reply && reply.code) this.see(reply.code);
     if (!attempt.reply && reply.status === "allowed") this.#onRelease(attempt, reply);
+    if (!attempt.reply && reply.status === "deferred") this.deferrals.onDeferredReply(attempt);
     attempt.reply = reply;
     attempt.hasRun ||= reply.status === "allowed" && !isLost;
-    if (submission.tool !== "refund") return;
+    if (submission.tool !== "refund" || reply.status === "deferred") return;
     // An attempt that was cancelled before it was submitted has no call, and nothing to audit.
     if (!this.#callOf(attempt)) return;
     const kind = reply.status === "allowed" ? "allowed_write" : "denied";
@@ -153,29 +183,46 @@ export class Rules {
   afterCommit(conversation) {
     const { store } = conversation;
     const { now, total } = this.world;
-    for (const call of store.openCalls()) {
-      if (!this.#askedAt.has(idOf(call))) this.#askedAt.set(idOf(call), now);
-      const deadline = this.#askedAt.get(idOf(call)) + TIMEOUT_MS;
-      if (call.state.is === "pending" && conversation.alarmAt > deadline) {
+    for (const { callId, runId, authorizationId, deferral, state } of store.openCalls()) {
+      if (deferral) this.#deferrable.add(callId);
+      const known = this.#requests.get(callId);
+      // Only a call that may be deferred can get a new timeout when it is asked again.
+      if (!known || (deferral && known.authorizationId !== authorizationId)) {
+        const timeoutMs = known
+          ? DEFERRED_TIMEOUT_MS
+          : store.findRun(runId).settings.authorizeTimeoutMs;
+        this.#requests.set(callId, { authorizationId, deadline: now + timeoutMs });
+      }
+      if (state.is === "pending" && conversation.alarmAt > this.#requests.get(callId).deadline) {
         violated("no alarm was set for a deadline");
       }
     }
     if (total < this.#sums.all) violated("a total was too low");
-    for (const entry of store.entries.slice(conversation.checkedSeq ?? 0))
-      this.#onEntry(conversation, entry);
-    conversation.checkedSeq = store.entries.length;
+    const { entries = 0, events = 0 } = conversation.checked ?? {};
+    conversation.checked = { entries: store.entries.length, events: store.events.length };
+    for (const entry of store.entries.slice(entries)) this.#onEntry(conversation, entry);
+    for (const notice of store.notices.splice(0)) this.deferrals.onNotice(notice);
+    for (const event of store.events.slice(events)) this.deferrals.onAuditEvent(event);
+    this.deferrals.afterCommit(conversation);
   }
 
   /** Once every deadline has passed. */
   atTheEnd({ id, store }) {
+    this.deferrals.atTheEnd({ store });
     if (store.openCalls().length + store.openRuns().length > 0) violated("something never ended");
     const count = (kind) => store.events.filter((event) => event.kind === kind).length;
     let writes = 0;
-    for (const [key, call] of store.calls) {
-      const { signals = [], asked } = this.#progress.get(`${id} ${call.callSeq}`) ?? {};
+    for (const [key, records] of Map.groupBy(store.calls.values(), ({ callId }) => callId)) {
+      const [call] = records;
+      const { signals = [], asked } = this.#progress.get(key) ?? {};
       const isReleased = this.#released.has(key);
-      if (isReleased !== (call.state.is === "released")) violated("a call's outcome changed");
-      if (signals.length !== Number(this.#askedAt.has(key)) || (signals.length > 0 && !asked)) {
+      const releases = records.filter(({ state }) => state.is === "released").length;
+      if (releases !== Number(isReleased)) violated("a call's outcome changed");
+      const isSteered =
+        call.state.denial?.code === "denied_by_person" && !this.#refusedByPerson.has(key);
+      if (isSteered && this.deferrals.deferred.has(key))
+        violated("a message denied a deferred call");
+      if (signals.length !== Number(this.#requests.has(key)) || (signals.length > 0 && !asked)) {
         violated("a held call did not get its request and one signal");
       }
       if (signals.length > 0 && signals[0] !== isReleased)
@@ -191,18 +238,24 @@ export class Rules {
     }
   }
 
-  #onEntry(conversation, { body, callSeq, runId, sent }) {
+  #onEntry(conversation, entry) {
+    const { body, callSeq, callId, runId, sent } = entry;
+    this.deferrals.onEntry(conversation, entry);
     if (body.output?.card === CARD) violated("a redacted field was stored");
     if (!sent) return;
-    if (this.#endedRuns.has(runId)) violated("a frame came after its run's last");
+    const isAboutRequest = ["tool_authorization", "approval", "signal"].includes(body.type);
+    const outlivesRun = isAboutRequest && this.deferrals.deferred.has(callId);
+    if (this.#endedRuns.has(runId) && !outlivesRun) violated("a frame came after its run's last");
     if (body.type === "done" || body.type === "error") this.#endedRuns.add(runId);
     if (callSeq === undefined) return;
     const key = `${conversation.id} ${callSeq}`;
-    const progress = this.#progress.get(key) ?? { signals: [] };
-    this.#progress.set(key, progress);
-    if (progress.hasResult) violated("a call's frames were out of order, or doubled");
-    if (body.type === "tool_result") progress.hasResult = true;
+    const progress = this.#progress.get(callId) ?? { signals: [] };
+    this.#progress.set(callId, progress);
+    if (this.#results.has(key) && !outlivesRun)
+      violated("a call's frames were out of order, or doubled");
+    if (body.type === "tool_result") this.#results.add(key);
     if (body.type === "signal") progress.signals.push(body.allowed);
+    if (body.type === "joined") this.#requireListed(conversation, body.authorizationId);
     if (body.type !== "tool_authorization") return;
     if (body.replaces !== progress.asked) violated("an approval was requested twice");
     if (body.replaces) this.see("replaced");
@@ -220,6 +273,20 @@ export class Rules {
     const { call } = conversation.store.findAttempt(runId, attempt);
     if (call && call.key !== callKey(toolCallId, inputDigest))
       violated("an attempt joined another call");
-    return call && idOf(call);
+    return call && conversation.store.findCall(call).callId;
+  }
+
+  /** The tool and the amounts by which a call may be known: as first submitted, and as edited. */
+  #contentsOf({ store }, call, fallback) {
+    const first = store.entries.find(({ callId, body }) => callId === call && body.input)?.body;
+    const edits = [...(this.#edits.get(call) ?? [])].map((amount) => `refund ${amount}`);
+    return new Set([first ? `${first.tool} ${first.input.amount}` : fallback, ...edits]);
+  }
+
+  #isClaim({ conversation: { store }, submission: { runId, attempt } }) {
+    const own = store.findCall(store.findAttempt(runId, attempt).call);
+    return (
+      own.authorizationId !== undefined && store.findCallByRequest(own.authorizationId) !== own
+    );
   }
 }

@@ -1,9 +1,17 @@
-import { ACTIONS, adoptRuns, chooser } from "./actions.ts";
-import { Violation, violated } from "./rules.ts";
+import { endRun, relayedRun } from "../../src/core/runs/runs.ts";
+import { ACTIONS, adoptRuns, chooser, DEFERRING_WEIGHTS } from "./actions.ts";
+import { DEFERRING } from "./policies.ts";
+import { Violation, violated } from "./violation.ts";
 import { World } from "./world.ts";
 
 const STEPS = 50;
-const DRAWS = Object.entries(ACTIONS).flatMap(([name, [weight]]) => Array(weight).fill(name));
+const drawsBy = (weights) =>
+  Object.entries(ACTIONS).flatMap(([name, [weight]]) => Array(weights[name] ?? weight).fill(name));
+const DRAWS = { live: drawsBy({}), deferring: drawsBy(DEFERRING_WEIGHTS) };
+
+/** Two histories in three start under a policy that defers. */
+const defers = (seed) => seed % 3 !== 0;
+const firstVariantOf = (seed) => (defers(seed) ? DEFERRING[seed % DEFERRING.length] : 1);
 
 /** Mulberry32. */
 export function randomOf(seed) {
@@ -19,7 +27,8 @@ export function randomOf(seed) {
 function historyOf(seed) {
   const random = randomOf(seed);
   const opening = ["connect", random() % 2 ? "attach" : "message"];
-  const drawn = Array.from({ length: STEPS }, () => DRAWS[random() % DRAWS.length]);
+  const draws = defers(seed) ? DRAWS.deferring : DRAWS.live;
+  const drawn = Array.from({ length: STEPS }, () => draws[random() % draws.length]);
   return [...opening, ...drawn].map((name) => [name, random()]);
 }
 
@@ -30,12 +39,16 @@ async function runAlarms(world, conversation) {
     if (fired > 10 * STEPS) violated("the alarm never stopped");
     await world.scheduler.advance(Math.max(conversation.alarmAt - world.now, 0), 0);
     world.fireAlarm(conversation);
+    // A backend that is woken now answers at once, and claims nothing.
+    const woken = relayedRun(conversation);
+    if (woken?.resumes)
+      world.transact(conversation, (tx) => endRun(tx, woken.id, { type: "done" }));
   }
 }
 
 /** The rule that the history breaks, if any. */
-async function play(history, seen = new Map()) {
-  const world = new World(seen);
+async function play(seed, history, seen = new Map()) {
+  const world = new World(seen, firstVariantOf(seed));
   try {
     for (const [name, number] of history) {
       await ACTIONS[name][1](world, chooser(number));
@@ -53,10 +66,10 @@ async function play(history, seen = new Map()) {
 }
 
 /** Drops actions for as long as the same rule still breaks. */
-async function shrink(history, rule) {
+async function shrink(seed, history, rule) {
   for (const index of history.keys()) {
     const shorter = history.toSpliced(index, 1);
-    if ((await play(shorter)) === rule) return shrink(shorter, rule);
+    if ((await play(seed, shorter)) === rule) return shrink(seed, shorter, rule);
   }
   return history;
 }
@@ -66,9 +79,9 @@ export async function simulate(first, count) {
   const seen = new Map();
   for (let seed = first; seed < first + count; seed++) {
     const history = historyOf(seed);
-    const rule = await play(history, seen);
+    const rule = await play(seed, history, seen);
     if (!rule) continue;
-    const shortest = await shrink(history, rule);
+    const shortest = await shrink(seed, history, rule);
     return { failure: { seed, rule, history: shortest.map((it) => it.join(" ")) } };
   }
   return { seen: Object.fromEntries([...seen].sort()) };

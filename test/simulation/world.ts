@@ -4,17 +4,19 @@ import { announceListed } from "../../src/core/runs/answer.ts";
 import { Orchestrator } from "../../src/core/runs/orchestrator.ts";
 import { createStore } from "./memory-store.ts";
 import { publish } from "./policies.ts";
-import { Rules, violated } from "./rules.ts";
+import { Rules } from "./rules.ts";
 import { Scheduler } from "./scheduler.ts";
+import { violated } from "./violation.ts";
 
 const POLICY_CACHE_MS = 5000;
 
-export const digestOf = (tool, { amount }) => `${tool} ${amount};`;
+export const digestOf = (tool, { amount }, facts?) => `${tool} ${amount} ${facts?.edition ?? ""};`;
 
 /** Two conversations of one tenant. Each is production's `Orchestrator`, on a simulated platform. */
 export class World {
   scheduler = new Scheduler(Date.UTC(2026, 0, 1));
-  policies = [publish(1, 0)];
+  /** What a backend finds when it looks up a call's facts. */
+  edition = 1;
   isPolicyDown = false;
   isInboxDown = false;
   total = 0;
@@ -24,7 +26,8 @@ export class World {
   #cache = { until: 0 };
   #ids = 0;
 
-  constructor(seen) {
+  constructor(seen, variant) {
+    this.policies = [publish(variant, 0)];
     this.rules = new Rules(this, seen);
     this.conversations = ["a", "b"].map((id) => ({ id, store: createStore(), alarmAt: Infinity }));
     for (const conversation of this.conversations) this.restart(conversation);
@@ -88,15 +91,15 @@ export class World {
       now: () => this.now,
       sleep: (ms, interrupt) => scheduler.sleep(conversation, ms, interrupt),
       randomId: this.randomId,
-      digest: async (tool, input) => digestOf(tool, input),
+      digest: async (...parts) => digestOf(...parts),
       commit: (work) => this.#commit(conversation, work),
       isConnected: () => conversation.tabs > 0,
       wakeBy: (at) => {
         conversation.alarmAt = Math.min(conversation.alarmAt, at);
       },
       flushInbox: () => this.flushInbox(conversation),
-      cachedContext: () => this.#cachedContext(),
-      loadContext: (_identity, fresh) => remote(() => this.#loadContext(fresh)),
+      cachedContext: (identity) => this.#cachedPolicy()?.contextOf(identity),
+      loadContext: (identity, fresh) => remote(() => this.#loadPolicy(fresh).contextOf(identity)),
       evaluateAtTenant: (call) => remote(() => this.#evaluateAtTenant(call)),
       refund: (_tenantId, receipts) =>
         remote(() => {
@@ -120,16 +123,16 @@ export class World {
     return result;
   }
 
-  #cachedContext() {
-    return this.now < this.#cache.until ? this.#cache.policyContext : undefined;
+  #cachedPolicy() {
+    return this.now < this.#cache.until ? this.#cache.policy : undefined;
   }
 
-  #loadContext(fresh) {
-    if (fresh || !this.#cachedContext()) {
+  #loadPolicy(fresh) {
+    if (fresh || !this.#cachedPolicy()) {
       if (this.isPolicyDown) throw new CountersignError("unavailable", "D1 is down");
-      this.#cache = { policyContext: this.policy.policyContext, until: this.now + POLICY_CACHE_MS };
+      this.#cache = { policy: this.policy, until: this.now + POLICY_CACHE_MS };
     }
-    return this.#cache.policyContext;
+    return this.#cache.policy;
   }
 
   #evaluateAtTenant(call) {
@@ -140,6 +143,6 @@ export class World {
         return charges;
       },
     };
-    return evaluateAndCharge(this.#loadContext(call.fresh), call, totals, this.now);
+    return evaluateAndCharge(this.#loadPolicy(call.fresh).policyContext, call, totals, this.now);
   }
 }

@@ -15,10 +15,11 @@ export interface Format {
 const COLOURS: Partial<Record<AuditKind, Style>> = {
   denied: "red",
   misconfigured: "red",
+  outcome_unknown: "red",
   obligation: "yellow",
   approved: "green",
 };
-const KIND_WIDTH = "policy_changed".length;
+const KIND_WIDTH = "outcome_unknown".length;
 
 export const FORMATS = {
   text: { rows: (events) => events.map(lineOf).join("") },

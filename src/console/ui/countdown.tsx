@@ -19,14 +19,17 @@ export function Countdown({ deadline }: { deadline: number }): ReactElement {
       aria-live="off"
       className={seconds <= URGENT_SECONDS ? "countdown urgent" : "countdown"}
     >
-      {seconds === 0 ? "Time is up" : `${formatClock(seconds)} left`}
+      {seconds === 0 ? "Time is up" : `${formatTimeLeft(seconds)} left`}
     </span>
   );
 }
 
-function formatClock(seconds: number): string {
-  const pad = (count: number): string => String(count % 60).padStart(2, "0");
+/** `4:59`, `3 h 20 min` or `2 days 23 h`. It rounds down, so it never shows more time than there is. */
+export function formatTimeLeft(seconds: number): string {
   const minutes = Math.floor(seconds / 60);
   const hours = Math.floor(minutes / 60);
-  return `${hours > 0 ? `${hours}:${pad(minutes)}` : minutes}:${pad(seconds)}`;
+  const days = Math.floor(hours / 24);
+  if (days > 0) return `${days} ${days === 1 ? "day" : "days"} ${hours % 24} h`;
+  if (hours > 0) return `${hours} h ${minutes % 60} min`;
+  return `${minutes}:${String(seconds % 60).padStart(2, "0")}`;
 }

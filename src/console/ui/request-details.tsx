@@ -1,6 +1,6 @@
-import { Fragment, memo, type ReactElement } from "react";
+import { Fragment, memo, type ReactElement, type ReactNode } from "react";
 import type { Approvers } from "../../core/protocol/decision.ts";
-import type { ApprovalRequestBody } from "../../core/protocol/frames.ts";
+import type { ApprovalRequestBody, Repeats } from "../../core/protocol/frames.ts";
 import { isJsonObject, type Json } from "../../core/protocol/json.ts";
 import { ExactText } from "./exact-text.tsx";
 
@@ -13,6 +13,30 @@ export function RequestTitle({ id, tool }: { id: string; tool: string }): ReactE
       </code>
       ?
     </h2>
+  );
+}
+
+const EARLIER_CALL: Record<Repeats["outcome"], string> = {
+  succeeded: "The same call has already run, and succeeded. Allowing this does it a second time.",
+  failed: "The same call has already run, and failed.",
+  unknown:
+    "The same call was released before, and nobody knows whether it ran. Allowing this may do it twice.",
+};
+
+export function RepeatWarning({
+  request: { repeats },
+}: {
+  request: ApprovalRequestBody;
+}): ReactNode {
+  if (!repeats) return null;
+  return (
+    <p className="repeats">
+      <strong>A repeat.</strong> {EARLIER_CALL[repeats.outcome]} Its id is{" "}
+      <code>
+        <ExactText text={repeats.callId} />
+      </code>
+      .
+    </p>
   );
 }
 

@@ -154,7 +154,11 @@ function apply(call: Call, event: CallEvent, clock: Clock): Transition {
     return event.type === "cancelled" ? poll(call, undefined, clock) : unchanged;
   }
   const { announced, askedAt, abandonAt = Infinity } = call.state.request;
-  if (event.type === "left" && call.deferral && announced) return defer(call);
+  if (event.type === "left") {
+    // Nobody can answer a request that the inbox does not have yet, so that one is not deferred.
+    const canDefer = call.deferral !== undefined && announced;
+    return canDefer ? defer(call) : apply(call, { type: "aborted", denial: RUN_ENDED }, clock);
+  }
   if (event.type === "silent") {
     const until = Math.min(abandonAt, clock.now + event.graceMs);
     return { call: withRequest(call, { abandonAt: until }), effects: [] };
@@ -180,8 +184,6 @@ function apply(call: Call, event: CallEvent, clock: Clock): Transition {
     case "aborted":
     case "expired":
       return deny(call, event.denial, { waitedMs });
-    case "left":
-      return deny(call, RUN_ENDED, { waitedMs });
     case "claimed":
       return {
         call: { ...call, state: { is: "claimed", by: event.by } },

@@ -94,7 +94,10 @@ export function submit(tx: Transaction, poll: Poll, evaluation?: CallEvaluation)
   const latest = attempt?.call ? store.findCall(attempt.call) : store.findLatestCall(run.id, key);
   const ref = { runId: run.id, key, generation: latest ? latest.generation + 1 : 0 };
   const isPoll = latest && (attempt || isSharedWith(latest, poll));
-  const existing = isPoll ? latest : joinEarlier(tx, run, ref, poll);
+  const earlier = isPoll ? undefined : findEarlier(tx, run, poll);
+  if (earlier && isOpen(earlier) && !earlier.state.request.announced)
+    return { is: "needs_listing" };
+  const existing = isPoll ? latest : earlier && join(tx, run, ref, earlier, poll);
   const next = existing
     ? advanceExisting(tx, run, existing, poll, evaluation)
     : open(tx, run, ref, poll, evaluation);
@@ -116,12 +119,11 @@ function isSharedWith(call: Call, { canDefer }: Submission): boolean {
   return !isClosed(call) && (canDefer === true || !mayDefer);
 }
 
-function joinEarlier(tx: Transaction, run: Run, ref: CallRef, poll: Poll): Call | undefined {
+function findEarlier(tx: Transaction, run: Run, poll: Poll): Call | undefined {
   if (!poll.canDefer || run.kind === "child" || run.ended) return undefined;
   // A caller that could not run the call anyway is denied by itself, and the earlier call goes on.
   if (!run.catalog?.includes(poll.tool) || obstacleTo(tx, run, poll)) return undefined;
-  const earlier = findCallToJoin(tx, run, poll.contentDigest ?? poll.inputDigest);
-  return earlier && join(tx, run, ref, earlier, poll);
+  return findCallToJoin(tx, run, poll.contentDigest ?? poll.inputDigest);
 }
 
 function obstacleTo(tx: Transaction, run: Run, { proxy }: Submission): Denial | undefined {

@@ -20,6 +20,7 @@ import type { Bundle } from "../../core/policy/spec.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
 import { checkEffects } from "./effects.ts";
 import { checkHoles } from "./holes/index.ts";
+import { checkWaits } from "./waits.ts";
 
 /** Reads a bundle's YAML or JSON text, and finds all its errors and warnings at once. */
 export function readBundle(text: string): BundleResult {
@@ -30,6 +31,7 @@ function lint(outline: Outline, report: Report): void {
   const types = new VariableTypes(outline, report);
   checkEffects(outline, types, report);
   checkHoles(outline, types, report);
+  checkWaits(outline, report);
 }
 
 /** Type errors are only warnings here, so that a tenant policy that was accepted once still is. */

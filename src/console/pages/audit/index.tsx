@@ -12,6 +12,7 @@ import { formatMinute } from "./format.ts";
 import { PeriodPicker, type Range, rangeOf } from "./period.tsx";
 import { CallTimeline } from "./timeline.tsx";
 import { Tools } from "./tools.tsx";
+import { UnknownCalls } from "./unknown-calls.tsx";
 import { searchOf, useView } from "./view.ts";
 
 export function AuditPage(): ReactNode {
@@ -24,7 +25,8 @@ function Overview(): ReactNode {
   const range = rangeOf(useView(), new Date());
   const { tenantPath } = useSession();
   const { mutate } = useSWRConfig();
-  const isAudit = (path: unknown): boolean => `${path}`.startsWith(`${tenantPath}/audit`);
+  const isAudit = (path: unknown): boolean =>
+    ["audit", "calls"].some((route) => `${path}`.startsWith(`${tenantPath}/${route}`));
   return (
     <>
       <div className="page-header">
@@ -36,6 +38,7 @@ function Overview(): ReactNode {
           </button>
         </div>
       </div>
+      <UnknownCalls />
       {range ? (
         <>
           <Figures range={range} />

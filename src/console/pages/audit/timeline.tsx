@@ -128,7 +128,7 @@ function Step({ event, call }: { event: AuditEvent; call: AuditEvent[] }): React
 }
 
 function Particulars({ call, first }: CallProps): ReactNode {
-  const all = (field: "callId" | "authorizationId" | "inputDigest"): string[] => [
+  const all = (field: (typeof CALL_IDS)[number] | "authorizationId" | "inputDigest"): string[] => [
     ...new Set(call.flatMap((event) => event[field] ?? [])),
   ];
   const particulars = {
@@ -139,8 +139,8 @@ function Particulars({ call, first }: CallProps): ReactNode {
     Call: all("callId"),
     "Approval request": all("authorizationId"),
     Conversation: first.conversationId ? [first.conversationId] : [],
-    Run: first.runId ? [first.runId] : [],
-    "Tool call": first.toolCallId ? [first.toolCallId] : [],
+    Run: all("runId"),
+    "Tool call": all("toolCallId"),
     "Digest of the arguments": all("inputDigest"),
   };
   return (
@@ -172,12 +172,15 @@ export interface EventPage {
   more: boolean;
 }
 
-/** What all of a call's events share. The log has an index on the first two. */
-const CALL_IDS = ["conversationId", "principalId", "runId", "toolCallId"] as const;
+/** What a call's events are searched by. The log has an index on the first two. */
+const CALL_IDS = ["conversationId", "principalId", "callId", "runId", "toolCallId"] as const;
 
 export function timelineHref(event: AuditEvent): string | undefined {
   if (event.toolCallId === undefined) return undefined;
-  return hrefOf(["audit", event.id], Object.fromEntries(CALL_IDS.map((id) => [id, event[id]])));
+  const { conversationId, principalId, callId, runId, toolCallId } = event;
+  // A deferred call spans runs. The events of 0.1.0 have no `callId`, and stay in one.
+  const call = callId === undefined ? { runId, toolCallId } : { callId };
+  return hrefOf(["audit", event.id], { conversationId, principalId, ...call });
 }
 
 /** Models reuse a `toolCallId`, so the events that a search for one finds can be of several calls. */

@@ -12,7 +12,13 @@ import {
 } from "../../ui/answer-form.tsx";
 import { Countdown } from "../../ui/countdown.tsx";
 import { ExactText } from "../../ui/exact-text.tsx";
-import { CallDetails, Names, QuorumRows, RequestTitle } from "../../ui/request-details.tsx";
+import {
+  CallDetails,
+  Names,
+  QuorumRows,
+  RepeatWarning,
+  RequestTitle,
+} from "../../ui/request-details.tsx";
 import type { InboxItem } from "./entries.ts";
 import { describeStatus, OutcomeLink, useStatus } from "./outcome.tsx";
 
@@ -39,7 +45,15 @@ export function ApprovalCard({ entry, isStale, refresh }: ApprovalCardProps): Re
     ...(status?.status === "pending" && { approvedBy: status.approvedBy }),
   };
   const options = answerOptionsFor(request, principalId, reader);
-  const evidence = { ...options, reader, isListed, isStale, sent, status };
+  const evidence = {
+    ...options,
+    reader,
+    isDeferred: request.deferred,
+    isListed,
+    isStale,
+    sent,
+    status,
+  };
   const { label, isClosed, warning } = cardStateOf(evidence);
 
   async function answer(reply: Answer): Promise<void> {
@@ -73,6 +87,7 @@ export function ApprovalCard({ entry, isStale, refresh }: ApprovalCardProps): Re
         )}
       </header>
       <RequestTitle id={`${id}-title`} tool={request.tool} />
+      <RepeatWarning request={request} />
       <CallDetails request={request} />
       <dl className="particulars">
         <dt>Asked by</dt>
@@ -118,6 +133,7 @@ export interface Sent {
 
 interface Evidence {
   reader: string;
+  isDeferred?: boolean | undefined;
   isListed: boolean;
   /** The list's last poll failed. */
   isStale: boolean;
@@ -148,7 +164,7 @@ function cardStateOf(evidence: Evidence): CardState {
   if (!isListed) return { label: "No longer listed", isClosed: true };
   const whom = mayAllow ? "your answer" : "others";
   const label = isStale ? `Last seen waiting for ${whom}` : `Waiting for ${whom}`;
-  return { label, isClosed: false, warning };
+  return { label: evidence.isDeferred ? `${label} (deferred)` : label, isClosed: false, warning };
 }
 
 function warningOf(failure: Error, known: ApprovalStatus | undefined): string | undefined {

@@ -13,6 +13,7 @@ const DENIALS: Partial<Record<DenialCode, string>> = {
   timeout: "Expired",
   connection_closed: "Cancelled: the requester left",
   run_ended: "Cancelled: its run ended",
+  unclaimed: "Approved, but never claimed",
   no_permission: "Refused by policy",
   restricted: "Refused by policy",
 };
@@ -23,6 +24,8 @@ export function describeStatus(known: ApprovalStatus, reader: string): string {
     case "pending":
       return "Still open, on another page";
     case "approved":
+      if (known.claimBy)
+        return known.edited ? "Edited, waiting to run" : "Approved, waiting to run";
       return known.edited ? "Edited, not yet released" : "Approved, not yet released";
     case "released":
       return known.edited ? "Released to run, as edited" : "Released to run";
@@ -38,13 +41,37 @@ export function describeStatus(known: ApprovalStatus, reader: string): string {
   }
 }
 
-/** Where a closed request links: to its replacement, or else to its events. */
+/** What a closed request offers: its replacement, a last chance to deny it, or else its events. */
 export function OutcomeLink({ id, status }: { id: string; status?: ApprovalStatus }): ReactNode {
   const { may } = useSession().me;
   if (status?.status === "replaced") {
     return <a href={hrefOf(["inbox", status.replacedBy])}>Open the new request</a>;
   }
+  if (status?.status === "approved" && status.claimBy) return <LateDenial id={id} />;
   return may.readAudit && <a href={hrefOf(["audit"], { authorizationId: id })}>Outcome</a>;
+}
+
+/** The polled status shows what came of it. A conflict means that the call was settled first. */
+function LateDenial({ id }: { id: string }): ReactNode {
+  const { api } = useSession();
+  const [state, setState] = useState<"idle" | "sending" | "unconfirmed">("idle");
+  function deny(): void {
+    if (state === "sending") return;
+    setState("sending");
+    api
+      .send("POST", `/v1/approvals/${encodeURIComponent(id)}`, { body: { allow: false } })
+      .catch(({ code }: CountersignError) => code === "conflict" || setState("unconfirmed"));
+  }
+  const labels = {
+    idle: "Deny it instead",
+    sending: "Denying…",
+    unconfirmed: "Not confirmed. Deny again",
+  };
+  return (
+    <button type="button" className="link" aria-disabled={state === "sending"} onClick={deny}>
+      {labels[state]}
+    </button>
+  );
 }
 
 /**

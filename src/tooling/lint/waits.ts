@@ -1,0 +1,52 @@
+/** Approvers are not in the chat, so a request for their approval must be able to wait for them. */
+import type { Report } from "../../core/bundle/document/problem.ts";
+import { ToolRules } from "../../core/bundle/validate/gates.ts";
+import { type AgentPart, type Outline, wrote } from "../../core/bundle/validate/outline.ts";
+import { DEFAULT_TIMEOUTS } from "../../core/policy/spec.ts";
+import { parseDuration } from "../../core/protocol/time.ts";
+
+const SHORT_WAIT_MS = 3_600_000;
+
+export function checkWaits({ agents, rules, isTenant }: Outline, report: Report): void {
+  if (isTenant) return;
+  const needingApprovers = new ToolRules(
+    rules.filter(({ spec }) => spec.obligations?.some((it) => it && "approvers" in it)),
+  );
+  const delegates = new Set(agents.flatMap(({ spec }) => spec.delegates ?? []));
+  for (const agent of agents) {
+    const { spec, path, name } = agent;
+    if (wrote(spec, "claimTimeout") && !wrote(spec, "deferAfter")) {
+      const message = "claimTimeout does nothing without deferAfter";
+      report.warning("unused_setting", [...path, "claimTimeout"], message, "key");
+    }
+    const isOnlyDelegate = delegates.has(name) && !spec.backend && !spec.attach;
+    if (spec.type === "mcp-router" || spec.mode === "observe" || isOnlyDelegate) continue;
+    const shortfall = findShortfall(agent);
+    const need = shortfall && findApprovers(agent, needingApprovers);
+    if (!need) continue;
+    const at = wrote(spec, "authorizeTimeout") ? [...path, "authorizeTimeout"] : path;
+    report.warning("wait_too_short", at, `${need}, but ${shortfall}`, "key");
+  }
+}
+
+function findShortfall({ spec }: AgentPart): string | undefined {
+  const { authorizeTimeout = DEFAULT_TIMEOUTS.authorizeTimeout } = spec;
+  const isShort = (parseDuration(authorizeTimeout) ?? Infinity) < SHORT_WAIT_MS;
+  // An agent that forwards the user's token cannot defer.
+  const lacksDeferral = !wrote(spec, "deferAfter") && !spec.backend?.forwardAuthorization;
+  if (lacksDeferral) {
+    const timeout = isShort ? `, and an authorizeTimeout longer than ${authorizeTimeout}` : "";
+    return `the request is denied as soon as its backend stops waiting; set deferAfter${timeout}`;
+  }
+  return isShort
+    ? `the request expires after ${authorizeTimeout}; set an authorizeTimeout of 1h or more`
+    : undefined;
+}
+
+function findApprovers(agent: AgentPart, rules: ToolRules): string | undefined {
+  for (const tool of agent.tools) {
+    const reach = rules.reaching(agent, tool).find(({ canBeTrue }) => canBeTrue);
+    if (reach) return `"${tool.spec.name}" needs approvers (${reach.rule.spec.id})`;
+  }
+  return undefined;
+}

@@ -1,0 +1,5 @@
+export class Violation extends Error {}
+
+export function violated(rule) {
+  throw new Violation(rule);
+}
