@@ -12,6 +12,7 @@ import { benchCost } from "./gateway/cost.ts";
 import { benchNeighbours } from "./gateway/neighbours.ts";
 import { benchRelay } from "./gateway/relay.ts";
 import { benchStart } from "./gateway/start.ts";
+import { benchWaiting } from "./gateway/waiting.ts";
 
 const PARTS: Record<string, (build: WorkerBuild) => Promise<void>> = {
   decide: benchDecide,
@@ -22,6 +23,7 @@ const PARTS: Record<string, (build: WorkerBuild) => Promise<void>> = {
   start: benchStart,
   neighbours: benchNeighbours,
   cost: benchCost,
+  waiting: benchWaiting,
   check: benchCheck,
 };
 
@@ -39,7 +41,7 @@ console.log(
 const folder = await mkdtemp(join(tmpdir(), "countersign-bench-"));
 try {
   const build = await buildWorker(folder);
-  for (const name of ["floor.js", "meter.js"]) {
+  for (const name of ["floor.js", "meter.js", "movable-clock.js"]) {
     await copyFile(join(import.meta.dirname, "gateway", name), join(folder, name));
   }
   for (const name of named.length > 0 ? named : Object.keys(PARTS)) await PARTS[name]?.(build);

@@ -15,7 +15,11 @@ export function exchange(
   body: string | Buffer,
   more = {},
 ): Promise<{ status: number; text: string }> {
-  const headers = { Authorization: `Bearer ${token}`, ...more };
+  const headers = {
+    Authorization: `Bearer ${token}`,
+    "Content-Length": Buffer.byteLength(body),
+    ...more,
+  };
   return new Promise((resolve, reject) => {
     const sent = request(url, { method, headers, agent }, async (response) => {
       resolve({ status: response.statusCode ?? 500, text: await text(response) });

@@ -34,7 +34,7 @@ async function refund({ socket, post }: Chat, amount: number): Promise<void> {
 }
 
 export async function benchCost(build: WorkerBuild): Promise<void> {
-  await using gateway = await startGateway(build, { bundle: shopBundle(), entry: "meter.js" });
+  await using gateway = await startGateway(build, { bundle: shopBundle(), wrappers: ["meter.js"] });
   const chat = await openChat(gateway);
   async function countsOf(amount: number): Promise<Counts> {
     await refund(chat, amount);

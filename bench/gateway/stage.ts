@@ -22,14 +22,19 @@ const SETTINGS = {
   BACKEND_KEY: createSecret(),
 };
 
-export function tokenOf(sub: string, roles: string[] = [], tenant = "default"): Promise<string> {
+export function tokenOf(
+  sub: string,
+  roles: string[] = [],
+  tenant = "default",
+  lifetime = "1h",
+): Promise<string> {
   return new SignJWT({ iss: ISSUER.issuer, aud: ISSUER.audience, sub, roles, tenant })
     .setProtectedHeader(key.header)
-    .setExpirationTime("1h")
+    .setExpirationTime(lifetime)
     .sign(key.privateKey);
 }
 
-export function shopBundle(backendUrl = "http://127.0.0.1/"): object {
+export function shopBundle(backendUrl = "http://127.0.0.1/", settings: object = {}): object {
   const refund = {
     name: "refund_order",
     effect: "external-write",
@@ -47,7 +52,9 @@ export function shopBundle(backendUrl = "http://127.0.0.1/"): object {
   }));
   return {
     version: 1,
-    agents: { assistant: { attach: { secret: "BACKEND_KEY" }, backend, tools: [refund] } },
+    agents: {
+      assistant: { attach: { secret: "BACKEND_KEY" }, backend, tools: [refund], ...settings },
+    },
     defaultRoles: ["member"],
     roles: { member: { permissions } },
   };
@@ -99,17 +106,17 @@ export interface GatewayOptions {
   bundle?: object;
   /** Of an earlier gateway, to start from. */
   storage?: string;
-  /** A module that wraps the Worker. */
-  entry?: string;
+  /** Modules that wrap the Worker, outermost first. */
+  wrappers?: string[];
   inspectorPort?: number;
 }
 
 export async function startGateway(
   build: WorkerBuild,
-  { bundle, entry, inspectorPort, ...options }: GatewayOptions,
+  { bundle, wrappers = [], inspectorPort, ...options }: GatewayOptions,
 ): Promise<Server & { storage: string }> {
   const storage = options.storage ?? (await mkdtemp(join(build.folder, "gateway-")));
-  const server = await serve(build, storage, entry ? [entry, "worker.js"] : ["worker.js"], {
+  const server = await serve(build, storage, [...wrappers, "worker.js"], {
     durableObjects: build.durableObjects,
     d1Databases: ["DB"],
     bindings: SETTINGS,
@@ -144,9 +151,16 @@ export interface Chat {
 }
 
 /** A new user's conversation, with a socket and an attached run. */
-export async function openChat({ url }: Server): Promise<Chat> {
+export async function openChat(server: Server): Promise<Chat> {
   const token = await tokenOf(randomUUID());
-  const socket = await openSocket(`${url}/chat?threadId=t`, token);
+  const socket = await openSocket(`${server.url}/chat?threadId=t`, token);
+  return { socket, post: (await attachRun(server, token)).post };
+}
+
+export async function attachRun(
+  { url }: Server,
+  token: string,
+): Promise<Pick<Chat, "post"> & { end(): Promise<unknown> }> {
   const headers = { "Countersign-Backend-Key": SETTINGS.BACKEND_KEY };
   const run = await send(
     "POST",
@@ -158,5 +172,5 @@ export async function openChat({ url }: Server): Promise<Chat> {
   const post: Chat["post"] = (route, body) =>
     send("POST", `${url}/v1/run/${route}`, run.runToken, body);
   await post("tools", { agent: "assistant" });
-  return { socket, post };
+  return { post, end: () => send("DELETE", `${url}/v1/run`, run.runToken, {}) };
 }

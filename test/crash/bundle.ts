@@ -5,16 +5,24 @@ export const MANAGERS_ABOVE = 1000;
 export const CREDIT_CAP = 6;
 
 /** Refunds that run freely, wait for the requester or for two managers too, and credits under a total. */
-export function crashBundle(backendUrl: string) {
+export function crashBundle(backendUrl: string, deferringUrl = backendUrl) {
   const credit = { name: "issue_credit", effect: "external-write", auditFields: ["amount"] };
   const assistant = {
     backend: { url: backendUrl, protocol: "frames" },
     tools: [...refundWith({ editable: true }), credit],
     authorizeTimeout: "2m",
   };
+  const patient = {
+    ...assistant,
+    backend: { url: deferringUrl, protocol: "frames" },
+    ifClosed: "wait",
+    deferAfter: "50ms",
+    authorizeTimeout: "24h",
+  };
   const bundle = officeBundle(
-    { assistant },
+    { assistant, patient },
     {
+      defaultAgent: "assistant",
       totals: {
         credited: { tools: [credit.name], sum: "input.amount", per: "principal", window: "24h" },
       },

@@ -8,6 +8,13 @@ import { type Gateway, startGateway } from "../support/gateway.ts";
 import { startBackend } from "./backend.ts";
 import { crashBundle } from "./bundle.ts";
 import { violationsOf } from "./check.ts";
+import {
+  applyDeferredLoad,
+  DEFERRING_TENANT,
+  type DeferredRefunds,
+  deferredViolationsOf,
+  startDeferringBackend,
+} from "./deferred.ts";
 import type { History, Remains } from "./history.ts";
 import { applyLoad, TENANTS } from "./load.ts";
 import { remainsOf } from "./remains.ts";
@@ -20,10 +27,13 @@ const children: ChildProcess[] = [];
 subscribe("child_process", ({ process: child }) => children.push(child));
 
 const history: History = { plans: new Map(), facts: [] };
+const refunds: DeferredRefunds = new Map();
 const killed: ChildProcess[] = [];
 let remains: Remains;
+let deferredEvents: Remains["events"];
 let gateway: Gateway;
 let backend: Awaited<ReturnType<typeof startBackend>>;
+let deferringBackend: Awaited<ReturnType<typeof startDeferringBackend>>;
 
 /** The seed picks how much happens between two kills: mostly a burst of work, sometimes next to none. */
 async function killRepeatedly(): Promise<void> {
@@ -42,10 +52,12 @@ async function killRepeatedly(): Promise<void> {
 beforeAll(
   async () => {
     backend = await startBackend(history, () => gateway.url);
-    gateway = await startGateway({ bundle: crashBundle(backend.url) });
+    deferringBackend = await startDeferringBackend(refunds, () => gateway.url);
+    gateway = await startGateway({ bundle: crashBundle(backend.url, deferringBackend.url) });
     const enough = new AbortController();
     await Promise.all([
       applyLoad(gateway, history, SEED, enough.signal),
+      applyDeferredLoad(gateway, refunds, SEED, enough.signal),
       killRepeatedly().finally(() => enough.abort()),
     ]);
     await backend.finished();
@@ -55,14 +67,20 @@ beforeAll(
 afterAll(async () => {
   await gateway.stop();
   await backend.stop();
+  await deferringBackend.stop();
 });
 
 test(`after ${KILLS} kills under load, nothing is doubled, unapproved, unrecorded or stuck`, async () => {
   await expect
     .poll(
       async () => {
-        remains = await remainsOf(gateway, TENANTS);
-        return violationsOf(history, remains);
+        const { events, inbox } = await remainsOf(gateway, TENANTS);
+        deferredEvents = events.filter(({ tenantId }) => tenantId === DEFERRING_TENANT);
+        remains = { inbox, events: events.filter(({ tenantId }) => tenantId !== DEFERRING_TENANT) };
+        return [
+          ...violationsOf(history, remains),
+          ...deferredViolationsOf(refunds, deferredEvents),
+        ];
       },
       { timeout: 45_000, interval: 500 },
     )
@@ -76,7 +94,18 @@ test(`after ${KILLS} kills under load, nothing is doubled, unapproved, unrecorde
     .map(({ is, code, reply }) => [is, code ?? reply].join(" ").trim());
   const logged = remains.events.map(({ kind }) => kind);
   const calls = history.plans.size;
-  console.log(JSON.stringify({ seed: SEED, calls, seen: tally(seen), logged: tally(logged) }));
+  const deferred = tally(
+    [...refunds.values()].map(
+      ({ isRelayed, executions }) =>
+        `${isRelayed ? "relayed" : "attached"}, ran ${executions.length}`,
+    ),
+  );
+  console.log(
+    JSON.stringify({ seed: SEED, calls, seen: tally(seen), logged: tally(logged), deferred }),
+  );
+  expect(Object.keys(deferred)).toEqual(
+    expect.arrayContaining(["relayed, ran 1", "attached, ran 1"]),
+  );
 }, 180_000);
 
 const drop = (list, match) => list.splice(list.findIndex(match), 1);
@@ -108,4 +137,20 @@ test.for<[string, (history: History, remains: Remains) => unknown]>([
   const copies = structuredClone([history, remains]);
   falsify(...copies);
   expect(violationsOf(...copies)).toContainEqual(expect.stringContaining(violation));
+});
+
+test.for([
+  ["doubled", ({ executions }) => executions.push(executions[0])],
+  ["unapproved", ({ executions }) => executions[0].amount++],
+  ["unapproved", (refund) => Object.assign(refund, { wasDenied: true })],
+  ["stuck", (_, events) => drop(events, ofKind("allowed_write"))],
+])("the check of deferred calls fails when one is falsified: %s", ([violation, falsify]) => {
+  const [copy, events] = structuredClone([refunds, deferredEvents]);
+  falsify(
+    [...copy.values()].find(({ executions }) => executions.length > 0),
+    events,
+  );
+  expect([...deferredViolationsOf(copy, events)]).toContainEqual(
+    expect.stringContaining(violation),
+  );
 });

@@ -19,6 +19,10 @@ const MUST_REACH = {
   "an MCP call's cancellation": ["runs/proxied.ts", 'applyEvent(tx, call, { type: "aborted"'],
   "an MCP call after a restart": ["runs/orchestrator.ts", "await this.#wait(Infinity)"],
   "observe mode": ["approvals/evaluate.ts", "observed: enforced"],
+  "a claim": ["runs/claim.ts", 'type: "claimed"'],
+  "a claim that is asked again": ["runs/claim.ts", "const decided ="],
+  "a relayed backend's resumed run": ["runs/resume.ts", "tx.store.relay(run, turn)"],
+  "an approver's roles at a claim": ["approvals/evaluator.ts", "held.includes(role)"],
   redaction: ["approvals/outcomes.ts", "const redacted = redactOutput("],
   "a backlog": ["runs/submit.ts", "AUDIT_BACKLOG.reason"],
 };

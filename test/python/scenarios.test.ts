@@ -13,9 +13,10 @@ async function takeTurn({ signal, onExecute, ...turn }: Turn, isAsync: boolean):
   let report: Report | undefined;
   for await (const line of createInterface(python.child.stdout)) {
     const event = JSON.parse(line);
+    if (event.state) throw event;
     if (event.told) report = event;
     else {
-      onExecute(event.tool, event.input);
+      onExecute(event.tool, event.input, event.callId);
       python.child.stdin.write("\n");
     }
   }
@@ -24,5 +25,7 @@ async function takeTurn({ signal, onExecute, ...turn }: Turn, isAsync: boolean):
   return { ...report, warnings: lines.filter((line) => !line.startsWith("{")) };
 }
 
-describeScenarios({ name: "plain Python functions", run: (turn) => takeTurn(turn, false) });
-describeScenarios({ name: "async Python functions", run: (turn) => takeTurn(turn, true) });
+for (const kind of ["plain", "async"]) {
+  const run = (turn) => takeTurn(turn, kind === "async");
+  describeScenarios({ name: `${kind} Python functions`, run, resume: run });
+}

@@ -22,7 +22,7 @@ def say(**event: object) -> None:
 
 def make_tool(name: str) -> Callable[..., Any]:
     def plain(**input: object) -> object:
-        say(tool=name, input=input)
+        say(tool=name, input=input, callId=countersign.current_call_id())
         sys.stdin.readline()  # The scenario may act on an execution before the tool returns.
         return {**input, "card": "4242"}
 
@@ -87,10 +87,28 @@ def delegated(run: countersign.Run) -> countersign.RunScope | nullcontext[counte
     return run.child(turn["delegate"]) if "delegate" in turn else nullcontext(run)
 
 
-headers = {"Countersign-Run-Token": turn["runToken"]}
-scope = countersign.relayed(turn["agent"], headers, url=turn["url"])
-signal.signal(signal.SIGINT, signal.default_int_handler)
-if turn["async"]:
-    asyncio.run(atake_turn(scope))
+def resume(scope: countersign.RunScope) -> None:
+    with scope as run:
+        result = run.run_approved(tools.values())
+    say(offered=[], told=[told(turn["call"], result)])
+
+
+async def aresume(scope: countersign.RunScope) -> None:
+    async with scope as run:
+        result = await run.run_approved(tools.values())
+    say(offered=[], told=[told(turn["call"], result)])
+
+
+agent, url = turn["agent"], turn["url"]
+if is_resumed := "resumeId" in turn:
+    scope = countersign.resume(agent, resume_id=turn["resumeId"], url=url, key=turn["key"])
 else:
-    take_turn(scope)
+    scope = countersign.relayed(agent, {"Countersign-Run-Token": turn["runToken"]}, url=url)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    if turn["async"]:
+        asyncio.run((aresume if is_resumed else atake_turn)(scope))
+    else:
+        (resume if is_resumed else take_turn)(scope)
+except countersign.NotResumableError as error:
+    say(state=error.state)

@@ -1,4 +1,4 @@
-import { type Run, relayed } from "countersign/guard";
+import { callIdOf, type Run, relayed } from "countersign/guard";
 import * as z from "zod";
 import { outputOf, type Turn } from "./subject.ts";
 
@@ -6,8 +6,9 @@ export const orderSchema = z.object({ orderId: z.string(), amount: z.number().op
 type Order = z.infer<typeof orderSchema>;
 
 export function executor(turn: Turn, tool: string) {
-  return async (input: Order) => {
-    turn.onExecute(tool, input);
+  // Each framework passes its own options last.
+  return async (input: Order, ...rest: object[]) => {
+    turn.onExecute(tool, input, callIdOf(rest.at(-1)));
     return outputOf(input);
   };
 }

@@ -1,5 +1,7 @@
+import { resume } from "countersign/guard";
 import { decodeJwt } from "jose";
 import { afterAll } from "vitest";
+import { LINK } from "../../src/sdk/guard/gateway.ts";
 import { connectMcp, jsonResult, REVISIONS, startMcpServer } from "../support/mcp.ts";
 import { send } from "../support/request.ts";
 import { outputOf, TOOLS, type Turn } from "./subject.ts";
@@ -7,8 +9,8 @@ import { describeScenarios } from "./suite.ts";
 
 /** Every scenario has a tenant of its own, which the gateway names to the server. */
 const turns = new Map<unknown, Turn>();
-const server = await startMcpServer(TOOLS, ({ tool, input, tenant }) => {
-  turns.get(tenant).onExecute(tool, input);
+const server = await startMcpServer(TOOLS, ({ tool, input, tenant }, { _meta }) => {
+  turns.get(tenant).onExecute(tool, input, _meta["countersign/callId"]);
   return jsonResult(outputOf(input));
 });
 afterAll(server.stop);
@@ -36,6 +38,11 @@ for (const revision of REVISIONS) {
         agent.mcp = [{ name: "shop", url: server.url }];
       }
       return {};
+    },
+    async resume(turn) {
+      await using run = await resume(turn);
+      const runToken = run[LINK].gateway.headers.get("Authorization").slice("Bearer ".length);
+      return await this.run({ ...turn, runToken, steps: [[turn.call]] });
     },
     async run(turn) {
       const { url, delegate, agent, signal, forged, steps } = turn;

@@ -13,6 +13,7 @@ export const BUNDLE = shopBundle(
     assistant: { tools, delegates: ["billing"] },
     billing: { tools },
     hasty: { tools, authorizeTimeout: "1s" },
+    patient: { tools, deferAfter: "0s", authorizeTimeout: "24h" },
     strict: { tools, ifClosed: "deny" },
   },
   {
@@ -46,9 +47,19 @@ export async function openStage(gateway: Gateway, subject: Subject, agent: strin
   const socket = await chat.socket();
   const abort = new AbortController();
   const executed: { tool: string; input: unknown }[] = [];
+  /** What each execution was given as its idempotency key. */
+  const callIds: string[] = [];
   onTestFinished(async () => {
     abort.abort();
     await socket.close();
+  });
+
+  const turnOf = (steps: Call[][]) => ({
+    ...{ url: gateway.url, agent, steps, signal: abort.signal },
+    onExecute: (tool, input, callId) => {
+      executed.push({ tool, input });
+      callIds.push(callId);
+    },
   });
 
   return {
@@ -56,6 +67,10 @@ export async function openStage(gateway: Gateway, subject: Subject, agent: strin
     chat,
     socket,
     executed,
+    callIds,
+    /** Has the subject carry on after an approval, knowing nothing of the turn before. */
+    resume: (resumeId: string, call: Call) =>
+      subject.resume({ ...turnOf([]), resumeId, key: gateway.backendKey, call }),
     abort: () => abort.abort(),
     question: () => socket.next("tool_authorization"),
     questions: () => socket.frames.filter((frame) => frame.type === "tool_authorization"),
@@ -70,11 +85,7 @@ export async function openStage(gateway: Gateway, subject: Subject, agent: strin
         body: { agent, threadId: chat.threadId },
       });
       const { runToken } = opened.body;
-      const report = subject.run({
-        ...{ url: gateway.url, agent, runToken, steps, signal: abort.signal },
-        onExecute: (tool, input) => executed.push({ tool, input }),
-        ...rest,
-      });
+      const report = subject.run({ ...turnOf(steps), runToken, ...rest });
       // A test awaits it later, or else has aborted it.
       report.catch(() => {});
       return { report, end: () => gateway.request("DELETE", "/v1/run", { token: runToken }) };

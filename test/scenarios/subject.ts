@@ -34,7 +34,15 @@ export interface Turn {
   totals?: Record<string, number>;
   signal: AbortSignal;
   /** To be called whenever a tool's own code runs, with what it received. */
-  onExecute(tool: string, input: Json): void;
+  onExecute(tool: string, input: Json, callId: string): void;
+}
+
+/** A turn in which the model only reads the result of an approved call, and stops. */
+export interface Resumption extends Omit<Turn, "runToken"> {
+  resumeId: string;
+  key: string;
+  /** For a subject that has no `resume`, and makes the same call again. */
+  call: Call;
 }
 
 export interface Told {
@@ -63,4 +71,6 @@ export interface Subject {
   configure?(bundle: JsonObject): GatewayOptions | Promise<GatewayOptions>;
   /** Resolves when the model has stopped, and rejects if the run crashed. After an abort, either. */
   run(turn: Turn): Promise<Report>;
+  /** Rejects with an error that has a `state` if the call cannot be resumed. */
+  resume(resumption: Resumption): Promise<Report>;
 }

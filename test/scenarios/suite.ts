@@ -1,11 +1,15 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { startFlakyLine } from "../support/flaky-line.ts";
 import { type Gateway, startGateway } from "../support/gateway.ts";
+import { startWebhookReceiver, type WebhookReceiver } from "../support/webhook-receiver.ts";
 import { BUNDLE, denial, lookup, openStage, ran, read, refund, type Stage } from "./stage.ts";
 import { outputOf, type Subject } from "./subject.ts";
 
 const BY_PERSON = denial("^a person denied this call$");
 const TOTALS = { totals: { "A-1": 300, "A-2": 900 } };
+
+/** What the webhook was told, by `callId`. */
+const granted = new Map();
 
 function scenario(promise: string, play: (stage: Stage) => Promise<void>, agent = "assistant") {
   return { promise, play, agent };
@@ -266,6 +270,44 @@ const SCENARIOS = {
     expect(s.executed).toEqual(ran(refund(240)));
   }),
 
+  deferred: scenario(
+    "a deferred call runs once, as edited, when it is resumed after a restart of both sides",
+    async (s) => {
+      const first = await s.start([[refund(240)], [lookup()]]);
+      const pending = { ...denial("waiting for approval"), pending: true };
+      expect(read((await first.report).told)).toEqual([pending, outputOf(lookup().input)]);
+      await first.end();
+      const { authorizationId, callId } = await s.question();
+      await s.gateway.restart();
+
+      const edited = refund(120);
+      const answer = { token: s.chat.token, body: { allow: true, input: edited.input } };
+      await s.gateway.request("POST", `/v1/approvals/${authorizationId}`, answer);
+      const { resumeId } = await vi.waitUntil(() => granted.get(callId), 15_000);
+      await s.gateway.restart();
+
+      const { told } = await s.resume(resumeId, edited);
+      expect(read(told)).toEqual([outputOf(edited.input)]);
+      await expect(s.resume(resumeId, edited)).rejects.toMatchObject({ state: "claimed" });
+      expect(s.executed).toEqual(ran(lookup(), edited));
+      expect(s.callIds[1]).toBe(callId);
+    },
+    "patient",
+  ),
+
+  deferredDenied: scenario(
+    "the next turn's identical call reads the denial of a deferred one, and asks nobody",
+    async (s) => {
+      await (await s.start([[refund(240)]])).report;
+      s.answer(await s.question(), false);
+      await s.socket.next("signal");
+      expect(read((await (await s.start([[refund(240)]])).report).told)).toEqual([BY_PERSON]);
+      expect(s.executed).toEqual([]);
+      expect(s.questions()).toHaveLength(1);
+    },
+    "patient",
+  ),
+
   freeBesideHeld: scenario("a free call beside a held one does not wait", async (s) => {
     const { report } = await s.start([[refund(240), lookup()]]);
     const question = await s.question();
@@ -283,11 +325,19 @@ export type Scenario = keyof typeof SCENARIOS;
 export function describeScenarios(subject: Subject): void {
   describe(subject.name, () => {
     let gateway: Gateway;
+    let receiver: WebhookReceiver;
     beforeAll(async () => {
-      const bundle = structuredClone(BUNDLE);
-      gateway = await startGateway({ bundle, ...(await subject.configure?.(bundle)) });
+      receiver = await startWebhookReceiver(({ type, data }) => {
+        if (type === "approval.granted") granted.set(data.callId, data);
+      });
+      const bundle = { ...structuredClone(BUNDLE), webhook: receiver.settings };
+      const { vars } = receiver;
+      gateway = await startGateway({ bundle, vars, ...(await subject.configure?.(bundle)) });
     });
-    afterAll(() => gateway?.stop());
+    afterAll(async () => {
+      await gateway?.stop();
+      await receiver?.stop();
+    });
 
     for (const [name, { promise, play, agent }] of Object.entries(SCENARIOS)) {
       if (subject.inapplicable?.[name as Scenario]) continue;

@@ -19,10 +19,10 @@ export interface ModelCall {
 export type ExampleBackend = Awaited<ReturnType<typeof startExampleBackend>>;
 
 /** Runs the example's own route in a process of its own, and records what its model is given. */
-export async function startExampleBackend(gateway: { url: string }) {
+export async function startExampleBackend(gateway: { url: string }, wantedPort = 0) {
   const child = fork(THIS_FILE, {
     execArgv: ["--conditions=countersign-source"],
-    env: { COUNTERSIGN_URL: gateway.url },
+    env: { COUNTERSIGN_URL: gateway.url, PORT: String(wantedPort) },
   });
   const exited = once(child, "exit");
   const [port] = await Promise.race([
@@ -37,6 +37,7 @@ export async function startExampleBackend(gateway: { url: string }) {
 
   return {
     url,
+    port,
     /** For an agent's `backend`. */
     settings: { url: `${url}/chat`, protocol: "ai-sdk" },
     orders,
@@ -57,8 +58,8 @@ export async function startExampleBackend(gateway: { url: string }) {
       return calls;
     },
 
-    async stop(): Promise<void> {
-      child.kill();
+    async stop(signal?: NodeJS.Signals): Promise<void> {
+      child.kill(signal);
       await exited;
     },
   };
@@ -89,7 +90,7 @@ async function serve(): Promise<void> {
   });
   process.on("message", () => process.send?.(calls));
   process.on("disconnect", () => process.exit());
-  process.send?.(await listen(createApp(model)));
+  process.send?.(await listen(createApp(model), Number(process.env.PORT)));
 }
 
 if (process.argv[1] === THIS_FILE) await serve();

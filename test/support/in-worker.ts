@@ -12,10 +12,10 @@ export async function gatewayInWorker(bundle?: object) {
   const claims = { tenantClaim: "tenant", rolesClaim: "roles" };
   const settings = { ...env, AUTH_ISSUERS: [{ ...issuer, ...claims, jwks }] };
 
-  async function request(method, path, token, body?) {
+  async function request(method, path, token, body?, key = env.BACKEND_KEY) {
     const headers = {
-      Authorization: `Bearer ${token}`,
-      "Countersign-Backend-Key": env.BACKEND_KEY,
+      ...(token && { Authorization: `Bearer ${token}` }),
+      "Countersign-Backend-Key": key,
     };
     const init = { method, headers, body: body && JSON.stringify(body) };
     const response = await worker.fetch(new Request(`https://gateway.test${path}`, init), settings);
@@ -36,6 +36,16 @@ export async function gatewayInWorker(bundle?: object) {
       post,
       call: (tool, input, attempt = crypto.randomUUID()) =>
         post("calls", { tool, input, attempt, toolCallId: attempt, waitSeconds: 0 }),
+      /** One attempt of a guard that can defer. */
+      attempt(tool, input, fields = {}) {
+        const attempt = crypto.randomUUID();
+        const call = { tool, input, attempt, toolCallId: attempt, canDefer: true, ...fields };
+        return {
+          ask: (more = {}) => post("calls", { ...call, waitSeconds: 0, ...more }),
+          report: (isError = false) => post("results", { attempt, output: "paid", isError }),
+          cancel: () => post("cancel", { attempt }),
+        };
+      },
       end: () => request("DELETE", "/v1/run", token),
     };
   }
@@ -87,6 +97,10 @@ export async function gatewayInWorker(bundle?: object) {
     user,
     administer,
     runWith,
+    async resume(resumeId, agent = "assistant", key?) {
+      const reply = await request("POST", "/v1/runs", undefined, { agent, resumeId }, key);
+      return { ...reply, run: runWith(reply.body.runToken) };
+    },
     /** A tenant's audit log, as `kind` or `kind:code`. */
     async story(tenant) {
       const { events } = (await administer("GET", `/tenants/${tenant}/audit`)).body;

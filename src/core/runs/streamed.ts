@@ -122,6 +122,10 @@ export function takeBackendEvent(
 
 function takeText(tx: Transaction, run: Run, stream: StreamState, text: string): void {
   if (text === "") return;
+  // Text is stored late. After a restart, only this shows that clients have seen a resumed run.
+  if (run.resumes && stream.textLength === 0) {
+    note(tx, run, { type: "message", text: "" }, { iteration: 1 });
+  }
   stream.textLength += text.length;
   if (endsAsTooLarge(tx, run, stream)) return;
   emit(tx, run, { type: "text", text }, { iteration: enterIteration(stream) });

@@ -224,11 +224,17 @@ function withDeferral(part: Parts[number], authorizationId: string): Parts[numbe
 }
 
 function addResult(parts: Parts, frame: ResultFrame): Parts {
-  const call = findByResult(openCalls(parts, frame), frame);
+  const call = findByResult(openCalls(parts, frame), frame) ?? findReported(parts, frame);
   const { deferred, ...rest } = call ?? newCall(frame);
   // Of two calls in one turn that share a request, one may be deferred and the other claim it.
   const next = deferred && isPendingResult(frame.output) ? { ...rest, deferred } : rest;
   return replace(parts, call, withResult(next, frame));
+}
+
+/** A transcript has a guard's report, and the frame for it comes later, from the backend's stream. */
+function findReported(parts: Parts, frame: ResultFrame): CallPart | undefined {
+  const last = callsNamedBy(parts, frame).at(-1);
+  return last?.input !== null && last?.authorizationId === frame.authorizationId ? last : undefined;
 }
 
 /** Which of the open calls that share a `toolCallId` a result is for. */
@@ -242,10 +248,14 @@ export function findByResult<Call extends { authorizationId?: string }>(
 }
 
 function openCalls(parts: Parts, frame: AboutCall): CallPart[] {
+  return callsNamedBy(parts, frame).filter((call) => !call.result);
+}
+
+function callsNamedBy(parts: Parts, frame: AboutCall): CallPart[] {
   return parts
     .filter((part) => part.type === "call")
     .filter((call) => call.toolCallId === frame.toolCallId && call.tool === frame.tool)
-    .filter((call) => !call.result && call.childRunId === (frame.agent && frame.runId));
+    .filter((call) => call.childRunId === (frame.agent && frame.runId));
 }
 
 /** There is nothing to replace when the agent's `emit` leaves out `tool_call`. */

@@ -98,7 +98,8 @@ export function runApproved(
       input: text,
       details: { toolCall },
     });
-    const output = typeof result === "string" ? result : JSON.stringify(result ?? null);
+    const shown = typeof result === "string" ? result : JSON.stringify(result ?? null);
+    const output = { type: "text", text: shown } as const;
     return [toolCall, { type: "function_call_result", callId, name, status: "completed", output }];
   });
 }

@@ -157,6 +157,9 @@ export class Host {
   #wakeBy(deadline: number): void {
     const now = Date.now();
     const heartbeat = this.#relaying ? now + RELAY_HEARTBEAT_MS : Infinity;
-    this.alarm.wakeBy(Math.min(deadline, heartbeat, this.sockets.nextSilenceCheck(now)));
+    // Only a run depends on who is connected. A deferred call must not be woken for an open tab.
+    const hasRuns = this.store.openRuns().length > 0;
+    const silenceCheck = hasRuns ? this.sockets.nextSilenceCheck(now) : Infinity;
+    this.alarm.wakeBy(Math.min(deadline, heartbeat, silenceCheck));
   }
 }
