@@ -17,7 +17,7 @@ export const VARIANTS = [
   // Its calls add to the total without reading it.
   { managersAbove: 1000, ceiling: Infinity, ifClosed: "wait", gate: "true" },
   { managersAbove: Infinity, ceiling: Infinity, ifClosed: "wait", deferAfter: "0s" },
-  { managersAbove: 1000, ceiling: Infinity, ifClosed: "wait", deferAfter: "0s" },
+  { managersAbove: 1000, ceiling: Infinity, ifClosed: "deny", deferAfter: "0s" },
   { managersAbove: 1000, ceiling: Infinity, ifClosed: "deny", deferAfter: "20s" },
   { managersAbove: 100, ceiling: 1000, ifClosed: "stop", deferAfter: "2m" },
 ];

@@ -278,9 +278,10 @@ export class Rules {
 
   /** The tool and the amounts by which a call may be known: as first submitted, and as edited. */
   #contentsOf({ store }, call, fallback) {
-    const first = store.entries.find(({ callId, body }) => callId === call && body.input)?.body;
-    const edits = [...(this.#edits.get(call) ?? [])].map((amount) => `refund ${amount}`);
-    return new Set([first ? `${first.tool} ${first.input.amount}` : fallback, ...edits]);
+    const first = store.calls.values().find(({ callId }) => callId === call);
+    const edits = (this.#edits.get(call) ?? []).map((amount) => `refund ${amount}`);
+    // A call's key starts with the digest of what was first submitted, which here is plain text.
+    return new Set([first?.key.split(" ", 2).join(" ") ?? fallback, ...edits]);
   }
 
   #isClaim({ conversation: { store }, submission: { runId, attempt } }) {

@@ -17,6 +17,8 @@ const bundleWith = (...restrictions) =>
       other: deferring,
       patient: { ...deferring, deferAfter: "10m" },
       monthly: { ...deferring, authorizeTimeout: "4000h" },
+      strict: { ...deferring, ifClosed: "deny" },
+      strictAndPatient: { ...deferring, ifClosed: "deny", deferAfter: "10m" },
       live: { tools },
     },
     {
@@ -150,6 +152,11 @@ describe("deferring", () => {
     const late = await submitRefund();
     await late.call.cancel();
     expect((await late.answer()).status).toBe(204);
+  });
+
+  test("ifClosed denies a call only if somebody would wait for it", async () => {
+    expect((await submitRefund(240, "strict")).reply.status).toBe("deferred");
+    expect((await submitRefund(240, "strictAndPatient")).reply.code).toBe("connection_closed");
   });
 
   test("a call whose guard has vanished is deferred", async () => {

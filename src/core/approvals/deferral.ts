@@ -6,6 +6,7 @@ import {
   approvedBy,
   type Call,
   type CallEffect,
+  type Deferral,
   type FinalReply,
   isOpen,
   type OpenCall,
@@ -28,6 +29,11 @@ export function resumeIdOf(conversationId: string, clock: Clock): string {
 
 export function conversationNamedBy(resumeId: string): string | undefined {
   return RESUME_ID.exec(resumeId)?.[1];
+}
+
+/** Nobody waits for such a request, so it does not matter whether anybody is connected. */
+export function defersAtOnce(deferral: Deferral | undefined, askedAt: number): boolean {
+  return deferral !== undefined && deferral.at <= askedAt;
 }
 
 /** Gives the caller the pending result. The approval request stays open. */

@@ -1,4 +1,5 @@
 import { isAskingRequester } from "../approvals/call.ts";
+import { defersAtOnce } from "../approvals/deferral.ts";
 import { CONNECTION_CLOSED, ERASED } from "../approvals/denials.ts";
 import { expiryOf } from "../approvals/lifecycle.ts";
 import { TIMING } from "../protocol/limits.ts";
@@ -64,15 +65,16 @@ function* deadlines(tx: Transaction): Generator<Deadline> {
     yield { at, enforce: () => applyEvent(tx, call, event) };
     if (call.deferred) continue;
 
-    const { polledAt, abandonAt } = call.state.request;
+    const { askedAt, polledAt, abandonAt } = call.state.request;
     if (abandonAt === undefined) {
       const silent = { type: "silent", graceMs: TIMING.silentGuardGraceMs } as const;
       yield { at: polledAt + TIMING.silentGuardMs, enforce: () => applyEvent(tx, call, silent) };
     }
 
-    const closedAt = isAskingRequester(call)
-      ? disconnectedAt(presence, runOf(tx, call))
-      : undefined;
+    const closedAt =
+      isAskingRequester(call) && !defersAtOnce(call.deferral, askedAt)
+        ? disconnectedAt(presence, runOf(tx, call))
+        : undefined;
     if (closedAt === undefined) continue;
     const closed = { type: "aborted", denial: CONNECTION_CLOSED } as const;
     yield { at: closedAt, enforce: () => applyEvent(tx, call, closed) };

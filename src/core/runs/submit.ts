@@ -13,14 +13,8 @@ import {
   refOf,
   type Transition,
 } from "../approvals/call.ts";
-import {
-  type Approval,
-  awaitsRequester,
-  type CallDecision,
-  isOutage,
-  overrule,
-} from "../approvals/decision.ts";
-import { resumeIdOf } from "../approvals/deferral.ts";
+import { awaitsRequester, type CallDecision, isOutage, overrule } from "../approvals/decision.ts";
+import { defersAtOnce, resumeIdOf } from "../approvals/deferral.ts";
 import {
   AUDIT_BACKLOG,
   CONNECTION_CLOSED,
@@ -144,13 +138,15 @@ function open(
   if (found.is === "needs_evaluation") return found;
   const possible = withObstacle(found, obstacleTo(tx, run, submission));
   const isFull = possible.is === "asks" && tx.store.openCalls().length >= LIMITS.parkedCalls;
-  const decision = ifAskable(tx, run, isFull ? overrule(possible, TOO_MANY_PENDING) : possible, []);
+  const fitting = isFull ? overrule(possible, TOO_MANY_PENDING) : possible;
+  const offered = fitting.is === "asks" ? deferralOf(tx, run, submission) : undefined;
+  const decision = ifAskable(tx, run, fitting, { approvals: [], deferral: offered });
 
   const position = run.ended
     ? { toolCallId, iteration: 1, callId: newCallId(tx) }
     : announceSubmitted(tx, run, ref, submission);
   const { policyVersion } = decision;
-  const deferral = decision.is === "asks" ? deferralOf(tx, run, submission) : undefined;
+  const deferral = decision.is === "asks" ? offered : undefined;
   const names = { tool, inputDigest, contentDigest, proxyKey: proxy?.key };
   const call = { ...ref, ...names, ...position, deferral, approvals: [], policyVersion };
   const base = { ...requestBaseOf(tx, run, submission, deferral), repeats: repetition?.repeats };
@@ -187,7 +183,7 @@ function advanceExisting(
   if (canWait) return advance(call, { type: "polled" }, tx);
   const hasStaleFacts = isReleasing && state.request.staleFacts && found.is === "asks";
   const decision = hasStaleFacts ? overrule(found, STALE_FACTS) : found;
-  return advance(call, { type: "polled", decision: ifAskable(tx, run, decision, approvals) }, tx);
+  return advance(call, { type: "polled", decision: ifAskable(tx, run, decision, call) }, tx);
 }
 
 function awaitsFacts({ staleFacts, refreshesFacts }: RequestBase): boolean {
@@ -205,12 +201,13 @@ function ifAskable(
   tx: Transaction,
   run: Run,
   decision: CallDecision,
-  approvals: Approval[],
+  { approvals, deferral }: Pick<Call, "approvals" | "deferral">,
 ): CallDecision {
   if (decision.is !== "asks") return decision;
   if (isSteered(tx, run)) {
     return { ...overrule(decision, deniedByPerson()), approverId: run.identity.principalId };
   }
+  if (defersAtOnce(deferral, tx.now)) return decision;
   const isDisconnected = tx.now >= (disconnectedAt(tx.store.presence(), run) ?? Infinity);
   const isLost = isDisconnected && awaitsRequester(decision.needs, approvals);
   return isLost ? overrule(decision, CONNECTION_CLOSED) : decision;
