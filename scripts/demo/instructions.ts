@@ -15,13 +15,15 @@ export async function instructions(stack: Stack): Promise<string> {
 Countersign is running. Open the chat page: ${stack.url}/
 Managers approve large refunds and read the audit log in the console: ${stack.url}/console/
 
-Or ask for a refund as ${account}. It is held, and the stream stays open:
+Or ask for a refund as ${account}. It is held, and the stream stays open for 30 s:
 
   curl -N ${stack.url}/chat ${authorization} -d '${message}'
 
 Then allow it from a second terminal, with the stream's authorizationId for AUTHORIZATION_ID:
 
   curl -i ${stack.url}/chat ${authorization} -d '${JSON.stringify({ threadId })}' ${answer}
+
+A later answer works too: the gateway then wakes the backend, and the refund shows among its orders.
 
 The example backend's orders: ${stack.backendUrl}/orders
 ADMIN_TOKEN, generated for this start, is in ${stack.settingsFile}

@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { parseEnv } from "node:util";
 import type { Browser, BrowserContextOptions } from "playwright-core";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { parse } from "yaml";
 import { type Stack, startStack } from "../../scripts/demo/stack.ts";
 import { launchBrowser, newPage } from "../support/browser.ts";
@@ -78,9 +78,7 @@ test("a held refund shows its arguments and runs once when allowed, even by a do
     "total",
     "48000",
   ]);
-  const time = await card.getByRole("timer").textContent();
-  expect(time).toMatch(/^\d:\d\d left$/);
-  await expect.poll(() => card.getByRole("timer").textContent()).not.toBe(time);
+  await card.getByRole("timer").getByText("2 days 23 h left").waitFor();
   expect(await timesRefunded(240)).toBe(0);
 
   await button("Allow").dblclick();
@@ -257,4 +255,60 @@ test("hostile arguments stay text, hide nothing and fit a phone", async () => {
   await button("Deny").click();
   await sees(`a person denied this call: ${markup}`);
   expect(await log.locator("img, script").count()).toBe(0);
+});
+
+describe("once deferAfter has passed", () => {
+  async function publish(edit: (agent) => void) {
+    const bundle = parse(await readFile("countersign.yaml", "utf8"));
+    const agent = Object.assign(bundle.agents.assistant, { deferAfter: "0s" });
+    agent.backend.url = `${stack.backendUrl}/chat`;
+    edit(agent);
+    const reply = await send("PUT", `${stack.url}/v1/admin/bundle`, {
+      token: stack.adminToken,
+      body: bundle,
+    });
+    expect(reply.status).toBe(200);
+  }
+
+  test("the turn ends, the card stays, and the resumed turn follows the two managers' answers", async () => {
+    await publish(() => {});
+    const { page, say, sees, card, button } = await openChat();
+    await say("Refund 2100 on A-1");
+    await sees("is waiting for approval");
+    await button("Allow").click();
+    await sees("Waiting for others");
+    expect(await axeViolations(page)).toEqual([]);
+    const [address, link] = [page.url(), await card.getByRole("link").getAttribute("href")];
+    await page.goto("about:blank");
+
+    for (const manager of ["Demo manager", "Demo manager 2"]) {
+      const inbox = await openConsole(manager, link);
+      await inbox.getByRole("button", { name: "Allow" }).click();
+      await inbox
+        .getByRole("article")
+        .getByText(/You have allowed it|Released to run/)
+        .first()
+        .waitFor({ state: "attached" });
+    }
+    await expect.poll(() => timesRefunded(2100)).toBe(1);
+    await page.goto(address);
+    await sees("Allowed later");
+    await sees("I refunded $2,100.00");
+    expect(await card.count()).toBe(0);
+  });
+
+  test("an approved call whose backend is down says so, and can be withdrawn", async () => {
+    await publish(() => {});
+    const { page, say, sees, button } = await openChat();
+    await say("Refund 251 on A-1");
+    await sees("is waiting for approval");
+    await publish((agent) => Object.assign(agent.backend, { url: `${stack.backendUrl}/gone` }));
+    await button("Allow").click();
+    await sees("Approved, waiting to run");
+    await page.reload();
+    await button("Withdraw").dblclick();
+    await sees("a person denied this call");
+    expect(await page.getByText("could not finish").count()).toBe(0);
+    expect(await timesRefunded(251)).toBe(0);
+  });
 });

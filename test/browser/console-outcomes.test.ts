@@ -191,3 +191,11 @@ test("a change whose reply is lost is not said to be unsaved", async () => {
   await page.getByText("Could not confirm the change").waitFor(SOON);
   expect(await page.getByText("Not saved yet").count()).toBe(0);
 });
+
+test("the time left counts down", async () => {
+  const page = await openCard((await refund(240)).chat.who);
+  const timeLeft = () => card(page).getByRole("timer").textContent();
+  const first = await timeLeft();
+  expect(first).toMatch(/^\d:\d\d left$/);
+  await expect.poll(timeLeft).not.toBe(first);
+});

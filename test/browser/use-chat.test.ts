@@ -4,10 +4,14 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Browser } from "playwright-core";
 import { build, createServer, type PreviewServer, preview } from "vite";
-import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { LOOPBACK } from "../../scripts/lib/loopback.ts";
 import { launchBrowser, newPage } from "../support/browser.ts";
-import { type ExampleBackend, startExampleBackend } from "../support/example-backend.ts";
+import {
+  type ExampleBackend,
+  startExampleBackend,
+  toolOutputsIn,
+} from "../support/example-backend.ts";
 import { type Gateway, startGateway } from "../support/gateway.ts";
 import { attachRun } from "../support/run.ts";
 import { shopBundle } from "../support/shop.ts";
@@ -43,9 +47,7 @@ beforeAll(async () => {
     vars: { ALLOWED_ORIGINS: new URL(site.resolvedUrls.local[0]).origin },
   });
   backend = await startExampleBackend(gateway);
-  await gateway.publish(
-    shopBundle({ assistant: { backend: backend.settings, disconnectGrace: "30s" } }),
-  );
+  await publish();
   browser = await launchBrowser();
 });
 
@@ -56,6 +58,11 @@ afterAll(async () => {
   await backend?.stop();
   await rm(folder, { recursive: true, force: true });
 });
+
+function publish(settings: object = {}) {
+  const assistant = { backend: backend.settings, disconnectGrace: "30s", ...settings };
+  return gateway.publish(shopBundle({ assistant }));
+}
 
 const supportToken = (claims = {}) => gateway.token({ roles: ["support"], ...claims });
 const timesRefunded = async (amount: number) =>
@@ -159,4 +166,61 @@ test("the example also loads under Vite's dev server, as its README runs it", as
   await dev.listen();
   const { button } = await open("chat", dev.resolvedUrls.local[0]);
   await button("Send").waitFor();
+});
+
+describe("a deferred call", () => {
+  beforeAll(() => publish({ deferAfter: "0s", authorizeTimeout: "24h" }));
+  afterAll(() => publish());
+
+  async function defer(amount: number) {
+    const chat = await open("chat");
+    await chat.hold(amount);
+    await chat.sees("is waiting for approval");
+    const roles = () => chat.page.getByRole("heading").allTextContents();
+    return { ...chat, roles };
+  }
+
+  test("can be allowed after its reply and a reload, and the resumed turn joins the chat once", async () => {
+    const { page, button, sees, roles } = await defer(261);
+    await page.reload();
+    await button("Allow").dblclick();
+    await sees("I refunded $261.00");
+    await sees("tool-refund_order: output-available");
+    await page.reload();
+    await page.getByRole("textbox").fill("look up A-1");
+    await button("Send").click();
+    await sees("Order A-1");
+    expect(await roles()).toEqual(["user", "assistant", "assistant", "user", "assistant"]);
+    expect(await timesRefunded(261)).toBe(1);
+    const told = toolOutputsIn((await backend.modelCalls()).at(-1).prompt);
+    expect(told).toMatchObject([{ value: { amount: 261 } }, { value: { id: "A-1" } }]);
+  });
+
+  test("that was allowed while the page was away is there when it comes back", async () => {
+    const { page, sees, roles } = await defer(262);
+    const address = page.url();
+    await page.goto("about:blank");
+    const token = await supportToken();
+    const { approvals } = (await gateway.request("GET", "/v1/approvals", { token })).body;
+    const { authorizationId } = approvals.find(({ input }) => input.amount === 262);
+    await gateway.request("POST", `/v1/approvals/${authorizationId}`, {
+      token,
+      body: { allow: true },
+    });
+    await expect.poll(() => timesRefunded(262)).toBe(1);
+    await page.goto(address);
+    await sees("I refunded $262.00");
+    expect(await roles()).toEqual(["user", "assistant", "assistant"]);
+  });
+
+  test("can be withdrawn after a later turn, and the chat then disconnects", async () => {
+    const { page, button, sees, sockets } = await defer(263);
+    await page.getByRole("textbox").fill("look up A-1");
+    await button("Send").click();
+    await sees("Order A-1");
+    await button("Deny").click();
+    await sees("output-denied");
+    await expect.poll(() => sockets.filter((socket) => !socket.isClosed())).toEqual([]);
+    expect(await timesRefunded(263)).toBe(0);
+  });
 });

@@ -54,7 +54,11 @@ beforeAll(async () => {
       { id: "hide", ...may("order"), obligations: [{ kind: "redact", fields: ["card"] }] },
     ],
   };
-  bundle = JSON.parse(JSON.stringify(shopBundle({ assistant, helper: {}, router }, rest)));
+  bundle = JSON.parse(
+    JSON.stringify(
+      shopBundle({ assistant, helper: {}, patient: { deferAfter: "0s" }, router }, rest),
+    ),
+  );
   gateway = await startGateway({ bundle, assets: join(ROOT, "public") });
   document = (await gateway.request("GET", "/openapi.json")).body;
   client = clientOf(gateway, document);
@@ -87,7 +91,14 @@ test("it is valid OpenAPI 3.1, in which every reference leads somewhere", async 
 });
 
 test("each operation that it says needs a token refuses a request with none", async () => {
-  const given = { ...WHERE, agent: "router", version: 1, grantId: "g", authorizationId: "a" };
+  const given = {
+    ...WHERE,
+    agent: "router",
+    version: 1,
+    grantId: "g",
+    authorizationId: "a",
+    callId: "c",
+  };
   for (const [id, { security }] of client.operations) {
     if (security.length > 0) expect((await client.call(id, given, {})).status, id).toBe(401);
   }
@@ -95,6 +106,7 @@ test("each operation that it says needs a token refuses a request with none", as
 
 test("real requests and replies fit it, for every operation", async () => {
   await holdAndAnswerCalls();
+  await deferAndLoseCall();
   await decide();
   await administer();
   for (const id of ["getHealth", "getOpenApi", "listSignInOptions", "getAuthzenConfiguration"])
@@ -159,6 +171,38 @@ async function holdAndAnswerCalls() {
   client.expectFit({ items: { $ref: "#/components/schemas/ServerFrame" } }, socket.frames);
 }
 
+async function deferAndLoseCall() {
+  const agent = "patient";
+  const token = await gateway.token({ sub: "carol", tenant: "acme" });
+  const socket = await openSocket(gateway, { token, agent, threadId: "t" });
+  const key = { "Countersign-Backend-Key": gateway.backendKey };
+  const { runToken } = await ok("openRun", token, { agent, threadId: "t" }, {}, key);
+  await ok("discoverTools", runToken, { agent });
+  const call = { ...REFUND, toolCallId: "deferred", attempt: "first", canDefer: true };
+  const { callId, authorizationId, resumeId } = await ok("submitCall", runToken, call);
+  const early = await client.call("openRun", {}, { headers: key, body: { agent, resumeId } });
+  expect(early.body.error.details).toEqual({ state: "pending" });
+  await ok("answerApproval", token, { allow: true }, { authorizationId });
+  await ok("getApprovalStatus", token, undefined, { authorizationId });
+
+  const resumed = await ok("openRun", undefined, { agent, resumeId }, {}, key);
+  await ok("discoverTools", resumed.runToken, { agent });
+  expect((await ok("submitCall", resumed.runToken, call)).status).toBe("allowed");
+  await ok("submitCall", runToken, { ...call, attempt: "repeat" });
+  await ok("getTranscript", token, undefined, { agent });
+  await socket.next(({ repeats }) => repeats);
+  await socket.close();
+  client.expectFit({ items: { $ref: "#/components/schemas/ServerFrame" } }, socket.frames);
+
+  // An erasure gives up on a missing result at once.
+  const erase = "/v1/admin/tenants/acme/members/carol/conversations";
+  await gateway.request("DELETE", erase, { token: gateway.adminToken });
+  expect((await ok("listUnknownCalls", user, undefined, { state: "unknown" })).calls).toHaveLength(
+    1,
+  );
+  await ok("settleOutcome", user, { outcome: "not_run" }, { callId });
+}
+
 async function decide() {
   const order = { type: "order", id: "A1" };
   for (const tenantId of ["acme", "other"]) {
@@ -206,7 +250,7 @@ async function administer() {
     await ok("getMe", token);
     await ok("explain", token, { call: { tool: "refund_order", input: REFUND.input } });
   }
-  await expect.poll(() => gateway.audit("acme", { kind: "executed" })).toHaveLength(4);
+  await expect.poll(() => gateway.audit("acme", { kind: "executed" })).toHaveLength(5);
   for (const id of [
     ...["listTenantPolicyProblems", "listBundleNames", "listMembers", "searchAudit"],
     ...["getAuditStats", "getDiagnostics", "removeMember", "eraseConversations"],

@@ -1,6 +1,7 @@
 import { createServer } from "node:http";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { listen, loopbackUrl } from "../../scripts/lib/loopback.ts";
+import { PENDING_RESULT } from "../../src/core/protocol/decision.ts";
 import { BUNDLE } from "../scenarios/stage.ts";
 import { type Gateway, startGateway } from "../support/gateway.ts";
 import { newChat } from "../support/shop.ts";
@@ -22,8 +23,8 @@ def show(act):
 `;
 
 /** Runs a script for a person who has the conversation open. */
-async function play(script: string, env: Record<string, string> = {}) {
-  const chat = await newChat(gateway);
+async function play(script: string, env: Record<string, string> = {}, agent?: string) {
+  const chat = await newChat(gateway, agent);
   const socket = await chat.socket();
   const python = startPython(["-c", PRELUDE + script], {
     COUNTERSIGN_URL: gateway.url,
@@ -214,4 +215,36 @@ with opened() as run, tool_call(""):
     print(run.call("refund_order", {"orderId": "A-1", "amount": 240}, lambda _: "refunded"))`);
   expect((await answer(true)).toolCallId).toBe("");
   expect(await lines()).toEqual(["refunded"]);
+});
+
+test("a deferred call is resumed with its declared types, and its callId", async () => {
+  const { answer, lines } = await play(
+    `
+import time
+@dataclasses.dataclass
+class Line:
+    price: decimal.Decimal
+@guard(context=["ctx"])
+def refund_order(ctx, orderId: str, amount: float, on: datetime.date | None, lines: list[Line]):
+    return [ctx, amount, repr(on), repr(lines), current_call_id() == call.call_id]
+with attach("patient", token=os.environ["JWT"], thread_id="thread-1") as run:
+    run.discover([refund_order])
+    show(lambda: refund_order("first", "A-1", 240, datetime.date(2027, 1, 4), [Line(decimal.Decimal("1.10"))]))
+[call] = run.deferred
+for _ in range(200):
+    try:
+        with resume("patient", resume_id=call.resume_id) as run:
+            print(run.thread_id, run.run_approved([refund_order], ctx="second"))
+    except NotResumableError as error:
+        if error.state != "pending": sys.exit(print(error.state))
+        time.sleep(0.05)`,
+    {},
+    "patient",
+  );
+  await answer(true);
+  expect(await lines()).toEqual([
+    `CallDeferredError ${JSON.stringify(PENDING_RESULT)}`,
+    `thread-1 ['second', 240, 'datetime.date(2027, 1, 4)', "[Line(price=Decimal('1.10'))]", True]`,
+    "claimed",
+  ]);
 });

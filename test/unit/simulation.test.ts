@@ -1,6 +1,10 @@
 import { expect, test } from "vitest";
 import { simulate } from "../simulation/simulate.ts";
 
+test("an approver's role that is lost while a claim is being charged does not count", async () => {
+  expect((await simulate(48_568, 1)).failure).toBeUndefined();
+});
+
 test("no seeded history breaks a rule, and between them they reach every outcome", async () => {
   const { failure, seen } = await simulate(1, 1500);
   expect(failure).toBeUndefined();

@@ -2,7 +2,7 @@
 import { type PolicyContext, principalOf, type Total } from "../policy/compile.ts";
 import type { Charge } from "../policy/totals.ts";
 import type { Denial } from "../protocol/decision.ts";
-import { toErrorBody } from "../protocol/errors.ts";
+import { toErrorBody, unavailable } from "../protocol/errors.ts";
 import type { Identity } from "../protocol/identity.ts";
 import type { Json, JsonObject } from "../protocol/json.ts";
 import { type Approval, type CallDecision, denyDecision, overrule } from "./decision.ts";
@@ -73,14 +73,7 @@ export async function evaluate(source: PolicySource, call: CallContext): Promise
   const giveUpAt = source.now() + RETRY.forMs;
   for (let delayMs = RETRY.firstDelayMs; ; delayMs *= 2) {
     try {
-      const policyContext = await source.loadContext(call.identity, call.fresh);
-      const approvals = await recheckRoles(source, call);
-      const current = approvals ? { ...call, approvals } : call;
-      const local = evaluateWithoutTotals(policyContext, current, source.now());
-      const { decision, receipts } = local
-        ? { decision: local, receipts: [] }
-        : await source.evaluateAtTenant(current);
-      return { call, decision: approvals ? { ...decision, approvals } : decision, receipts };
+      return await evaluateOnce(source, call);
     } catch (error) {
       if (source.now() + delayMs > giveUpAt) {
         const denial = { code: "unavailable", reason: toErrorBody(error).message } as const;
@@ -89,6 +82,22 @@ export async function evaluate(source: PolicySource, call: CallContext): Promise
     }
     await source.sleep(delayMs);
   }
+}
+
+async function evaluateOnce(source: PolicySource, call: CallContext): Promise<CallEvaluation> {
+  const policyContext = await source.loadContext(call.identity, call.fresh);
+  const approvals = await recheckRoles(source, call);
+  const current = approvals ? { ...call, approvals } : call;
+  const local = evaluateWithoutTotals(policyContext, current, source.now());
+  const { decision, receipts } = local
+    ? { decision: local, receipts: [] }
+    : await source.evaluateAtTenant(current);
+  if (!approvals) return { call, decision, receipts };
+  const evaluation = { call, decision: { ...decision, approvals }, receipts };
+  if (decision.policyVersion <= policyContext.policy.version) return evaluation;
+  // The tenant's object read a newer version, in which an approver may have lost their role.
+  await discard(source, evaluation);
+  throw unavailable("the policy kept changing while this call was decided");
 }
 
 /** The approvals, less the roles that their approvers have lost since. Undefined if none is checked. */

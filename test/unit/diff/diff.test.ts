@@ -17,6 +17,7 @@ function checked(bundle: object | string) {
 function shop(edit = (_parts) => {}) {
   const bundle = checked(TEXT);
   bundle.agents.helper = {
+    backend: { url: "https://helper.test/", protocol: "frames" },
     tools: [{ name: "search", effect: "read" }],
     authorizationPolicyId: "quiet",
   };
@@ -74,7 +75,10 @@ const WIDENINGS = {
   "a new tool": ({ agent }) =>
     agent.tools.push({ name: "wire", effect: "read", category: "billing" }),
   "a tool past the guard": ({ tool }) => (tool("list_customers").runsAt = "client"),
-  "a forwarded token": ({ agent }) => (agent.backend.forwardAuthorization = true),
+  "a forwarded token": ({ agents }) => (agents.helper.backend.forwardAuthorization = true),
+  "deferring sooner": ({ agent }) => (agent.deferAfter = "0s"),
+  "deferring at all": ({ agents }) => (agents.helper.deferAfter = "1h"),
+  "a longer claimTimeout": ({ agent }) => (agent.claimTimeout = "25h"),
   "clients' thread ids": ({ agent }) => (agent.backend.threadIds = "client"),
   "an attach key": ({ agent }) => (agent.attach = { secret: "BACKEND_KEY" }),
   "a longer wait": ({ agent }) => (agent.ifClosed = "wait"),
@@ -167,7 +171,7 @@ test.each(
     "De Morgan": ({ refund }) =>
       (refund.authorize = "!(input.amount >= 0) || !(input.amount <= 10)"),
     "a default spelt out": ({ agent }) =>
-      Object.assign(agent, { mode: "enforce", authorizeTimeout: "300s" }),
+      Object.assign(agent, { mode: "enforce", claimTimeout: "1440m" }),
     "a renamed restriction": ({ rule }) => (rule("refund-ceiling").id = "ceiling"),
     "a permission split in two": ({ roles }) => {
       const [, both] = roles.support.permissions;
