@@ -85,9 +85,6 @@ export class Rules {
     if (this.#refusedByPerson.has(call)) violated("a call that a person denied was released");
     if (this.#endedRuns.has(submission.runId)) violated("a call was released after its run's end");
     this.deferrals.onRelease(attempt, call, amount, isClaim);
-    if (this.#deferrable.has(call) && attempt.polledAt < this.#approvals.get(call)?.at(-1).at) {
-      violated("a call was released to a request from before its approval");
-    }
     if (
       policyVersion < this.#approvedUnder.get(call) ||
       (isClaim && policyVersion < attempt.firstVersion)
@@ -119,6 +116,9 @@ export class Rules {
         (it) => it.amount === amount && (!isClaim || it.edition === submission.facts?.edition),
       )
       .filter(({ who }) => versions.some(({ managers }) => managers.includes(who)));
+    if (this.#deferrable.has(call) && attempt.polledAt < standing.at(-1)?.at) {
+      violated("a call was released to a request from before its approval");
+    }
     const who = new Set(standing.map(({ who }) => who));
     const isRemembered = this.#grants.some(
       (it) => it.conversation === conversation && it.amount >= amount && this.world.now < it.until,

@@ -29,7 +29,8 @@ export function formatTimeLeft(seconds: number): string {
   const minutes = Math.floor(seconds / 60);
   const hours = Math.floor(minutes / 60);
   const days = Math.floor(hours / 24);
-  if (days > 0) return `${days} ${days === 1 ? "day" : "days"} ${hours % 24} h`;
-  if (hours > 0) return `${hours} h ${minutes % 60} min`;
+  const rest = (count: number, unit: string): string => (count > 0 ? ` ${count} ${unit}` : "");
+  if (days > 0) return `${days} ${days === 1 ? "day" : "days"}${rest(hours % 24, "h")}`;
+  if (hours > 0) return `${hours} h${rest(minutes % 60, "min")}`;
   return `${minutes}:${String(seconds % 60).padStart(2, "0")}`;
 }

@@ -5,9 +5,9 @@ import { formatTimeLeft } from "../../../src/console/ui/countdown.tsx";
 test.for([
   [59, "0:59"],
   [3599, "59:59"],
-  [3600, "1 h 0 min"],
+  [3600, "1 h"],
   [86_399, "23 h 59 min"],
-  [86_400, "1 day 0 h"],
+  [86_400, "1 day"],
   [259_199, "2 days 23 h"],
 ])("%d seconds are left as %s", ([seconds, text]) => {
   expect(formatTimeLeft(seconds)).toBe(text);
