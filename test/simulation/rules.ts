@@ -21,7 +21,7 @@ export class Rules {
   #requests = new Map();
   /** The calls that may be deferred. */
   #deferrable = new Set();
-  /** By call: the newest version of the policy at its last approval. */
+  /** By call: the newest version of the policy at its last approval, and the facts approved. */
   #approvedUnder = new Map();
   /** By call: its frames so far. */
   #progress = new Map();
@@ -57,7 +57,8 @@ export class Rules {
     const earlier = isEdit ? [] : (this.#approvals.get(call) ?? []);
     this.#approvals.set(call, [...earlier, approval]);
     if (isEdit || !earlier.some(({ who }) => who === person.principalId)) {
-      this.#approvedUnder.set(call, this.world.policies.length - 1);
+      const version = this.world.policies.length - 1;
+      this.#approvedUnder.set(call, { version, edition: approval.edition });
     }
     if (isEdit) this.#toRemember.delete(call);
     if (isEdit) this.#edits.set(call, [...(this.#edits.get(call) ?? []), amount]);
@@ -85,8 +86,11 @@ export class Rules {
     if (this.#refusedByPerson.has(call)) violated("a call that a person denied was released");
     if (this.#endedRuns.has(submission.runId)) violated("a call was released after its run's end");
     this.deferrals.onRelease(attempt, call, amount, isClaim);
+    const last = this.#approvedUnder.get(call);
+    // A claim with other facts rests on no approval, so it may have been decided before the last.
+    const restsOnLast = !isClaim || last?.edition === submission.facts?.edition;
     if (
-      policyVersion < this.#approvedUnder.get(call) ||
+      (restsOnLast && policyVersion < last?.version) ||
       (isClaim && policyVersion < attempt.firstVersion)
     ) {
       violated("a held call was released under a cached policy");
