@@ -182,8 +182,11 @@ describe("a deferred call", () => {
 
   test("can be allowed after its reply and a reload, and the resumed turn joins the chat once", async () => {
     const { page, button, sees, roles } = await defer(261);
+    const clicked = Promise.withResolvers();
+    await page.route("**/transcript?*", (route) => clicked.promise.then(() => route.continue()));
     await page.reload();
     await button("Allow").dblclick();
+    clicked.resolve();
     await sees("I refunded $261.00");
     await sees("tool-refund_order: output-available");
     await page.reload();

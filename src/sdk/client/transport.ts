@@ -60,6 +60,8 @@ export class Transport implements CountersignTransport {
   #resumptions = 0;
   /** The resumption that has yet to find its run. */
   #seeking: ReplyStream | undefined;
+  /** Settles when that resumption has read the transcript, or has failed to. */
+  #sought: Promise<unknown> | undefined;
 
   constructor(options: ChatTransportOptions) {
     this.#options = options;
@@ -127,6 +129,7 @@ export class Transport implements CountersignTransport {
     });
     void stream.closed.then((error) => (error ? found.reject(error) : found.resolve(false)));
     this.#seeking = stream;
+    this.#sought = found.promise.catch(() => {});
     const giveUp = (): void => stream.close();
     abortSignal?.addEventListener("abort", giveUp);
     const isFound = await found.promise;
@@ -144,6 +147,8 @@ export class Transport implements CountersignTransport {
   }
 
   answer = async (approvalId: string, answer: Answer): Promise<Verdict> => {
+    // Saved messages show their buttons before the transcript has said which calls are deferred.
+    if (this.#seeking && !this.findStreamShowing(approvalId)) await this.#sought;
     const stream = this.findStreamShowing(approvalId);
     if (stream) return stream.answer(approvalId, answer);
     const watcher = this.#watch();
