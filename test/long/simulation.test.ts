@@ -15,7 +15,7 @@ const MUST_REACH = {
   "the in-memory decision": ["approvals/evaluator.ts", "return policyContext && evaluateWithout"],
   "the retry of a failed read": ["approvals/evaluator.ts", "await source.sleep(delayMs)"],
   "the next deadline": ["runs/deadlines.ts", "return earliest(tx)?.at"],
-  "a held request": ["runs/orchestrator.ts", "await this.#wait(hadOutage"],
+  "a held request": ["runs/orchestrator.ts", "await this.#wait(Math.min(until, retryAt"],
   "an MCP call's cancellation": ["runs/proxied.ts", 'applyEvent(tx, call, { type: "aborted"'],
   "an MCP call after a restart": ["runs/orchestrator.ts", "await this.#wait(Infinity)"],
   "observe mode": ["approvals/evaluate.ts", "observed: enforced"],

@@ -14,9 +14,11 @@ export interface OpenedRun {
 
 /** A deferred call that has every approval. Submitting its tool and input claims it. */
 export interface ApprovedCall {
+  /** The gateway's id for the call. */
   callId: string;
   /** The id that the model first gave it. */
   toolCallId: string;
+  /** The tool's name. */
   tool: string;
   /** What was approved, after any edit. A schema's defaults and transforms are already applied. */
   input: Json;
