@@ -10,6 +10,7 @@ agents:
     deferAfter: 30s # the agent then goes on without the answer, and is woken if the call is approved
     authorizeTimeout: 72h # an approval request that nobody answers is then denied
     disconnectGrace: 5s # reloading the page does not lose an open request
+    showMessage: true # approvers see what the user asked for
     tools:
       - name: lookup_order
         description: Find one order by id.
@@ -35,9 +36,10 @@ agents:
           properties:
             orderId: { type: string }
             amount: { type: number }
+        summary: '"Refund " + string(input.amount) + " on order " + input.orderId'
         # Free only from 0 to 10. `input.amount > 10.0` would let a refund of -1 through unasked.
         authorize: "!(input.amount >= 0.0 && input.amount <= 10.0)"
-        editable: true # whoever asked may allow 120 of the 240
+        editable: anyone # whoever asked, or a manager, may allow 120 of the 240
         # An answer that is remembered also covers refunds up to the same amount on the same order.
         remember: >-
           input.orderId == approved.orderId && input.amount >= 0.0 && input.amount <= approved.amount

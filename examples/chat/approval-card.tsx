@@ -47,7 +47,7 @@ export function ApprovalCard(props: ApprovalCardProps): ReactElement {
         <span>{given ? ANSWER_LABELS[given.state] : waiting}</span>
         {!mayBeTaken && <Countdown deadline={request.deadline} />}
       </header>
-      <RequestTitle id={headingId} tool={request.tool} />
+      <RequestTitle id={headingId} request={request} />
       <RepeatWarning request={request} />
       <CallDetails request={request} />
       {approvers && (

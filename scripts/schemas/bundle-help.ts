@@ -31,9 +31,12 @@ const tool: Help = {
   inputSchema: "A JSON Schema that every call must fit.",
   authorize:
     'The gate: true, or a condition under which a person is asked. Say what is free and negate it, in quotes: "!(input.amount >= 0.0 && input.amount <= 10.0)".',
-  auditFields: "Dotted paths of the input that the audit log keeps. No other input is logged.",
+  auditFields: "Dotted paths of the input that the audit log keeps.",
+  summary:
+    'One sentence for approvers and the audit log: an expression over `input` and `facts`, such as "Refund " + string(input.amount).',
   runsAt: "Marks a tool that no guard can wrap. It can be listed or hidden, and never gated.",
-  editable: "Whether the requester's answer may replace the call's arguments.",
+  editable:
+    "Whether the requester's answer may replace the call's arguments. With `anyone`, an approver's may too, and the requester is then asked.",
   remember:
     "Which later calls a remembered answer frees: a condition over `input` and `approved`, the input that was allowed.",
   untrusted:
@@ -86,6 +89,10 @@ const agent: Help = {
   ),
   emit: "The frame types that clients get, beside `ready` and `error`. The default is all.",
   stream: { description: "false leaves out `text` frames; `done` has the text.", default: true },
+  showMessage: {
+    description: "Approvers also see the user's message that led to a call.",
+    default: false,
+  },
   memoryThreadId: "An expression over `body` and `vars` that names the thread.",
   authorizeId: "An expression over `body` and `vars`: the call that an HTTP request answers.",
   authorizeAllow: "A condition over `body` and `vars`: whether that answer allows.",
@@ -107,6 +114,15 @@ const restrictions = section("Denials and obligations that hold whatever the rol
     approvers: section("Asks others instead of the requester.", {
       roles: "An approver holds one of these.",
       count: { description: "How many different people must allow it.", default: 1 },
+      principals:
+        "Names approvers, beside or in place of `roles`: an expression over `principal` and `facts`, such as [principal.attributes.manager].",
+      escalate: section("More roles that may answer after a time.", {
+        after: duration("How long the request has waited by then."),
+        roles: "An approver may then hold one of these instead.",
+      }),
+      remindEvery: duration(
+        "How often the webhook and Slack remind those who are still to answer.",
+      ),
     }),
     fields: "Dotted paths to remove. They pass through lists.",
   }),
@@ -130,6 +146,20 @@ export const BUNDLE_HELP: Help = {
     url: "Gets a signed POST when an approval request opens or is settled.",
     secret: section("The key that signs it.", secret),
     consoleUrl: "The console's address, for the link in each notice.",
+    details: {
+      description: "Adds the call's `summary`, and who may answer as `recipients`.",
+      default: false,
+    },
+  }),
+  channels: section("The other places where people answer, by name.", {
+    type: "`slack`, or `bot` for a program of your own that the webhook feeds.",
+    tenants: "The tenants that it serves.",
+    botToken: section("The Slack app's bot token.", secret),
+    signingSecret: section("The Slack app's signing secret.", secret),
+    channel: "The id of the Slack channel to post in, for one tenant. Unset: direct messages.",
+    apiUrl: { description: "Slack's Web API.", default: "https://slack.com/api" },
+    consoleUrl: "The console's address, for the link in each message.",
+    key: section("What the bot shows with each answer. No agent may use this secret.", secret),
   }),
   defaultRoles: "Held by everybody with a valid token.",
   roles: section("The roles, by name. Whatever no role permits is denied.", {

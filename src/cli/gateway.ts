@@ -67,6 +67,23 @@ export async function callGateway<T>(request: AdminRequest, schema: z.ZodType<T>
   throw new CliError("not_a_gateway", message);
 }
 
+/** Every item of a list that the gateway gives a page at a time, under `name`. */
+export async function listAll<T>(path: string, name: string, item: z.ZodType<T>): Promise<T[]> {
+  const pageSchema = z.looseObject({ next: z.string().nullable() });
+  const items: T[] = [];
+  for (let after: string | null = ""; after !== null; ) {
+    const query = after && `${path.includes("?") ? "&" : "?"}after=${after}`;
+    const page: z.output<typeof pageSchema> = await callGateway({ path: path + query }, pageSchema);
+    items.push(...z.array(item).parse(page[name]));
+    after = page.next;
+  }
+  return items;
+}
+
+export function tenantPath(tenant: string): string {
+  return `/v1/admin/tenants/${encodeURIComponent(tenant)}`;
+}
+
 /** It has no default, so that a policy never goes to whatever happens to listen on some port. */
 export function gatewayUrl(): string {
   const url = URL.parse(setting("COUNTERSIGN_URL", "the gateway's address"));

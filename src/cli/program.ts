@@ -8,6 +8,8 @@ import { doctor } from "./commands/doctor.ts";
 import { explain } from "./commands/explain.ts";
 import { importTools } from "./commands/import.ts";
 import { init } from "./commands/init.ts";
+import { keys } from "./commands/keys.ts";
+import { pause, unpause } from "./commands/pauses.ts";
 import { publish } from "./commands/publish.ts";
 import { test } from "./commands/test.ts";
 import { explainFileError } from "./files.ts";
@@ -27,6 +29,9 @@ export const COMMANDS: CliCommand[] = [
   audit,
   unknown,
   settle,
+  pause,
+  unpause,
+  keys,
 ];
 
 const ENVIRONMENT = `

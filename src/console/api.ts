@@ -6,6 +6,8 @@ export interface Sending {
   /** A string is sent as it is, anything else as JSON. */
   body?: unknown;
   headers?: Record<string, string>;
+  /** How long the reply may take to begin. */
+  patienceMs?: number;
 }
 
 /** The gateway's public API. Whatever goes wrong is thrown as a `CountersignError`. */
@@ -19,7 +21,7 @@ export interface Api {
 
 export interface Bearer {
   token(): string;
-  /** Resolves to whether there is now a newer token than the one that was refused. */
+  /** Resolves to whether there is now a newer token. Rejects if that may yet succeed. */
   replace(refused: string): Promise<boolean>;
   onExpired(): void;
 }
@@ -55,21 +57,27 @@ function fixedBearer(token: string): Bearer {
   return { token: () => token, replace: async () => false, onExpired() {} };
 }
 
-function fetchWith(
+async function fetchWith(
   token: string | undefined,
   method: string,
   path: string,
-  { body, headers }: Sending,
+  { body, headers, patienceMs = TIMEOUT_MS }: Sending,
 ): Promise<Response> {
-  return fetch(path, {
-    method,
-    headers: { ...headers, ...(token && { Authorization: `Bearer ${token}` }) },
-    body: typeof body === "string" ? body : JSON.stringify(body),
-    cache: "no-store",
-    signal: AbortSignal.timeout(TIMEOUT_MS),
-  }).catch(() => {
+  const silence = new AbortController();
+  const timer = setTimeout(() => silence.abort(), patienceMs);
+  try {
+    return await fetch(path, {
+      method,
+      headers: { ...headers, ...(token && { Authorization: `Bearer ${token}` }) },
+      body: typeof body === "string" ? body : JSON.stringify(body),
+      cache: "no-store",
+      signal: AbortSignal.any([silence.signal, AbortSignal.timeout(TIMEOUT_MS)]),
+    });
+  } catch {
     throw unavailable("could not reach the gateway");
-  });
+  } finally {
+    clearTimeout(timer);
+  }
 }
 
 async function errorOf(response: Response): Promise<CountersignError> {

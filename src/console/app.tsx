@@ -30,10 +30,14 @@ export function App({ arrival }: { arrival: Promise<Visit> }): ReactNode {
   function signOut(): void {
     forget("tenant");
     remember("signedOut", "yes");
-    history.replaceState(null, "", location.pathname);
+    // Whoever follows a link to a request while signed in as the wrong person still wants it.
+    const isLinked = location.hash.startsWith("#/inbox/");
+    history.replaceState(null, "", location.pathname + (isLinked ? location.hash : ""));
     end();
   }
 
-  if (credential) return <SignedIn credential={credential} onSignOut={signOut} onEnded={end} />;
+  if (credential) {
+    return <SignedIn credential={credential} problem={problem} onSignOut={signOut} onEnded={end} />;
+  }
   return <SignInPage problem={problem} onToken={(token) => setVisit({ credential: { token } })} />;
 }

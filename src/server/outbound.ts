@@ -10,3 +10,12 @@ export function sendRequest(url: string | URL, init: RequestInit = {}): Promise<
   if (!headers.has("User-Agent")) headers.set("User-Agent", USER_AGENT);
   return fetch(url, { ...init, headers, redirect: "manual" });
 }
+
+const LONGEST_RETRY_AFTER_MS = 3_600_000;
+
+/** The time that a response's `Retry-After` names, up to an hour ahead. */
+export function retryAfterOf({ headers }: Response, now: number): number | undefined {
+  const value = headers.get("Retry-After") ?? "";
+  const at = /^\d+$/.test(value) ? now + Number(value) * 1000 : Date.parse(value);
+  return at > now ? Math.min(at, now + LONGEST_RETRY_AFTER_MS) : undefined;
+}

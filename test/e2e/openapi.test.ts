@@ -1,12 +1,14 @@
 import { join } from "node:path";
 import { Validator } from "@seriousme/openapi-schema-validator";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { ROOT } from "../../scripts/lib/wrangler.ts";
 import { openApiDocument } from "../../scripts/schemas/openapi/document.ts";
 import { type Gateway, startGateway } from "../support/gateway.ts";
 import { serve, startMcpServer } from "../support/mcp.ts";
 import { clientOf } from "../support/openapi.ts";
+import { attachRun } from "../support/run.ts";
 import { SHOP_TOOLS, shopBundle } from "../support/shop.ts";
+import { type Slack, startSlack } from "../support/slack.ts";
 import { openSocket } from "../support/socket.ts";
 
 const WHERE = { agent: "assistant", tenant: "acme", principal: "bob", threadId: "t" };
@@ -14,6 +16,7 @@ const REFUND = { tool: "refund_order", input: { amount: 240 }, waitSeconds: 0 };
 
 let gateway: Gateway;
 let servers: { url: string; stop(): unknown }[];
+let slack: Slack;
 let bundle: object;
 let document;
 let client: ReturnType<typeof clientOf>;
@@ -25,7 +28,8 @@ beforeAll(async () => {
     response.end('data: {"type":"text","text":"Hi"}\n\ndata: {"type":"done","text":"Hi"}\n\n');
   });
   const upstream = await startMcpServer(["lookup_order"], () => ({ content: [] }));
-  servers = [backend, upstream];
+  slack = await startSlack();
+  servers = [backend, upstream, slack];
   const may = (resourceType: string) => ({ action: "*", resourceType });
   const assistant = {
     backend: { url: backend.url, protocol: "frames" },
@@ -41,6 +45,10 @@ beforeAll(async () => {
   };
   const rest = {
     defaultAgent: "assistant",
+    channels: {
+      slack: slack.settings(["acme"]),
+      mail: { type: "bot", tenants: ["acme"], key: { secret: "BACKEND_MAIL" } },
+    },
     resourceTypes: { order: { attributes: { owner: "string", total: "number" } } },
     roles: {
       member: {
@@ -59,7 +67,11 @@ beforeAll(async () => {
       shopBundle({ assistant, helper: {}, patient: { deferAfter: "0s" }, router }, rest),
     ),
   );
-  gateway = await startGateway({ bundle, assets: join(ROOT, "public") });
+  gateway = await startGateway({
+    bundle,
+    vars: { ...slack.vars, BACKEND_MAIL: "mail-key" },
+    assets: join(ROOT, "public"),
+  });
   document = (await gateway.request("GET", "/openapi.json")).body;
   client = clientOf(gateway, document);
   user = await gateway.token({ sub: "alice", tenant: "acme" });
@@ -98,6 +110,7 @@ test("each operation that it says needs a token refuses a request with none", as
     grantId: "g",
     authorizationId: "a",
     callId: "c",
+    ...{ name: "n", keyId: "k", channel: "slack" },
   };
   for (const [id, { security }] of client.operations) {
     if (security.length > 0) expect((await client.call(id, given, {})).status, id).toBe(401);
@@ -109,6 +122,8 @@ test("real requests and replies fit it, for every operation", async () => {
   await deferAndLoseCall();
   await decide();
   await administer();
+  await useChannels();
+  await pauseAndUseKey();
   for (const id of ["getHealth", "getOpenApi", "listSignInOptions", "getAuthzenConfiguration"])
     await ok(id);
   const router = { agent: "router" };
@@ -257,4 +272,37 @@ async function administer() {
   ]) {
     await ok(id, admin);
   }
+}
+
+async function useChannels() {
+  const channel = { channel: "slack" };
+  const member = { roles: [], identities: { mail: "alice@example.com" } };
+  await ok("putMember", gateway.adminToken, member, { principal: "alice" });
+  await ok("sendLinkCode", user, { user: "UALICE" }, channel);
+  await ok("linkIdentity", user, { code: slack.codeSentTo("UALICE") }, channel);
+  await ok("listIdentities", user);
+
+  const run = await attachRun(gateway, { token: user, threadId: "channels" });
+  const { authorizationId } = await run.attempt(REFUND.tool, REFUND.input).ask();
+  await ok("listApprovals", user, undefined, { order: "needsYou" });
+  const message = await vi.waitUntil(() => slack.about(authorizationId)[0], 15_000);
+  const { body, headers } = slack.interaction(message, "Allow", "USTRANGER");
+  await ok("takeSlackInteraction", undefined, body, { name: "slack" }, headers);
+  const answer = { tenantId: "acme", user: "alice@example.com", allow: false };
+  const key = { "Countersign-Backend-Key": "mail-key" };
+  await ok("answerThroughBot", undefined, answer, { name: "mail", authorizationId }, key);
+  await ok("unlinkIdentity", user, undefined, channel);
+}
+
+async function pauseAndUseKey() {
+  const admin = gateway.adminToken;
+  const name = { name: "incident" };
+  await ok("putPause", user, { reason: "Wrong refunds.", tool: "refund_order" }, name);
+  expect((await ok("listPauses", admin)).pauses).toHaveLength(1);
+  await ok("liftPause", admin, undefined, name);
+
+  const { id, key } = await ok("createKey", admin, { principalId: "bob", agent: "assistant" });
+  await ok("openRun", key, { agent: "assistant", threadId: "t" });
+  expect((await ok("listKeys", admin)).keys).toHaveLength(1);
+  await ok("revokeKey", admin, undefined, { keyId: id });
 }

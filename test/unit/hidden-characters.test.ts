@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { splitHidden } from "../../src/console/ui/exact-text.tsx";
+import { splitHidden } from "../../src/core/protocol/hidden-characters.ts";
 
 test.each(
   "007F 0085 00A0 00AD 034F 061C 115F 200B 200D 2028 202E 2066 2800 3164 FE0F FEFF D800 E0041".split(

@@ -12,7 +12,7 @@ const PURE = [
 ];
 const SERVER = [
   "worker.ts",
-  ...under("server", "http admin mcp conversation tenant audit auth durable db settings"),
+  ...under("server", "http admin mcp conversation tenant channels audit auth durable db settings"),
   ...under("server", "outbound.ts log.ts clock.ts"),
 ];
 const STACKS = [SERVER, ["cli", "sdk"], ["console", "sdk"]].map((top) => [...top, ...PURE]);

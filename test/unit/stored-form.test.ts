@@ -22,9 +22,17 @@ test("a bundle with a newer key is stored so that 0.1.0 fails to parse it", () =
   expect(fromStoredForm(stored)).toEqual(bundle);
 });
 
+test("so is one with a newer value of an old key", () => {
+  expect(() => JSON.parse(toStoredForm(bundleWith({ editable: "anyone" })))).toThrow(SyntaxError);
+  expect(JSON.parse(toStoredForm(bundleWith({ editable: true }))).version).toBe(1);
+});
+
 test("every key and value that the bundle has gained since 0.1.0 counts as newer", () => {
   const released = new Set(readFileSync("test/releases/0.1.0/surface.txt", "utf8").split("\n"));
   const gained = surface().filter((fact) => fact.startsWith("bundle.") && !released.has(fact));
-  const isListed = (fact) => NEWER_KEYS.some((key) => fact.startsWith(`bundle.${key}`));
+  // `approvers` without `roles` has `principals`, which is listed.
+  const isListed = (fact) =>
+    fact.endsWith("approvers.roles is optional") ||
+    NEWER_KEYS.some((key) => fact.startsWith(`bundle.${key}`));
   expect(gained.filter((fact) => !isListed(fact))).toEqual([]);
 });

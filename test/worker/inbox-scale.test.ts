@@ -44,7 +44,11 @@ test.for([
     withInbox((inbox, rowsRead) => {
       const found = [];
       for (let after = "0"; after !== undefined; ) {
-        const { approvals, next } = inbox.page({ principalId, roles }, Number(after), 200, NOW);
+        const { approvals, next } = inbox.page(
+          { principalId, roles },
+          { after: Number(after), limit: 200 },
+          NOW,
+        );
         expect(rowsRead()).toBeLessThanOrEqual(4 * approvals.length + 10);
         found.push(...approvals.map(({ authorizationId }) => authorizationId));
         after = next;

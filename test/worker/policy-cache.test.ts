@@ -1,6 +1,6 @@
 import { env } from "cloudflare:workers";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
-import { changeMember } from "../../src/server/admin/members.ts";
+import { changeMember } from "../../src/server/admin/change-member.ts";
 import { publishBundle, publishTenantPolicy } from "../../src/server/admin/policies.ts";
 import { policySubject } from "../../src/server/db/documents.ts";
 import { memberSubject, readMembership } from "../../src/server/db/memberships.ts";
@@ -58,7 +58,7 @@ test("a crowd of requests costs one small query every five seconds", async () =>
   const crowd = () =>
     Promise.all(Array.from({ length: 30 }, () => loadPolicyContext(here, identity)));
   await crowd();
-  expect(d1.trips.splice(0)).toHaveLength(4);
+  expect(d1.trips.splice(0)).toHaveLength(5);
   const { bundle } = (await loadPolicyContext(here, identity)).policy;
   pass(4999);
   await crowd();
@@ -76,7 +76,7 @@ test("a change made elsewhere is seen within five seconds, and at once when aske
   pass(5000);
   d1.trips.length = 0;
   expect(await rolesOf()).toContain("support");
-  expect(d1.trips).toHaveLength(3);
+  expect(d1.trips).toHaveLength(4);
   await setRoles(env, "user-1", []);
   expect(await rolesOf({ fresh: true })).not.toContain("support");
 });

@@ -8,9 +8,11 @@ import { testCaseSchema } from "../../../src/tooling/explain/test-case.ts";
 import { explanation } from "./explanation.ts";
 import type { Content, Operation } from "./operation.ts";
 import {
+  changed,
   count,
   effect,
   named,
+  nextPage as next,
   objectOf,
   problemFields,
   runsAt,
@@ -23,7 +25,6 @@ const TENANT = "v1/admin/tenants/{tenant}";
 const MEMBER = `${TENANT}/members/{principal}`;
 const tokens: Operation["tokens"] = ["admin", "user"];
 
-const next = text.nullable().describe("Pass it as `after` for the next page.");
 const version = z.object({
   version: count,
   authorId: text.nullable(),
@@ -35,7 +36,7 @@ const member = z.object({ principalId: text, version: count, ...membershipBody.s
 
 const change = {
   headers: { "If-Match": 'Only if the document is unchanged since this version, such as `"12"`.' },
-  replies: { 200: ["The new version.", named("Change", z.object({ policyVersion: count }))] },
+  replies: { 200: ["The new version.", changed] },
 } satisfies Partial<Operation>;
 
 const problems = z.array(objectOf<Problem>(problemFields));

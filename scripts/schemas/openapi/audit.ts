@@ -14,7 +14,7 @@ const event = objectOf<AuditEvent>({
   ...{ action: text, resource, policyVersion: count, code: maybe, reason: maybe, ruleId: maybe },
   ...{ agent: maybe, conversationId: maybe, runId: maybe, toolCallId: maybe },
   ...{ authorizationId: maybe, approverId: maybe, evaluatorId: maybe, inputDigest: maybe },
-  ...{ callId: maybe, formatVersion: count.optional() },
+  ...{ callId: maybe, formatVersion: count.optional(), summary: maybe, via: maybe },
   ...{ replaces: maybe, waitedMs: z.number().optional(), observed: flag, input: record.optional() },
 });
 

@@ -83,7 +83,11 @@ const grants = named("Grants", z.object({ grants: z.array(grant) }));
 
 const ticket = named("Ticket", z.object({ ticket: text }));
 
-const inbox = objectOf<InboxPage>({ approvals: z.array(approval), next: text.optional() });
+const inbox = objectOf<InboxPage>({
+  approvals: z.array(approval),
+  next: text.optional(),
+  needsYou: count.optional(),
+});
 
 function conversationAt(base: string, suffix: string): Operation[] {
   return [

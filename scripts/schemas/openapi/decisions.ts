@@ -24,6 +24,7 @@ const decision: z.ZodType<Decision> = z.union([
       "restricted",
       "condition_error",
       "invalid_input",
+      "paused",
       "unavailable",
     ]),
     reason: text,

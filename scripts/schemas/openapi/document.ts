@@ -3,21 +3,26 @@ import { ownManifest } from "../../../src/cli/own-package.ts";
 import { CONVERSION, type JsonSchema } from "../convert.ts";
 import { ADMINISTRATION } from "./administration.ts";
 import { AUDIT } from "./audit.ts";
+import { CHANNELS } from "./channels.ts";
 import { APPROVALS, CHAT } from "./chat.ts";
 import { AUTHZEN, DECISIONS } from "./decisions.ts";
 import { CONSOLE, DEPLOYMENT } from "./deployment.ts";
 import { type Content, type Operation, type Reply, TOKENS } from "./operation.ts";
 import { components, errorReply } from "./parts.ts";
+import { KEYS, PAUSES } from "./pauses-and-keys.ts";
 import { MCP, RUNS } from "./runs.ts";
 
 const BY_TAG = {
   Chat: CHAT,
   Approvals: APPROVALS,
+  Channels: CHANNELS,
   Runs: RUNS,
   MCP,
   Decisions: DECISIONS,
   AuthZEN: AUTHZEN,
   Administration: ADMINISTRATION,
+  Pauses: PAUSES,
+  Keys: KEYS,
   Audit: AUDIT,
   Deployment: DEPLOYMENT,
   Console: CONSOLE,

@@ -45,7 +45,10 @@ const request = {
   approvers: z.array(approvers).optional(),
   asksRequester: z.boolean().optional(),
   approvedBy: texts.optional(),
+  summary: text.optional(),
   editable: flag,
+  editableByApprovers: flag,
+  editedBy: text.optional(),
   rememberable: flag,
   deferred: flag,
   repeats: z
@@ -63,6 +66,9 @@ export const approval = named(
     principalId: text,
     askedBy: texts,
     askedAt: time,
+    message: text.optional(),
+    paused: text.optional(),
+    needsYou: z.boolean().optional(),
   }),
 );
 

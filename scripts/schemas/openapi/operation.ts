@@ -3,6 +3,7 @@ import type * as z from "zod";
 export const TOKENS = {
   user: "A user's JWT, from one of AUTH_ISSUERS.",
   run: "A run token. It can ask, and never answer.",
+  program: "A key for programs. It can ask, and never answer.",
   admin: "ADMIN_TOKEN.",
 };
 

@@ -3,7 +3,7 @@
  * here, tied to the reply's type, and a test holds real replies against it.
  */
 import * as z from "zod";
-import { DENIAL_CODES } from "../../../src/core/protocol/decision.ts";
+import { type Approvers, DENIAL_CODES } from "../../../src/core/protocol/decision.ts";
 import { ERROR_STATUS, type ErrorCode } from "../../../src/core/protocol/errors.ts";
 import type { Json, JsonObject } from "../../../src/core/protocol/json.ts";
 
@@ -32,11 +32,23 @@ export const effect = z.enum(["read", "internal-write", "external-write", "destr
 export const runsAt = z.enum(["provider", "client"]).optional();
 
 export const errorCode = named("ErrorCode", z.enum(Object.keys(ERROR_STATUS) as ErrorCode[]));
-export const runErrorCode = z.union([errorCode, z.enum(["run_interrupted", "run_timeout"])]);
+export const runErrorCode = z.union([
+  errorCode,
+  z.enum(["run_interrupted", "run_timeout", "paused"]),
+]);
 
 export const denialCode = named("DenialCode", z.enum(DENIAL_CODES));
 
-export const approvers = named("Approvers", z.object({ roles: texts, count: count.optional() }));
+export const approvers = named(
+  "Approvers",
+  objectOf<Approvers>({
+    roles: texts,
+    count: count.optional(),
+    principals: texts.optional(),
+    escalate: z.array(z.object({ after: text, roles: texts })).optional(),
+    remindEvery: text.optional(),
+  }),
+);
 
 export const obligations = z.array(
   named(
@@ -47,6 +59,9 @@ export const obligations = z.array(
     ]),
   ),
 );
+
+export const nextPage = text.nullable().describe("Pass it as `after` for the next page.");
+export const changed = named("Change", z.object({ policyVersion: count }));
 
 export const problemFields = {
   path: text,

@@ -87,7 +87,9 @@ const callReply: z.ZodType<CallReply> = z.union([
     input: json,
     obligations,
     policyVersion: count,
-    approvals: z.array(z.object({ principalId: text, roles: texts })).optional(),
+    approvals: z
+      .array(z.object({ principalId: text, roles: texts, escalatedMs: count.optional() }))
+      .optional(),
   }),
   z.object({
     status: z.literal("parked"),
@@ -112,8 +114,11 @@ export const RUNS: Operation[] = [
     id: "openRun",
     summary:
       "Open an attached run: for the user, or with `resumeId` and no token for an approved call",
-    tokens: ["user"],
-    headers: { [BACKEND_KEY_HEADER]: "The agent's `attach` secret. Without it the reply is 403." },
+    tokens: ["user", "program"],
+    headers: {
+      [BACKEND_KEY_HEADER]:
+        "The agent's `attach` secret. Without it the reply is 403, except to a key for programs.",
+    },
     body: z.union([openRunBody.extend(thread.shape), resumeBody]),
     replies: { 201: ["The run, and its token.", z.union([resumedRun, openedRun])] },
   },
@@ -175,7 +180,7 @@ export const MCP: Operation[] = [
     route: `POST /${MCP_PATH}`,
     id: "mcp",
     summary: "Speak MCP over Streamable HTTP; an `mcp-router` takes the user's JWT",
-    tokens: ["run", "user"],
+    tokens: ["run", "user", "program"],
     body: record,
     replies: {
       200: ["A JSON-RPC reply, as JSON or as SSE.", { mediaType: "*/*", schema: json }],

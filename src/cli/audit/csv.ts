@@ -10,7 +10,7 @@ const COLUMNS = Object.keys({
   ...{ resourceType: 0, resourceId: 0, policyVersion: 0, code: 0, reason: 0, ruleId: 0 },
   ...{ agent: 0, conversationId: 0, runId: 0, toolCallId: 0, authorizationId: 0 },
   ...{ approverId: 0, evaluatorId: 0, inputDigest: 0, replaces: 0, waitedMs: 0 },
-  ...{ observed: 0, input: 0, callId: 0, formatVersion: 0 },
+  ...{ observed: 0, input: 0, callId: 0, formatVersion: 0, summary: 0, via: 0 },
 } satisfies Record<Column, 0>);
 
 /** Where a formula could start. In much of Europe, Excel splits a line at `;` whatever the quotes. */

@@ -44,8 +44,9 @@ function lineOf(event: AuditEvent): string {
   const details = [
     [principalId, action, resource.type, resource.id].filter(Boolean).join(" "),
     event.observed && "(observed)",
-    approverId && `answered by ${approverId}`,
+    approverId && `answered by ${approverId}${event.via ? ` via ${event.via}` : ""}`,
     [code, reason].filter(Boolean).join(": "),
+    event.summary,
     input && JSON.stringify(input),
   ];
   const spans = [

@@ -31,6 +31,7 @@ export const audit: CliCommand = {
       .addOption(new Option("--kind <kind>", "only this kind").choices(AUDIT_KINDS))
       .option("--since <time>", "an ISO 8601 date or time, or how long ago, such as 24h", parseTime)
       .option("--until <time>", "the same; it is exclusive", parseTime)
+      .option("--q <text>", "only the calls whose summary holds this text")
       .option("--principal-id <id>", "only this principal's events")
       .option("--approver-id <id>", "only this person's answers")
       .option("--resource-id <id>", "only this tool or other resource")

@@ -2,7 +2,7 @@ import { Argument } from "commander";
 import * as z from "zod";
 import { KNOWN_OUTCOMES } from "../../core/protocol/outcomes.ts";
 import { type CliCommand, EXIT } from "../command.ts";
-import { callGateway } from "../gateway.ts";
+import { callGateway, listAll, tenantPath } from "../gateway.ts";
 import { counted, type Line, styled } from "../output/text.ts";
 
 const callSchema = z.looseObject({
@@ -12,13 +12,8 @@ const callSchema = z.looseObject({
   since: z.string(),
   input: z.unknown().optional(),
 });
-const pageSchema = z.object({ calls: z.array(callSchema), next: z.string().nullable() });
 
 type ListedCall = z.output<typeof callSchema>;
-
-function callsPath(tenant: string): string {
-  return `/v1/admin/tenants/${encodeURIComponent(tenant)}/calls`;
-}
 
 export const unknown: CliCommand = {
   name: "unknown",
@@ -31,13 +26,7 @@ export const unknown: CliCommand = {
 
   async run(command, output) {
     const { tenant } = command.opts<{ tenant: string }>();
-    const calls: ListedCall[] = [];
-    for (let after: string | null = ""; after !== null; ) {
-      const query = new URLSearchParams({ state: "unknown", ...(after && { after }) });
-      const page = await callGateway({ path: `${callsPath(tenant)}?${query}` }, pageSchema);
-      calls.push(...page.calls);
-      after = page.next;
-    }
+    const calls = await listAll(`${tenantPath(tenant)}/calls?state=unknown`, "calls", callSchema);
     const summary = `${counted(calls.length, "call")} of the tenant "${tenant}" with an unknown outcome.`;
     const advice = calls.length > 0 ? " Find out how each ended, then run countersign settle." : "";
     output.result({ calls }, [...calls.map(lineOf), summary + advice]);
@@ -66,7 +55,7 @@ export const settle: CliCommand = {
   async run(command, output) {
     const [callId = "", outcome] = command.args;
     const { tenant, note } = command.opts<{ tenant: string; note?: string }>();
-    const path = `${callsPath(tenant)}/${encodeURIComponent(callId)}/outcome`;
+    const path = `${tenantPath(tenant)}/calls/${encodeURIComponent(callId)}/outcome`;
     await callGateway(
       { method: "POST", path, body: JSON.stringify({ outcome, note }) },
       z.undefined(),

@@ -1,7 +1,11 @@
 import type { ComponentType } from "react";
 import type { Me } from "../../core/protocol/identity.ts";
+import { AccountPage } from "../pages/account.tsx";
 import { AuditPage } from "../pages/audit/index.tsx";
 import { Inbox } from "../pages/inbox/index.tsx";
+import { KeysPage } from "../pages/keys.tsx";
+import { maySeePauses } from "../pages/pauses/banner.tsx";
+import { PausesPage } from "../pages/pauses/index.tsx";
 import { PolicyPage } from "../pages/policy/index.tsx";
 
 export interface ConsolePage {
@@ -10,6 +14,8 @@ export interface ConsolePage {
   title: string;
   Content: ComponentType;
   isOpenTo(me: Me): boolean;
+  /** It is reached by a link of its own, and not from the navigation. */
+  isUnlisted?: true;
   /** For somebody who follows a link to a page that is not open to them. */
   refusal: string;
 }
@@ -36,5 +42,27 @@ export const PAGES: ConsolePage[] = [
     Content: PolicyPage,
     isOpenTo: ({ may }) => may.readPolicy || may.readMembers,
     refusal: "None of your roles may read the policy or the members.",
+  },
+  {
+    name: "pauses",
+    title: "Pauses",
+    Content: PausesPage,
+    isOpenTo: maySeePauses,
+    refusal: "None of your roles may read or write the policy.",
+  },
+  {
+    name: "keys",
+    title: "Keys",
+    Content: KeysPage,
+    isOpenTo: (me) => me.kind === "administrator",
+    refusal: "Only ADMIN_TOKEN may manage keys for programs.",
+  },
+  {
+    name: "account",
+    title: "Account",
+    Content: AccountPage,
+    isOpenTo: (me) => me.kind === "user",
+    isUnlisted: true,
+    refusal: "ADMIN_TOKEN is nobody's account. It sets a member's identities under Policy.",
   },
 ];

@@ -4,6 +4,7 @@ import type { CountersignError } from "../../core/protocol/errors.ts";
 import type { Me } from "../../core/protocol/identity.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
 import type { Api } from "../api.ts";
+import { PauseBanner } from "../pages/pauses/banner.tsx";
 import { hrefOf, navigate, useRoute } from "../route.ts";
 import { SessionContext } from "../session.ts";
 import { recall, remember } from "../sign-in/stored.ts";
@@ -34,7 +35,7 @@ export function Shell({ me, api, onSignOut, children }: ShellProps): ReactNode {
   );
 
   const route = useRoute();
-  const offered = PAGES.filter((page) => page.isOpenTo(me));
+  const offered = PAGES.filter((page) => page.isOpenTo(me) && !page.isUnlisted);
   const home = offered[0]?.name;
   const page = PAGES.find(({ name }) => name === route.page);
   useEffect(() => {
@@ -74,6 +75,7 @@ export function Shell({ me, api, onSignOut, children }: ShellProps): ReactNode {
           <PageBoundary key={route.page}>
             {route.page && <Content page={page} me={me} />}
           </PageBoundary>
+          <PauseBanner />
         </SWRConfig>
       </main>
     </SessionContext>
@@ -84,7 +86,9 @@ function Who({ me }: { me: Me }): ReactNode {
   if (me.kind === "administrator") return <strong>Administrator</strong>;
   return (
     <p>
-      <strong>{me.principalId}</strong>
+      <a href={hrefOf(["account"])} title="Your account">
+        <strong>{me.principalId}</strong>
+      </a>
       <span className="muted">{[me.tenantId, me.roles.join(", ") || "no role"].join(" · ")}</span>
     </p>
   );

@@ -7,7 +7,7 @@ const TIMEOUT_MS = 30_000;
 export interface Credential {
   token: string;
   /** Trades the refresh token, if the issuer gave one. That token is never stored. */
-  renew?: (() => Promise<Credential>) | undefined;
+  renew?: (() => Promise<Credential | undefined>) | undefined;
 }
 
 interface Provider {
@@ -113,7 +113,8 @@ function credentialOf(
   return { token, renew: refreshToken ? () => refresh(provider, refreshToken) : undefined };
 }
 
-async function refresh(provider: Provider, refreshToken: string): Promise<Credential> {
+/** Undefined if the issuer refuses. It rejects on any other failure, which may pass. */
+async function refresh(provider: Provider, refreshToken: string): Promise<Credential | undefined> {
   const { option, server } = provider;
   const client = { client_id: option.clientId };
   const response = await oauth.refreshTokenGrantRequest(
@@ -123,6 +124,7 @@ async function refresh(provider: Provider, refreshToken: string): Promise<Creden
     refreshToken,
     requestOptions(option),
   );
+  if ([400, 401, 403].includes(response.status)) return undefined;
   const tokens = await oauth.processRefreshTokenResponse(server, client, response);
   return credentialOf(provider, tokens, refreshToken);
 }

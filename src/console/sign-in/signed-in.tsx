@@ -1,6 +1,6 @@
 import { type ReactNode, useEffect, useId, useMemo, useState } from "react";
 import useSWR from "swr";
-import type { CountersignError } from "../../core/protocol/errors.ts";
+import { type CountersignError, unavailable } from "../../core/protocol/errors.ts";
 import type { Me } from "../../core/protocol/identity.ts";
 import { type Bearer, createApi } from "../api.ts";
 import { Shell } from "../shell/shell.tsx";
@@ -11,12 +11,15 @@ import { remember } from "./stored.ts";
 
 interface SignedInProps {
   credential: Credential;
+  /** Why a later sign-in did not replace this one. */
+  problem: Error | undefined;
   onSignOut(): void;
   /** Goes back to the sign-in page, and keeps the route. */
   onEnded(problem?: Error): void;
 }
 
-export function SignedIn({ credential, onSignOut, onEnded }: SignedInProps): ReactNode {
+export function SignedIn(props: SignedInProps): ReactNode {
+  const { credential, problem, onSignOut, onEnded } = props;
   const [token, onRenewed] = useState(credential.token);
   const [hasExpired, setExpired] = useState(false);
   const api = useMemo(
@@ -41,6 +44,17 @@ export function SignedIn({ credential, onSignOut, onEnded }: SignedInProps): Rea
     // The page stays after an expiry, since it may hold something that has not been sent.
     return (
       <Shell me={me} api={api} onSignOut={onSignOut}>
+        {problem && (
+          <div role="alert" className="notice held expired">
+            <p>
+              You are still signed in as {me.kind === "user" ? me.principalId : "the administrator"}
+              : {problem.message}.
+            </p>
+            <button type="button" className="small" onClick={onSignOut}>
+              Use another account
+            </button>
+          </div>
+        )}
         {hasExpired && (
           <div role="alert" className="notice held expired">
             <p>
@@ -77,7 +91,10 @@ export function bearerOf(first: Credential, { onRenewed, onExpired }: Listeners)
   let renewal: Promise<void> | undefined;
 
   async function renew(): Promise<void> {
-    const renewed = await current.renew?.().catch(() => undefined);
+    const renewed = await current.renew?.().catch(() => {
+      renewal = undefined;
+      throw unavailable("could not reach the issuer to renew your sign-in");
+    });
     if (!renewed) return;
     current = renewed;
     renewal = undefined;

@@ -6,6 +6,7 @@ import { type Draft, DraftFields, draftOf, readEdit } from "./draft-fields.tsx";
 
 /** What to offer one person. The gateway checks every answer for itself. */
 export interface AnswerOptions {
+  isOwn: boolean;
   hasAllowed: boolean;
   mayAllow: boolean;
   mayEdit: boolean;
@@ -21,9 +22,10 @@ export function answerOptionsFor(
   const hasAllowed = request.approvedBy?.includes(reader) ?? false;
   const mayAllow = !hasAllowed && (!isOwn || request.asksRequester !== false);
   return {
+    isOwn,
     hasAllowed,
     mayAllow,
-    mayEdit: isOwn && mayAllow && request.editable === true,
+    mayEdit: mayAllow && (isOwn ? request.editable : request.editableByApprovers) === true,
     mayRemember: isOwn && mayAllow && request.rememberable === true,
   };
 }
@@ -131,6 +133,7 @@ export function AnswerForm(props: AnswerFormProps): ReactElement {
           readOnly={isClosed}
           value={note}
           onChange={(event) => setNote(event.target.value)}
+          onKeyDown={(event) => event.key === "Enter" && !note.trim() && event.preventDefault()}
         />
         <button type="submit" aria-disabled={!isIdle}>
           Deny
@@ -155,8 +158,11 @@ export function AnswerForm(props: AnswerFormProps): ReactElement {
 function hintFor(options: AnswerOptions, draft: Draft | undefined, remember: string): string {
   if (options.hasAllowed) return "You have allowed it. Until the others do, you can still deny it.";
   if (!options.mayAllow) return "Only others can allow it. You can still deny it.";
+  const then = options.isOwn
+    ? "The policy checks your edit afresh."
+    : "Your edit voids the other approvals, and the requester is asked to agree.";
   const runs = draft
-    ? "Values are JSON, so text goes in quotes. The policy checks your edit afresh."
+    ? `Values are JSON, so text goes in quotes. ${then}`
     : "It runs once, with exactly these arguments. No answer means no.";
   return remember
     ? `${runs} Similar calls in this conversation, as the policy defines them, will not ask you.`

@@ -1,6 +1,6 @@
 import { Fragment, type ReactElement, useId } from "react";
+import { escapeHidden } from "../../core/protocol/hidden-characters.ts";
 import { findInexact, isJsonObject, type Json, parseJson } from "../../core/protocol/json.ts";
-import { escapeHidden } from "./exact-text.tsx";
 import { ArgumentName } from "./request-details.tsx";
 
 /** Arguments while they are edited: JSON text for each one, or for all if they have no names. */

@@ -1,27 +1,28 @@
 import { Fragment, memo, type ReactElement, type ReactNode } from "react";
-import type { Approvers } from "../../core/protocol/decision.ts";
-import type { ApprovalRequestBody, Repeats } from "../../core/protocol/frames.ts";
+import type { ApprovalRequestBody } from "../../core/protocol/frames.ts";
 import { isJsonObject, type Json } from "../../core/protocol/json.ts";
+import { describeNeeds, EARLIER_CALL } from "../../core/protocol/wording.ts";
 import { ExactText } from "./exact-text.tsx";
 
-export function RequestTitle({ id, tool }: { id: string; tool: string }): ReactElement {
+export function RequestTitle(props: { id: string; request: ApprovalRequestBody }): ReactElement {
+  const { tool, summary } = props.request;
   return (
-    <h2 id={id}>
-      Allow{" "}
-      <code>
-        <ExactText text={tool} />
-      </code>
-      ?
-    </h2>
+    <hgroup>
+      <h2 id={props.id}>
+        Allow{" "}
+        <code>
+          <ExactText text={tool} />
+        </code>
+        ?
+      </h2>
+      {summary && (
+        <p className="summary">
+          <ExactText text={summary} />
+        </p>
+      )}
+    </hgroup>
   );
 }
-
-const EARLIER_CALL: Record<Repeats["outcome"], string> = {
-  succeeded: "The same call has already run, and succeeded. Allowing this does it a second time.",
-  failed: "The same call has already run, and failed.",
-  unknown:
-    "The same call was released before, and nobody knows whether it ran. Allowing this may do it twice.",
-};
 
 export function RepeatWarning({
   request: { repeats },
@@ -40,13 +41,31 @@ export function RepeatWarning({
   );
 }
 
-/** What a model wrote and what the backend looked up, kept apart. */
-export function CallDetails({ request }: { request: ApprovalRequestBody }): ReactElement {
-  const { input, facts = {} } = request;
+interface CallDetailsProps {
+  request: ApprovalRequestBody;
+  message?: string | undefined;
+}
+
+/** What the user wrote, what a model wrote and what the backend looked up, kept apart. */
+export function CallDetails({ request, message }: CallDetailsProps): ReactElement {
+  const { input, facts = {}, editedBy } = request;
   return (
     <div className="panels">
+      {message && (
+        <figure className="facts message">
+          <figcaption>The requester’s message</figcaption>
+          <ExactText text={message} />
+        </figure>
+      )}
       <figure>
-        <figcaption>Arguments</figcaption>
+        <figcaption>
+          Arguments
+          {editedBy && (
+            <>
+              , as edited by <ExactText text={editedBy} />
+            </>
+          )}
+        </figcaption>
         <Arguments value={input} />
       </figure>
       {Object.keys(facts).length > 0 && (
@@ -66,13 +85,12 @@ interface QuorumProps {
 
 /** Rows of a `dl`: who must approve the call, and who has. */
 export function QuorumRows({ request, requester }: QuorumProps): ReactElement {
-  const { approvers = [], asksRequester = true, approvedBy = [] } = request;
-  const needed = [...(asksRequester ? [requester] : []), ...approvers.map(describeApprovers)];
+  const { approvedBy = [] } = request;
   return (
     <>
       <dt>Needs</dt>
       <dd>
-        <Names names={needed} />
+        <Names names={describeNeeds(request, requester)} />
       </dd>
       <dt className="so-far">Allowed by</dt>
       <dd className="so-far" aria-live="polite">
@@ -80,10 +98,6 @@ export function QuorumRows({ request, requester }: QuorumProps): ReactElement {
       </dd>
     </>
   );
-}
-
-function describeApprovers({ roles, count = 1 }: Approvers): string {
-  return `${count} ${count === 1 ? "other" : "others"} with the role ${roles.join(" or ")}`;
 }
 
 export function Names({ names }: { names: readonly string[] }): ReactElement {

@@ -1,5 +1,6 @@
 /** The stored state of a call. */
 import type { AuditNote } from "../audit/event.ts";
+import type { CallDescription } from "../policy/input.ts";
 import type { Denial, Obligation } from "../protocol/decision.ts";
 import type { ApprovalRequestBody, FrameBody, Repeats } from "../protocol/frames.ts";
 import type { Json, JsonObject } from "../protocol/json.ts";
@@ -34,9 +35,14 @@ export interface ApprovalRequest extends RequestBase {
   askedBy: readonly string[];
   askedAt: number;
   editable: boolean;
+  editableByApprovers?: boolean;
   rememberable: boolean;
   /** Whether clients have been told of it. That waits until the inbox has it. */
   announced: boolean;
+  /** The `after` of the last step of escalation that it has reached. */
+  escalatedMs?: number;
+  /** How many reminders have been sent, and when the last reminder or escalation was. */
+  reminded?: { times: number; at: number };
   /** When it got its last approval. */
   approvedAt?: number;
   /** Set once the call is both approved and deferred. */
@@ -90,7 +96,7 @@ export interface CallRef {
   generation: number;
 }
 
-export interface CallRecord extends CallRef {
+export interface CallRecord extends CallRef, CallDescription {
   callId: string;
   tool: string;
   toolCallId: string;
@@ -99,7 +105,6 @@ export interface CallRecord extends CallRef {
   contentDigest?: string;
   /** The same, of the edited input. */
   editedContentDigest?: string;
-  auditInput?: JsonObject;
   iteration: number;
   /** The `seq` of its `tool_call` frame. A call made after its run's end has none. */
   callSeq?: number;
@@ -107,8 +112,10 @@ export interface CallRecord extends CallRef {
   requestSeq?: number;
   authorizationId?: string;
   approvals: Approval[];
-  /** What the requester put in place of the input. `inputDigest` follows it; `key` does not. */
+  /** What a person put in place of the input. `inputDigest` follows it; `key` does not. */
   edit?: { input: Json };
+  /** Set if that was an approver, and not the requester. */
+  editedBy?: string;
   observed?: true;
   /** Set if the gateway itself runs the call. Its client cancels it by this key. */
   proxyKey?: string;
@@ -142,6 +149,7 @@ export interface Attempt {
 export type CallEffect =
   | { type: "frame"; body: FrameBody }
   | { type: "audit"; note: AuditNote }
+  | { type: "notice"; about: "approval.escalated" | "approval.reminder" }
   | { type: "history"; untrusted: boolean }
   | { type: "remember"; approved: Json; until: number }
   | { type: "result"; output: Json; isError: boolean };
@@ -216,10 +224,13 @@ export function requestBodyOf(call: OpenCall, now: number): ApprovalRequestBody 
     input,
     expiresInSeconds: Math.ceil((deadline - now) / 1000),
     expiresAt: new Date(deadline).toISOString(),
+    summary: call.summary,
     facts,
     replaces,
     ...(approvers.length > 0 && { approvers, asksRequester, approvedBy: approvedBy(call) }),
     editable: state.request.editable || undefined,
+    editableByApprovers: state.request.editableByApprovers || undefined,
+    editedBy: call.editedBy,
     rememberable: state.request.rememberable || undefined,
     deferred: call.deferred,
     repeats,

@@ -2,18 +2,23 @@
  * What the policy says of one call, and what the audit log is told of that.
  * A decision crosses RPC between objects, so its field names are a released format.
  */
-import type { AuditNote } from "../audit/event.ts";
+import type { AuditNote, AuditSubject } from "../audit/event.ts";
+import type { CallDescription } from "../policy/input.ts";
 import type { Charge } from "../policy/totals.ts";
-import type { Approvers, Denial, Obligation, ToolEffect } from "../protocol/decision.ts";
-import type { JsonObject } from "../protocol/json.ts";
+import {
+  type Approvers,
+  type Denial,
+  describeEligible,
+  type Obligation,
+  type ToolEffect,
+} from "../protocol/decision.ts";
 import type { OutcomeSettlement } from "../protocol/outcomes.ts";
+import { parseDuration } from "../protocol/time.ts";
 import { notHonoured } from "./denials.ts";
 
-interface Decided {
+interface Decided extends CallDescription {
   policyVersion: number;
   ruleId?: string;
-  /** The values at the tool's `auditFields`. */
-  auditInput?: JsonObject;
   /** The approvals that it was made on, if their roles were checked again. */
   approvals?: Approval[];
 }
@@ -34,6 +39,7 @@ export interface AskDecision extends Decided {
   /** All of the call's obligations, the approvals included. */
   obligations: Obligation[];
   editable: boolean;
+  editableByApprovers?: boolean;
   rememberable: boolean;
 }
 
@@ -69,6 +75,8 @@ export interface Approval {
   roles: string[];
   /** The roles in their token. If set, their membership is read again before the release. */
   claimedRoles?: string[];
+  /** How far the request had been escalated by then: the `after` of its last step. */
+  escalatedMs?: number;
   /** The requester asked for this answer to be remembered, once the call is released. */
   rememberUntil?: number;
 }
@@ -96,12 +104,26 @@ export function permitDecision(
 
 /** Turns a decision into a denial, and keeps what its audit event needs. */
 export function overrule(decision: CallDecision, denial: Denial): DenyDecision {
-  return { ...denyDecision(denial, decision.policyVersion), auditInput: decision.auditInput };
+  const { policyVersion, auditInput, summary } = decision;
+  return { ...denyDecision(denial, policyVersion), auditInput, summary };
+}
+
+export function auditFieldsOf(call: CallDescription): Pick<AuditSubject, "input" | "summary"> {
+  return { input: call.auditInput, summary: call.summary };
 }
 
 /** Whether the policy or the totals could not be read. Trying again may succeed. */
 export function isOutage(decision: CallDecision): boolean {
   return decision.is === "refused" && decision.denial.code === "unavailable";
+}
+
+export function isPaused(decision: CallDecision): boolean {
+  return decision.is === "refused" && decision.denial.code === "paused";
+}
+
+/** An outage or a pause does not cost a call its approval: it can be released once that is over. */
+export function isPostponed(decision: CallDecision): boolean {
+  return isOutage(decision) || isPaused(decision);
 }
 
 export function requiredApprovals(obligations: readonly Obligation[]): RequiredApprovals {
@@ -116,8 +138,26 @@ export function awaitsRequester(needs: RequiredApprovals, approvals: readonly Ap
   return needs.requester && !approvals.some(({ own }) => own);
 }
 
-export function countsFor({ roles }: Approvers, approval: Approval): boolean {
-  return !approval.own && approval.roles.some((role) => roles.includes(role));
+/** The roles that may answer, once a request has been escalated so far. */
+export function eligibleRoles({ roles, escalate = [] }: Approvers, escalatedMs = 0): string[] {
+  const reached = escalate.filter(({ after }) => (parseDuration(after) ?? Infinity) <= escalatedMs);
+  return [...roles, ...reached.flatMap((step) => step.roles)];
+}
+
+export function countsFor(approvers: Approvers, approval: Approval): boolean {
+  if (approval.own) return false;
+  if (approvers.principals?.includes(approval.principalId)) return true;
+  const eligible = eligibleRoles(approvers, approval.escalatedMs);
+  return approval.roles.some((role) => eligible.includes(role));
+}
+
+/** The quorums that are not met yet. */
+export function openQuorums(needs: RequiredApprovals, approvals: readonly Approval[]): Approvers[] {
+  return needs.approvers.filter(
+    (approvers) =>
+      approvals.filter((approval) => countsFor(approvers, approval)).length <
+      (approvers.count ?? 1),
+  );
 }
 
 /** Whose approval is still missing, in words. Undefined once all are given. */
@@ -126,12 +166,8 @@ export function findMissing(
   approvals: readonly Approval[],
 ): string | undefined {
   if (awaitsRequester(needs, approvals)) return "its requester";
-  const short = needs.approvers.find(
-    (approvers) =>
-      approvals.filter((approval) => countsFor(approvers, approval)).length <
-      (approvers.count ?? 1),
-  );
-  return short && `${short.count ?? 1} with the role ${short.roles.join(" or ")}`;
+  const [short] = openQuorums(needs, approvals);
+  return short && `${short.count ?? 1} ${describeEligible(short)}`;
 }
 
 export function isMet(needs: RequiredApprovals, approvals: readonly Approval[]): boolean {

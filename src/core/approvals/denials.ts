@@ -1,5 +1,6 @@
 import type { Denial } from "../protocol/decision.ts";
 import { LIMITS } from "../protocol/limits.ts";
+import type { Pause } from "../protocol/pauses.ts";
 import { formatDuration } from "../protocol/time.ts";
 
 export const CONNECTION_CLOSED: Denial = {
@@ -15,6 +16,11 @@ export const RUN_ENDED: Denial = {
 export const ERASED: Denial = {
   code: "run_ended",
   reason: "the conversation was erased before this call was released",
+};
+
+export const KEY_REVOKED: Denial = {
+  code: "no_permission",
+  reason: "the key of the program that made this call has been revoked",
 };
 
 export const ALREADY_RELEASED: Denial = {
@@ -55,6 +61,10 @@ export function unclaimed(timeoutMs: number): Denial {
     code: "unclaimed",
     reason: `this call was approved, but nothing claimed it within ${formatDuration(timeoutMs)}`,
   };
+}
+
+export function paused({ reason }: Pause): Denial {
+  return { code: "paused", reason: `paused by an operator: ${reason}` };
 }
 
 export function conditionError(cause: string): Denial {

@@ -2,12 +2,13 @@
 import type { RequestBudget } from "../cel/budget.ts";
 import { ConditionError } from "../cel/index.ts";
 import type { Tool } from "../policy/agent.ts";
-import type { PolicyContext } from "../policy/compile.ts";
+import { findPause, type PolicyContext } from "../policy/compile.ts";
 import { decide } from "../policy/decide.ts";
-import { auditedInput, findInputProblem } from "../policy/input.ts";
+import { describeCall, findInputProblem } from "../policy/input.ts";
 import { toolResource } from "../policy/tools.ts";
 import { type Charge, chargesOf } from "../policy/totals.ts";
 import type { Grant } from "../protocol/approvals.ts";
+import type { Obligation } from "../protocol/decision.ts";
 import type { Json, JsonObject } from "../protocol/json.ts";
 import {
   type Approval,
@@ -19,7 +20,7 @@ import {
   permitDecision,
   requiredApprovals,
 } from "./decision.ts";
-import { conditionError, notDiscovered } from "./denials.ts";
+import { conditionError, KEY_REVOKED, notDiscovered, paused } from "./denials.ts";
 
 /** What conditions see as `history`. */
 export type History = { untrusted: boolean; tools: string[] };
@@ -41,6 +42,8 @@ export interface CallToEvaluate {
   /** The remembered answers for this tool. */
   grants: Grant[];
   approvals: Approval[];
+  /** The approver who edited its input, which the requester must then approve too. */
+  editedBy?: string;
 }
 
 export interface EvaluateOptions {
@@ -48,6 +51,11 @@ export interface EvaluateOptions {
   /** Called only if a condition may read them. Without it, the call is charged to no total. */
   totals?: () => JsonObject | undefined;
   budget?: RequestBudget;
+}
+
+interface Asked {
+  obligations: readonly Obligation[];
+  askedBy: readonly string[];
 }
 
 export function evaluateCall(
@@ -61,12 +69,17 @@ export function evaluateCall(
   if (!tool) return denyDecision(notDiscovered(call.tool), version);
 
   const { input = null, facts = {} } = call;
+  const description = describeCall(tool, input, facts);
+  // Neither is part of the policy, so they hold in observe mode too.
+  const pause = findPause(policyContext, call.agent, call.tool);
+  const stop = policyContext.isRevoked ? KEY_REVOKED : pause && paused(pause);
+  if (stop) return { ...denyDecision(stop, version), ...description };
+
   const charges = options.totals ? chargesOf(policyContext, tool, { input, facts }) : [];
   const enforced = enforce(policyContext, tool, call, charges, options);
-  const auditInput = auditedInput(tool, input);
-  if (agent?.mode !== "observe") return { ...enforced, auditInput };
+  if (agent?.mode !== "observe") return { ...enforced, ...description };
   const counted = charges instanceof ConditionError ? [] : charges;
-  return { ...permit(tool, counted, version), observed: enforced, auditInput };
+  return { ...permit(tool, counted, version), observed: enforced, ...description };
 }
 
 function enforce(
@@ -93,11 +106,14 @@ function enforce(
     return denyDecision(conditionError(charges.message), version);
   }
 
+  const asked = call.editedBy === undefined ? decision : askingRequester(decision, call);
   // A remembered answer stands in for the requester's own approval, and for nobody else's.
-  const grant = awaitsRequester(requiredApprovals(decision.obligations), approvals)
+  const mayBeRemembered =
+    call.editedBy === undefined && awaitsRequester(requiredApprovals(asked.obligations), approvals);
+  const grant = mayBeRemembered
     ? call.grants.find(({ approved }) => tool.remember?.test({ input, approved }) === true)
     : undefined;
-  const obligations = decision.obligations.filter(
+  const obligations = asked.obligations.filter(
     (it) => !grant || it.kind !== "requires-approval" || it.approvers,
   );
   const remembered = grant && { grantId: grant.id, grantedBy: context.principalId };
@@ -106,9 +122,18 @@ function enforce(
   if (result.is !== "asks") return result;
   return {
     ...result,
-    askedBy: decision.askedBy,
-    editable: tool.editable && result.needs.requester,
+    askedBy: asked.askedBy,
+    editable: tool.editable !== false && result.needs.requester,
+    editableByApprovers: tool.editable === "anyone" && result.needs.approvers.length > 0,
     rememberable: tool.remember !== undefined && result.needs.requester,
+  };
+}
+
+function askingRequester(asked: Asked, { agent, tool }: CallToEvaluate): Asked {
+  if (requiredApprovals(asked.obligations).requester) return asked;
+  return {
+    obligations: [{ kind: "requires-approval" }, ...asked.obligations],
+    askedBy: [...asked.askedBy, `editable:${agent}/${tool}`],
   };
 }
 

@@ -3,7 +3,7 @@ import { type PolicyContext, principalOf, type Total } from "../policy/compile.t
 import type { Charge } from "../policy/totals.ts";
 import type { Denial } from "../protocol/decision.ts";
 import { toErrorBody, unavailable } from "../protocol/errors.ts";
-import type { Identity } from "../protocol/identity.ts";
+import { type Identity, identityWithoutToken } from "../protocol/identity.ts";
 import type { Json, JsonObject } from "../protocol/json.ts";
 import { type Approval, type CallDecision, denyDecision, overrule } from "./decision.ts";
 import { type CallToEvaluate, evaluateCall } from "./evaluate.ts";
@@ -109,7 +109,8 @@ async function recheckRoles(
   const current: Approval[] = [];
   for (const approval of approvals) {
     const { principalId, claimedRoles, roles } = approval;
-    const approver = claimedRoles && { ...identity, principalId, claimedRoles, claims: {} };
+    const approver =
+      claimedRoles && identityWithoutToken(identity.tenantId, principalId, claimedRoles);
     // The requester's context was loaded afresh just now, so the cache is up to date.
     const loaded = approver && (await source.loadContext(approver, false));
     const held = loaded ? principalOf(loaded.policy, loaded.context).roles : roles;

@@ -41,6 +41,7 @@ import {
 } from "./decision.ts";
 import { claimDeadlineOf, defer, deferredReply, offerForClaim } from "./deferral.ts";
 import { ALREADY_RELEASED, deniedByPerson, RUN_ENDED, unclaimed } from "./denials.ts";
+import { chase } from "./escalation.ts";
 import { audit, collect, deniedResult, deny, release, repeat, reported } from "./outcomes.ts";
 
 export interface DecidedEdit {
@@ -55,15 +56,17 @@ export type CallEvent =
   | { type: "polled"; decision?: CallDecision }
   /** The inbox has the approval request, so clients may be told of it. */
   | { type: "listed" }
-  | { type: "allowed"; approval: Approval; note?: string; edit?: DecidedEdit }
-  | { type: "denied"; by: string; note?: string }
+  | { type: "allowed"; approval: Approval; note?: string; via?: string; edit?: DecidedEdit }
+  | { type: "denied"; by: string; note?: string; via?: string }
+  /** It is time to escalate the request, or to remind its approvers. */
+  | { type: "overdue" }
   /** The connection closed, or the run was ended. A deferred call is not affected. */
   | { type: "aborted"; denial: Denial }
   /** Its deadline passed, or it can never run. This ends a deferred call too. */
   | { type: "expired"; denial: Denial }
   | { type: "cancelled" }
-  /** Its caller has waited long enough, or has vanished. The call is deferred if it can be. */
-  | { type: "left" }
+  /** Its caller has waited long enough, or is gone. The call is deferred if it can be, or else denied. */
+  | { type: "left"; denial?: Denial }
   | { type: "claimed"; by: CallRef }
   /** Its guard has stopped polling, and has `graceMs` to come back. */
   | { type: "silent"; graceMs: number }
@@ -80,8 +83,10 @@ export function begin(
   clock: Clock,
 ): Transition {
   const { policyVersion, auditInput = record.auditInput } = decision;
+  // A denial may come with no evaluation. Any other decision's summary is that of the present facts.
+  const summary = decision.summary ?? (decision.is === "refused" ? record.summary : undefined);
   const approvals = approvalsAfter(decision) ?? record.approvals;
-  const call = { ...record, policyVersion, auditInput, approvals };
+  const call = { ...record, policyVersion, auditInput, summary, approvals };
   switch (decision.is) {
     case "refused": {
       const { denial, ruleId, approverId } = decision;
@@ -125,9 +130,12 @@ export function expiryOf(call: OpenCall): { at: number; event: CallEvent } {
 }
 
 function defersAt({ deferral, deferred, state }: OpenCall): number {
-  const { announced, approvedAt } = state.request;
+  const { announced, approvedAt, polledAt } = state.request;
   if (!deferral || deferred || !announced) return Infinity;
-  return approvedAt === undefined ? deferral.at : approvedAt + TIMING.releaseWindowMs;
+  if (approvedAt === undefined) return deferral.at;
+  // While its release is postponed, a caller that keeps asking waits as long as it would for an answer.
+  const { releaseWindowMs } = TIMING;
+  return Math.max(approvedAt + releaseWindowMs, Math.min(polledAt + releaseWindowMs, deferral.at));
 }
 
 /** Takes the call's current facts. If they differ, nobody has seen them, so approvals are void. */
@@ -157,7 +165,8 @@ function apply(call: Call, event: CallEvent, clock: Clock): Transition {
   if (event.type === "left") {
     // Nobody can answer a request that the inbox does not have yet, so that one is not deferred.
     const canDefer = call.deferral !== undefined && announced;
-    return canDefer ? defer(call) : apply(call, { type: "aborted", denial: RUN_ENDED }, clock);
+    const { denial = RUN_ENDED } = event;
+    return canDefer ? defer(call) : apply(call, { type: "aborted", denial }, clock);
   }
   if (event.type === "silent") {
     const until = Math.min(abandonAt, clock.now + event.graceMs);
@@ -171,16 +180,27 @@ function apply(call: Call, event: CallEvent, clock: Clock): Transition {
   switch (event.type) {
     case "listed":
       return unchanged;
+    case "overdue":
+      return takesAnswers ? chase(call, clock.now) : unchanged;
     case "allowed": {
       if (!takesAnswers) return unchanged;
-      const note = { ...approvedNote(event.approval), reason: event.note, waitedMs };
+      const note = {
+        ...approvedNote(event.approval),
+        reason: event.note,
+        via: event.via,
+        waitedMs,
+      };
       return event.edit
         ? edit(call, event.approval, event.edit, note, clock)
         : approve(call, event.approval, note, clock);
     }
     case "denied":
       if (!takesAnswers && !call.deferral) return unchanged;
-      return deny(call, deniedByPerson(event.note), { approverId: event.by, waitedMs });
+      return deny(call, deniedByPerson(event.note), {
+        approverId: event.by,
+        via: event.via,
+        waitedMs,
+      });
     case "aborted":
     case "expired":
       return deny(call, event.denial, { waitedMs });
@@ -216,14 +236,16 @@ function ask(
   base: RequestBase,
   clock: Clock,
 ): Transition {
-  const { needs, askedBy, editable, rememberable } = decision;
+  const { needs, askedBy, editable, editableByApprovers, rememberable } = decision;
   const authorizationId = `auth_${clock.randomId()}`;
   const replaces = record.authorizationId;
   const request = {
     ...base,
-    ...{ authorizationId, replaces, needs, askedBy, editable, rememberable },
+    ...{ authorizationId, replaces, needs, askedBy, editable, editableByApprovers, rememberable },
     askedAt: clock.now,
     announced: false,
+    escalatedMs: undefined,
+    reminded: undefined,
     approvedAt: undefined,
     claimable: undefined,
   };
@@ -266,14 +288,15 @@ function edit(
   note: AuditNote,
   clock: Clock,
 ): Transition {
-  const { policyVersion, auditInput } = decision;
+  const { policyVersion, auditInput, summary } = decision;
   const approvals = [approval];
+  const change = { edit: { input }, editedBy: editorOf(approval), auditInput, summary };
   const digests = {
     inputDigest,
     contentDigest: call.contentDigest ?? call.inputDigest,
     editedContentDigest: contentDigest,
   };
-  const edited = { ...call, ...digests, approvals, edit: { input }, auditInput, policyVersion };
+  const edited = { ...call, ...digests, ...change, approvals, policyVersion };
   const { facts, refreshesFacts, authorizationId } = call.state.request;
   const request = { ...call.state.request, input, staleFacts: facts !== undefined };
   const effect = audit({ ...note, code: "edited", authorizationId });
@@ -283,6 +306,11 @@ function edit(
   }
   const asked = ask(edited, decision, request, clock);
   return { ...asked, effects: [effect, ...asked.effects] };
+}
+
+/** Undefined for the requester, whose own edit needs nobody's consent. */
+export function editorOf({ own, principalId }: Approval): string | undefined {
+  return own ? undefined : principalId;
 }
 
 function asApproved(call: CallRecord, request: ApprovalRequest, { now }: Clock): OpenCall {

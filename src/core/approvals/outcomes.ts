@@ -93,7 +93,7 @@ export function outputToShow({ state }: Call, output: Json): Json {
 export function deny(
   record: CallRecord,
   denial: Denial,
-  cause: Pick<AuditNote, "ruleId" | "approverId" | "waitedMs">,
+  cause: Pick<AuditNote, "ruleId" | "approverId" | "via" | "waitedMs">,
 ): Transition {
   return {
     call: { ...record, state: { is: "denied", denial, collected: false } },

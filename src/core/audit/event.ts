@@ -46,6 +46,8 @@ export interface AuditEvent {
   toolCallId?: string;
   authorizationId?: string;
   approverId?: string;
+  /** The channel in which that person answered. */
+  via?: string;
   /** Who asked about this principal, over AuthZEN. */
   evaluatorId?: string;
   inputDigest?: string;
@@ -55,14 +57,24 @@ export interface AuditEvent {
   waitedMs?: number;
   /** The agent is in observe mode: the call ran, whatever this event says of it. */
   observed?: true;
-  /** The values at the tool's `auditFields`, by dotted path. No other input is logged. */
+  /** The values at the tool's `auditFields`, by dotted path. */
   input?: JsonObject;
+  /** The tool's `summary` of the call. Nothing else of the input is logged. */
+  summary?: string;
 }
 
 /** What happened. */
 export type AuditNote = Pick<
   AuditEvent,
-  "kind" | "code" | "reason" | "ruleId" | "approverId" | "authorizationId" | "replaces" | "waitedMs"
+  | "kind"
+  | "code"
+  | "reason"
+  | "ruleId"
+  | "approverId"
+  | "via"
+  | "authorizationId"
+  | "replaces"
+  | "waitedMs"
 >;
 
 /** Whom and what it happened to. */
@@ -80,6 +92,7 @@ export interface AuditSubject
     | "authorizationId"
     | "inputDigest"
     | "input"
+    | "summary"
     | "observed"
   > {
   /** The event goes to this principal's tenant, never to the resource's. */

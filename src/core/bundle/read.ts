@@ -3,6 +3,7 @@ import { isError, type Problem, Report } from "./document/problem.ts";
 import { readDocument } from "./document/read.ts";
 import { checkShape } from "./document/shape.ts";
 import { checkBackends, checkTimeouts, checkWebhook } from "./validate/backends.ts";
+import { checkChannels } from "./validate/channels.ts";
 import { checkConditions } from "./validate/conditions.ts";
 import { checkApprovals, checkGates, checkRunsAt, checkTotals } from "./validate/gates.ts";
 import { checkInputSchemas } from "./validate/input-schemas.ts";
@@ -15,7 +16,7 @@ import {
   checkResourceTypes,
   checkRestrictions,
 } from "./validate/structure.ts";
-import { checkTypes } from "./validate/types/index.ts";
+import { checkTypes, checkValueTypes } from "./validate/types/index.ts";
 
 export type { Problem };
 
@@ -63,7 +64,9 @@ const CHECKS = [
   checkBackends,
   checkMcp,
   checkWebhook,
+  checkChannels,
   checkInputSchemas,
   // After the schemas, since it reads only those that were found sound.
   checkTypes,
+  checkValueTypes,
 ];

@@ -1,12 +1,16 @@
 import { walk } from "../cel/ast.ts";
 import { createRequestBudget } from "../cel/budget.ts";
-import { variablesFor } from "../policy/lazy-condition.ts";
 import type { RuleIndex } from "../policy/rules.ts";
 import type { Bundle, RestrictionSpec } from "../policy/spec.ts";
 import { Report } from "./document/problem.ts";
 import { compileTenantPolicy, retypedReads, type TenantPolicy } from "./tenant-policy.ts";
 import type { Outline } from "./validate/outline.ts";
-import { checkRuleConditions, tenantOutline, toolMisfitsOf } from "./validate/tenant.ts";
+import {
+  checkRuleConditions,
+  expressionsOf,
+  tenantOutline,
+  toolMisfitsOf,
+} from "./validate/tenant.ts";
 
 /** About a millisecond of parsing. */
 const CHARACTERS_PER_PAUSE = 400;
@@ -42,10 +46,11 @@ export async function loadTenantRules(
       sincePause = 0;
     }
     restrictions.push(...revalidate(spec, index));
-    if (spec.when === undefined) continue;
-    sincePause += spec.when.length;
-    const parsed = outline.parse(spec.when, variablesFor(spec.resourceType));
-    if (parsed.ok) walk(parsed.expr, () => void nodes++);
+    for (const { source, variables } of expressionsOf(spec)) {
+      sincePause += source.length;
+      const parsed = outline.parse(source, variables);
+      if (parsed.ok) walk(parsed.expr, () => void nodes++);
+    }
   }
   return { rules: compileTenantPolicy({ restrictions }, outline.parse), nodes };
 }

@@ -5,13 +5,23 @@
  */
 const PREFIX = "format 2\n";
 
-/** The keys that 0.1.0 does not know. `[]` stands for each entry of a list or a map. */
-export const NEWER_KEYS: readonly string[] = ["agents[].deferAfter", "agents[].claimTimeout"];
+/** The keys and values that 0.1.0 does not know. `[]` stands for each entry of a list or a map. */
+export const NEWER_KEYS: readonly string[] = [
+  ...["deferAfter", "claimTimeout", "showMessage", "tools[].summary"].map((it) => `agents[].${it}`),
+  ...["restrictions[]", "policies[].restrictions[]"].flatMap((rules) =>
+    ["principals", "escalate", "remindEvery"].map((it) => `${rules}.obligations[].approvers.${it}`),
+  ),
+  "agents[].tools[].editable = anyone",
+  "webhook.details",
+  "channels",
+];
 
 export function toStoredForm(document: object, newerKeys = NEWER_KEYS): string {
-  const isNewer = newerKeys.some((key) =>
-    hasPath(document, key.replaceAll("[]", ".[]").split(".")),
-  );
+  const isNewer = newerKeys.some((entry) => {
+    const [key = "", wanted] = entry.split(" = ");
+    const values = valuesAt(document, key.replaceAll("[]", ".[]").split("."));
+    return values.some((value) => wanted === undefined || value === wanted);
+  });
   return (isNewer ? PREFIX : "") + JSON.stringify(document);
 }
 
@@ -19,8 +29,10 @@ export function fromStoredForm<Document>(stored: string): Document {
   return JSON.parse(stored.startsWith(PREFIX) ? stored.slice(PREFIX.length) : stored);
 }
 
-function hasPath(value: unknown, [key, ...rest]: string[]): boolean {
-  if (key === undefined) return value !== undefined;
+function valuesAt(value: unknown, [key, ...rest]: string[]): unknown[] {
+  if (key === undefined) return value === undefined ? [] : [value];
   const entries = Object(value);
-  return (key === "[]" ? Object.values(entries) : [entries[key]]).some((it) => hasPath(it, rest));
+  return (key === "[]" ? Object.values(entries) : [entries[key]]).flatMap((it) =>
+    valuesAt(it, rest),
+  );
 }

@@ -1,6 +1,7 @@
 /** `can`, `scope` and AuthZEN, for the routes and for `createPolicy` alike. */
 import { newCallId } from "../approvals/call.ts";
 import {
+  auditFieldsOf,
   type CallDecision,
   checkObligations,
   decisionNotes,
@@ -12,7 +13,7 @@ import { evaluateCall } from "../approvals/evaluate.ts";
 import { type AuditNote, auditEvent } from "../audit/event.ts";
 import type { Tool } from "../policy/agent.ts";
 import { decide } from "../policy/decide.ts";
-import { auditedInput } from "../policy/input.ts";
+import { describeCall } from "../policy/input.ts";
 import type { Decision, ResourceRef } from "../policy/port.ts";
 import { scopeOf } from "../policy/scope.ts";
 import { isToolVisible } from "../policy/tools.ts";
@@ -66,7 +67,7 @@ export async function answerCan(
     input !== undefined && {
       callId: newCallId(caller),
       inputDigest: await digestOf({ tool: tool.listing.name, input }),
-      input: auditedInput(tool, input),
+      ...auditFieldsOf(describeCall(tool, input)),
     };
   const subject = { ...subjectOf(caller, action, resource), agent, toolCallId, observed, ...call };
   return { answer, events: notes.map((note) => auditEvent(caller, subject, note)) };

@@ -28,7 +28,10 @@ export interface Tool {
   resource: JsonObject;
   /** Its `authorize`, as one more restriction that requires approval. */
   gate?: Restriction;
-  editable: boolean;
+  /** One sentence about a call. */
+  summary?: LazyCondition;
+  /** Who may edit a call: with `true`, its requester. */
+  editable: boolean | "anyone";
   /** Which later calls an answer may free. */
   remember?: LazyCondition;
   /** Its output is somebody else's text. */
@@ -49,6 +52,9 @@ export interface RunSettings {
   emit: readonly RunFrameType[];
   /** Whether the bundle has a webhook to tell of its approval requests. */
   notifies: boolean;
+  /** Whether it has a Slack channel to post them to. */
+  postsToSlack?: boolean;
+  showMessage?: boolean;
 }
 
 /** How an agent that has taken over the answer path reads a chat request. */

@@ -3,17 +3,25 @@ import type { JsonObject } from "../protocol/json.ts";
 import { TIMING } from "../protocol/limits.ts";
 import { parseDuration } from "../protocol/time.ts";
 import type { Agent, AnswerPath, RunSettings, Tool } from "./agent.ts";
-import { LazyCondition, REMEMBER_VARIABLES, REQUEST_VARIABLES } from "./lazy-condition.ts";
+import {
+  LazyCondition,
+  REMEMBER_VARIABLES,
+  REQUEST_VARIABLES,
+  SUMMARY_VARIABLES,
+} from "./lazy-condition.ts";
 import { compileRestriction, type RuleIndex } from "./rules.ts";
 import { type AgentSpec, DEFAULT_TIMEOUTS, type ToolSpec } from "./spec.ts";
 
 export const ANSWER_PATH_KEYS = ["memoryThreadId", "authorizeId", "authorizeAllow"] as const;
 
+/** Who else is told of approval requests. */
+type Listeners = Pick<RunSettings, "notifies" | "postsToSlack">;
+
 export function compileAgent(
   name: string,
   spec: AgentSpec,
   policies: ReadonlyMap<string, RuleIndex>,
-  notifies: boolean,
+  listeners: Listeners,
 ): Agent {
   const { backend, attach, tools = [], authorizationPolicyId: policyId } = spec;
   const restrictions = policyId === undefined ? undefined : policies.get(policyId);
@@ -33,7 +41,7 @@ export function compileAgent(
     mcpTimeoutMs: msOf(spec.mcpTimeout ?? DEFAULT_TIMEOUTS.mcpTimeout),
     delegates: spec.delegates ?? [],
     tools: new Map(tools.map((tool) => [tool.name, compileTool(name, tool)])),
-    settings: { ...settingsOf(spec), notifies },
+    settings: { ...settingsOf(spec), ...listeners },
     restrictions,
     answerPath: answerPathOf(spec),
   };
@@ -46,7 +54,8 @@ export function toolAttributes(agent: string, { name, effect, category }: ToolSp
 }
 
 function compileTool(agent: string, spec: ToolSpec): Tool {
-  const { authorize = false, auditFields = [], editable, remember, untrusted, ...listing } = spec;
+  const { authorize = false, auditFields = [], editable = false, ...rest } = spec;
+  const { summary, remember, untrusted, ...listing } = rest;
   const gate =
     authorize === false
       ? undefined
@@ -62,19 +71,21 @@ function compileTool(agent: string, spec: ToolSpec): Tool {
     auditFields,
     resource: toolAttributes(agent, spec),
     gate,
-    editable: editable === true,
+    summary: summary === undefined ? undefined : new LazyCondition(summary, SUMMARY_VARIABLES),
+    editable,
     remember: remember ? new LazyCondition(String(remember), REMEMBER_VARIABLES) : undefined,
     untrusted: untrusted === true,
   };
 }
 
-function settingsOf(spec: AgentSpec): Omit<RunSettings, "notifies"> {
+function settingsOf(spec: AgentSpec): Omit<RunSettings, keyof Listeners> {
   const { emit = RUN_FRAME_TYPES, stream = true, deferAfter } = spec;
   const claimTimeoutMs = msOf(spec.claimTimeout ?? DEFAULT_TIMEOUTS.claimTimeout);
   return {
     authorizeTimeoutMs: msOf(spec.authorizeTimeout ?? DEFAULT_TIMEOUTS.authorizeTimeout),
     runTimeoutMs: msOf(spec.runTimeout ?? DEFAULT_TIMEOUTS.runTimeout),
     ...(deferAfter !== undefined && { deferral: { afterMs: msOf(deferAfter), claimTimeoutMs } }),
+    showMessage: spec.showMessage,
     ifClosed: spec.ifClosed ?? (spec.backend ? "deny" : "wait"),
     disconnectGraceMs: msOf(spec.disconnectGrace ?? "0s"),
     dropGraceMs: spec.disconnectGrace === undefined ? TIMING.droppedSocketMs : 0,

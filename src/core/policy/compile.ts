@@ -1,12 +1,13 @@
 import type { FieldTypes } from "../cel/filter/index.ts";
 import type { JsonObject } from "../protocol/json.ts";
+import { type ActivePause, covers } from "../protocol/pauses.ts";
 import type { AttributeType } from "../protocol/scope.ts";
 import type { Agent } from "./agent.ts";
 import { compileAgent, msOf } from "./compile-agent.ts";
 import { LazyCondition, SUM_VARIABLES } from "./lazy-condition.ts";
 import type { ExecutionContext } from "./port.ts";
 import { compilePermission, compileRestriction, type Permission, RuleIndex } from "./rules.ts";
-import type { Bundle, TotalSpec, Webhook } from "./spec.ts";
+import type { Bundle, Channel, TotalSpec, Webhook } from "./spec.ts";
 
 export interface CompiledBundle {
   agents: ReadonlyMap<string, Agent>;
@@ -21,6 +22,7 @@ export interface CompiledBundle {
   restrictions: RuleIndex;
   totals: readonly Total[];
   webhook: Webhook | undefined;
+  channels: ReadonlyMap<string, Channel>;
 }
 
 /** Everything that a decision depends on, at one version. */
@@ -40,14 +42,20 @@ export function compileBundle(bundle: Bundle): CompiledBundle {
       new RuleIndex(() => restrictions.map((spec) => compileRestriction(spec))),
     ]),
   );
+  const channels = new Map(Object.entries(bundle.channels ?? {}));
+  const listeners = {
+    notifies: bundle.webhook !== undefined,
+    postsToSlack: [...channels.values()].some(({ type }) => type === "slack") || undefined,
+  };
   const agents = Object.entries(bundle.agents ?? {}).map(([name, spec]) =>
-    compileAgent(name, spec, policies, bundle.webhook !== undefined),
+    compileAgent(name, spec, policies, listeners),
   );
   return {
     agents: new Map(agents.map((agent) => [agent.name, agent])),
     defaultAgent: bundle.defaultAgent ?? (agents.length === 1 ? agents[0]?.name : undefined),
     totals: Object.entries(bundle.totals ?? {}).map(([name, spec]) => compileTotal(name, spec)),
     webhook: bundle.webhook,
+    channels,
     defaultRoles: bundle.defaultRoles ?? [],
     roles: new Map(roles.map(([role, spec]) => [role, spec.inherits ?? []])),
     resourceTypes: new Map(
@@ -101,6 +109,18 @@ function compileTotal(name: string, { tools, sum, per, window }: TotalSpec): Tot
 export interface PolicyContext {
   policy: Policy;
   context: ExecutionContext;
+  /** Those that cover something in the principal's tenant. */
+  pauses?: readonly ActivePause[];
+  /** The principal is a program, and its key has been revoked. */
+  isRevoked?: boolean;
+}
+
+export function findPause(
+  { pauses, context: { tenantId, principalId } }: PolicyContext,
+  agent: string,
+  tool: string,
+): ActivePause | undefined {
+  return pauses?.find((pause) => covers(pause, { tenantId, principalId, agent, tool }));
 }
 
 /** What conditions see as `principal`. */

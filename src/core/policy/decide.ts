@@ -1,9 +1,10 @@
 import { type RequestBudget, withinRequestBudget } from "../cel/budget.ts";
-import { ConditionError, timestampOf } from "../cel/index.ts";
+import { ConditionError, type Scope, timestampOf } from "../cel/index.ts";
 import type { Obligation, PolicyDenialCode } from "../protocol/decision.ts";
 import type { Json, JsonObject } from "../protocol/json.ts";
 import type { Agent, Tool } from "./agent.ts";
 import { type Policy, principalOf } from "./compile.ts";
+import { withNamedApprovers } from "./named-approvers.ts";
 import type { Decision, ExecutionContext, ResourceRef } from "./port.ts";
 import type { Permission, Restriction, RuleTarget } from "./rules.ts";
 
@@ -76,6 +77,7 @@ function evaluateRules(
       `role:${grant.role}`,
       restrictions,
       restrictions.map(test),
+      variables,
     );
   }
   const what = resource.id === undefined ? resource.type : `${resource.type} "${resource.id}"`;
@@ -93,6 +95,7 @@ function applyRestrictions(
   ruleId: string,
   restrictions: readonly Restriction[],
   matches: readonly (boolean | ConditionError)[],
+  variables: Scope,
 ): PolicyDecision {
   const found = restrictions
     .map((rule, at) => ({ rule, result: matches[at] }))
@@ -103,15 +106,17 @@ function applyRestrictions(
       return denial(policy, "restricted", rule.deny, rule.id);
     }
   }
+  const obligations = new Map<string, Obligation>();
   for (const { rule, result } of found) {
-    if (typeof result !== "object") continue;
-    const reason = `the authorization condition for this ${type} could not be evaluated: ${result.message}`;
+    const error = typeof result === "object" ? result : collect(rule, variables, obligations);
+    if (!error) continue;
+    const reason = `the authorization condition for this ${type} could not be evaluated: ${error.message}`;
     return denial(policy, "condition_error", reason, rule.id);
   }
   const binding = found.map(({ rule }) => rule);
   const askedBy = [...new Set(binding.filter(({ asks }) => asks).map(({ id }) => id))];
-  const obligations = obligationsOf(binding);
-  return { allow: true, ruleId, obligations, askedBy, policyVersion: policy.version };
+  const sorted = [...obligations].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, it]) => it);
+  return { allow: true, ruleId, obligations: sorted, askedBy, policyVersion: policy.version };
 }
 
 function denial(
@@ -133,12 +138,18 @@ export function presentAttributes({ id, attributes = {} }: ResourceRef): JsonObj
   return Object.fromEntries(present);
 }
 
-function obligationsOf(binding: readonly Restriction[]): Obligation[] {
-  return binding
-    .flatMap((rule) => rule.obligations)
-    .sort((a, b) => (a.key < b.key ? -1 : 1))
-    .filter(({ key }, index, sorted) => key !== sorted[index - 1]?.key)
-    .map(({ obligation }) => obligation);
+/** Adds a rule's obligations, by their keys. */
+function collect(
+  rule: Restriction,
+  variables: Scope,
+  obligations: Map<string, Obligation>,
+): ConditionError | undefined {
+  for (const keyed of rule.obligations) {
+    const obligation = withNamedApprovers(keyed, variables);
+    if (obligation instanceof ConditionError) return obligation;
+    obligations.set(keyed.key, obligation);
+  }
+  return undefined;
 }
 
 export interface AccessRequest {

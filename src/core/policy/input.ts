@@ -2,6 +2,7 @@ import { OVER_BUDGET } from "../cel/budget.ts";
 import { ConditionError } from "../cel/index.ts";
 import { isJsonObject, type Json, type JsonObject } from "../protocol/json.ts";
 import { LIMITS } from "../protocol/limits.ts";
+import { abridge } from "../protocol/text.ts";
 import type { Tool } from "./agent.ts";
 import { type PreparedSchema, prepareSchema } from "./schema/prepare.ts";
 import { findViolation, type Violation } from "./schema/validate.ts";
@@ -59,8 +60,22 @@ function complaintOf({ keyword, error }: Violation): string {
   }
 }
 
-/** The part of an input that its tool's `auditFields` let into the audit log. */
-export function auditedInput({ auditFields }: Tool, input: Json): JsonObject | undefined {
+/** What the audit log keeps of a call's input. */
+export interface CallDescription {
+  /** The values at the tool's `auditFields`. */
+  auditInput?: JsonObject;
+  summary?: string;
+}
+
+/** A summary that fails is left out, and the call goes on. */
+export function describeCall(tool: Tool, input: Json, facts: JsonObject = {}): CallDescription {
+  const text = tool.summary?.evaluate({ input, facts });
+  const hasText = typeof text === "string" && text !== "";
+  const summary = hasText ? abridge(text, LIMITS.summaryLength).toWellFormed() : undefined;
+  return { auditInput: auditedInput(tool, input), summary };
+}
+
+function auditedInput({ auditFields }: Tool, input: Json): JsonObject | undefined {
   const found = auditFields.flatMap((path): [string, Json][] => {
     const value = valueAt(input, path.split("."));
     return value === undefined ? [] : [[path, value]];

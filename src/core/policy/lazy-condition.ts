@@ -20,6 +20,9 @@ const CALL_VARIABLES = ["input", "facts", "totals", "history"];
 const TOOL_VARIABLES = [...RULE_VARIABLES, ...CALL_VARIABLES, "tool"];
 export const SUM_VARIABLES: readonly string[] = ["input", "facts", "principal", "resource"];
 export const REMEMBER_VARIABLES: readonly string[] = ["input", "approved"];
+export const SUMMARY_VARIABLES: readonly string[] = ["input", "facts"];
+/** Without `input`, so that a model cannot choose who approves. */
+export const PRINCIPALS_VARIABLES: readonly string[] = ["principal", "facts"];
 export const REQUEST_VARIABLES: readonly string[] = ["body", "vars"];
 
 /** A condition's own budget leaves out the work that its length bounds. A request pays for that too. */

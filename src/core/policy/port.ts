@@ -33,8 +33,11 @@ export type Decision =
     }
   | {
       allow: false;
-      /** `invalid_input` breaks a tool's schema. `unavailable` could not be decided or recorded. */
-      code: PolicyDenialCode | "invalid_input" | "unavailable";
+      /**
+       * `invalid_input` breaks a tool's schema. `paused` was stopped by an operator. `unavailable`
+       * could not be decided or recorded.
+       */
+      code: PolicyDenialCode | "invalid_input" | "paused" | "unavailable";
       reason: string;
       ruleId?: string;
       obligations: readonly Obligation[];

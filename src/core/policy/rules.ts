@@ -1,6 +1,16 @@
-import type { Obligation } from "../protocol/decision.ts";
-import { LazyCondition, type Parser, variablesFor } from "./lazy-condition.ts";
-import { BUILT_IN_ACTIONS, type PermissionSpec, type RestrictionSpec } from "./spec.ts";
+import type { Approvers, Obligation } from "../protocol/decision.ts";
+import {
+  LazyCondition,
+  type Parser,
+  PRINCIPALS_VARIABLES,
+  variablesFor,
+} from "./lazy-condition.ts";
+import {
+  BUILT_IN_ACTIONS,
+  type ObligationSpec,
+  type PermissionSpec,
+  type RestrictionSpec,
+} from "./spec.ts";
 
 /** What a rule applies to. */
 export interface RuleTarget {
@@ -25,6 +35,8 @@ export interface KeyedObligation {
   /** Equal for two that say the same. In its order, approvals come before redactions. */
   key: string;
   obligation: Obligation;
+  /** Names its approvers, for each call. */
+  principals?: LazyCondition;
 }
 
 export function compilePermission(role: string, spec: PermissionSpec): Permission {
@@ -42,7 +54,7 @@ export function compileRestriction(spec: RestrictionSpec, parser?: Parser): Rest
     id,
     deny,
     asks: obligations.some(({ kind }) => kind === "requires-approval"),
-    obligations: obligations.map(keyed),
+    obligations: obligations.map((it) => keyed(it, parser)),
   };
 }
 
@@ -56,18 +68,29 @@ function conditionOf(
 }
 
 /** Every decision shares the obligation, so it is frozen. */
-function keyed(written: Obligation): KeyedObligation {
+function keyed(written: ObligationSpec, parser?: Parser): KeyedObligation {
   const obligation = Object.freeze(normalized(written));
   const rank = obligation.kind === "redact" ? 2 : Number(obligation.approvers !== undefined);
-  return { key: rank + JSON.stringify(obligation), obligation };
+  const key = rank + JSON.stringify(obligation);
+  const source = written.kind === "redact" ? undefined : written.approvers?.principals;
+  if (source === undefined) return { key, obligation };
+  const principals = new LazyCondition(source, PRINCIPALS_VARIABLES, parser);
+  return { key: key + source, obligation, principals };
 }
 
-function normalized(obligation: Obligation): Obligation {
+function normalized(obligation: ObligationSpec): Obligation {
   const { kind } = obligation;
   if (kind === "redact") return { kind, fields: frozenSet(obligation.fields) };
   if (!obligation.approvers) return { kind };
-  const { roles, count } = obligation.approvers;
-  return { kind, approvers: Object.freeze({ roles: frozenSet(roles), ...(count && { count }) }) };
+  const { roles = [], count, escalate, remindEvery } = obligation.approvers;
+  const steps = escalate?.map((step) => Object.freeze({ ...step, roles: frozenSet(step.roles) }));
+  const approvers = {
+    roles: frozenSet(roles),
+    ...(count && { count }),
+    ...(steps && { escalate: Object.freeze(steps) as Approvers["escalate"] }),
+    ...(remindEvery && { remindEvery }),
+  };
+  return { kind, approvers: Object.freeze(approvers) };
 }
 
 function frozenSet(names: readonly string[]): string[] {

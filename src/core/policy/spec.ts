@@ -14,7 +14,7 @@ const name = z
   .min(1, "must not be empty")
   .max(LIMITS.idLength, `is longer than the limit of ${LIMITS.idLength} characters`);
 
-const agentName = name.regex(
+const nameInUrl = name.regex(
   /^[A-Za-z0-9][\w.-]*$/,
   'is part of a URL, so it must start with a letter or digit and hold only those, "_", "." and "-"',
 );
@@ -80,7 +80,8 @@ const tool = z.strictObject({
   authorize: z.union([condition, z.boolean()], "must be a condition, true or false").optional(),
   auditFields: z.array(dottedPath).optional(),
   runsAt: z.enum(["provider", "client"]).optional(),
-  editable: z.boolean().optional(),
+  summary: condition.optional(),
+  editable: z.union([z.boolean(), z.literal("anyone")], "must be true, false or anyone").optional(),
   remember: z.union([condition, z.boolean()], "must be a condition, true or false").optional(),
   untrusted: z.boolean().optional(),
 });
@@ -105,6 +106,7 @@ const agent = z.strictObject({
   disconnectGrace: duration.optional(),
   emit: z.array(z.enum([...RUN_FRAME_TYPES, "ready"])).optional(),
   stream: z.boolean().optional(),
+  showMessage: z.boolean().optional(),
   memoryThreadId: condition.optional(),
   authorizeId: condition.optional(),
   authorizeAllow: condition.optional(),
@@ -123,8 +125,13 @@ const permission = z.strictObject({
 });
 
 const approvers = z.strictObject({
-  roles: someOf(name),
+  roles: someOf(name).optional(),
+  principals: condition.optional(),
   count: z.int().min(1).max(LIMITS.quorum).optional(),
+  escalate: someOf(z.strictObject({ after: timeout, roles: someOf(name) }))
+    .max(LIMITS.escalations, `has more than the limit of ${LIMITS.escalations} steps`)
+    .optional(),
+  remindEvery: timeout.optional(),
 });
 
 const obligation = z.discriminatedUnion(
@@ -157,15 +164,38 @@ const total = z.strictObject({
   window: timeout,
 });
 
-const webhook = z.strictObject({ url: z.string(), secret, consoleUrl: z.string().optional() });
+const webhook = z.strictObject({
+  url: z.string(),
+  secret,
+  consoleUrl: z.string().optional(),
+  details: z.boolean().optional(),
+});
+
+const channel = z.discriminatedUnion(
+  "type",
+  [
+    z.strictObject({
+      type: z.literal("slack"),
+      tenants: someOf(name),
+      botToken: secret,
+      signingSecret: secret,
+      channel: name.optional(),
+      apiUrl: z.string().optional(),
+      consoleUrl: z.string().optional(),
+    }),
+    z.strictObject({ type: z.literal("bot"), tenants: someOf(name), key: secret }),
+  ],
+  "must be slack or bot",
+);
 
 export const bundleSchema = z.strictObject({
   version: z.literal(1),
   defaultAgent: name.optional(),
-  agents: named(agent, agentName).optional(),
+  agents: named(agent, nameInUrl).optional(),
   resourceTypes: named(resourceType).optional(),
   totals: named(total).optional(),
   webhook: webhook.optional(),
+  channels: named(channel, nameInUrl).optional(),
   defaultRoles: z.array(name).optional(),
   roles: named(role).optional(),
   restrictions: z.array(restriction).optional(),
@@ -187,6 +217,10 @@ export type AgentSpec = z.output<typeof agent>;
 export type ToolSpec = z.output<typeof tool>;
 export type TotalSpec = z.output<typeof total>;
 export type Webhook = z.output<typeof webhook>;
+export type Channel = z.output<typeof channel>;
+export type SlackChannel = Extract<Channel, { type: "slack" }>;
+export type ApproversSpec = z.output<typeof approvers>;
+export type ObligationSpec = z.output<typeof obligation>;
 export type PermissionSpec = z.output<typeof permission>;
 export type RestrictionSpec = z.output<typeof restriction>;
 

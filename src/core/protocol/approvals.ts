@@ -9,12 +9,36 @@ export interface OpenApproval extends ApprovalRequestFrame {
   /** The ids of the rules that ask. */
   askedBy: readonly string[];
   askedAt: string;
+  /** Under `showMessage`: the start of the user's message that led to the call. */
+  message?: string;
+  /** The reason of a pause that covers the call. It can be approved, and is not released meanwhile. */
+  paused?: string;
+  /** Only under `order=needsYou`: whether the reader's approval is still missing. */
+  needsYou?: boolean;
+}
+
+/** Whose approval a request still lacks. */
+export interface Awaited {
+  principals: string[];
+  /** Whoever holds one of these, unless they are listed in `except`. */
+  roles: string[];
+  except: string[];
+}
+
+export function isAwaitedOf(
+  { principals, roles, except }: Awaited,
+  person: { principalId: string; roles: readonly string[] },
+): boolean {
+  if (principals.includes(person.principalId)) return true;
+  return !except.includes(person.principalId) && person.roles.some((it) => roles.includes(it));
 }
 
 export interface InboxPage {
   approvals: OpenApproval[];
   /** Set if there are more: pass it as `after`. */
   next?: string;
+  /** Only under `order=needsYou`: how many on all pages need the reader. */
+  needsYou?: number;
 }
 
 /** What became of a request that takes no more answers. It holds no arguments and no notes. */
@@ -24,7 +48,7 @@ export type ApprovalOutcome =
    * `claimBy`: it is deferred, and runs if it is claimed by this time. Until then it can be denied.
    */
   | { status: "approved"; edited?: true; claimBy?: string }
-  /** `edited`: with the requester's arguments in place of the agent's. */
+  /** `edited`: with a person's arguments in place of the agent's. */
   | { status: "released"; edited?: true }
   /** By a person, the policy, a deadline or the end of the run: `code` says which. */
   | { status: "denied"; code: DenialCode; deniedBy?: string }
@@ -54,11 +78,25 @@ interface NoticeData {
   tool: string;
 }
 
+export interface PendingNoticeData extends NoticeData {
+  expiresAt: string;
+  approvers?: Approvers[];
+  replaces?: string;
+}
+
+/** What a notice's delivery needs beside its payload. */
+export interface NoticeContext {
+  /** Tells apart the notices of one type about one request. */
+  sequence?: number;
+  summary?: string;
+  awaited?: Awaited;
+}
+
 /** A webhook's payload, without the link. It holds no arguments, and nothing that could answer. */
 export type Notice = { timestamp: string } & (
   | {
-      type: "approval.requested";
-      data: NoticeData & { expiresAt: string; approvers?: Approvers[]; replaces?: string };
+      type: "approval.requested" | "approval.escalated" | "approval.reminder";
+      data: PendingNoticeData;
     }
   | { type: "approval.granted"; data: NoticeData & { callId: string; resumeId: string } }
   | { type: "approval.settled"; data: NoticeData & { allowed: boolean; code?: string } }

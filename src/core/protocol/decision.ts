@@ -3,10 +3,27 @@ import { isJsonObject } from "./json.ts";
 /** What a tool does to the world, as the bundle declares it. */
 export type ToolEffect = "read" | "internal-write" | "external-write" | "destructive";
 
-/** `count` (default 1) different people who hold one of the roles, never the requester. */
+/** `count` (default 1) different people who hold one of the roles or are named, never the requester. */
 export interface Approvers {
+  /** Empty if the rule only names people. */
   roles: string[];
   count?: number;
+  /** The ids that the rule's expression gave for this call. */
+  principals?: string[];
+  /** More roles that may answer, once the request has waited for the duration `after`. */
+  escalate?: { after: string; roles: string[] }[];
+  /** How often those who are still to answer are reminded, as a duration. */
+  remindEvery?: string;
+}
+
+/** Such as `with the role manager or finance, or among ann, bo`. */
+export function describeEligible({ roles, principals, escalate = [] }: Approvers): string {
+  const withRole = (names: string[]): string => `with the role ${names.join(" or ")}`;
+  return [
+    ...(roles.length > 0 ? [withRole(roles)] : []),
+    ...(principals?.length ? [`among ${principals.join(", ")}`] : []),
+    ...escalate.map((step) => `after ${step.after} ${withRole(step.roles)}`),
+  ].join(", or ");
 }
 
 /** Something that must be done for an allowed action. Whoever cannot do it must deny. */
@@ -26,6 +43,7 @@ export const DENIAL_CODES = [
   "connection_closed",
   "run_ended",
   "unclaimed",
+  "paused",
   "not_discovered",
   "invalid_input",
   "already_released",

@@ -22,7 +22,7 @@ export const RUN_FRAME_TYPES = [
 ] as const;
 export type RunFrameType = (typeof RUN_FRAME_TYPES)[number];
 
-export type RunErrorCode = ErrorCode | "run_interrupted" | "run_timeout";
+export type RunErrorCode = ErrorCode | "run_interrupted" | "run_timeout" | "paused";
 
 /** An earlier call of the same tool with the same input, which ran or may have. */
 export interface Repeats {
@@ -38,6 +38,8 @@ export interface ApprovalRequestBody {
   authorizationId: string;
   expiresInSeconds: number;
   expiresAt: string;
+  /** The tool's `summary` of this call. Show it beside `input`, never in its place. */
+  summary?: string;
   /** What the backend's own code looked up for this call. */
   facts?: JsonObject;
   /** The `authorizationId` of the approval request that this one replaces. */
@@ -49,6 +51,10 @@ export interface ApprovalRequestBody {
   approvedBy?: string[];
   /** The requester's answer may carry `input`. */
   editable?: true;
+  /** So may an approver's. */
+  editableByApprovers?: true;
+  /** The approver whose edit gave this input. */
+  editedBy?: string;
   /** The requester's answer may carry `remember`. */
   rememberable?: true;
   /** Its caller has gone on without the answer. The request outlives its run. */

@@ -9,6 +9,8 @@ export interface Identity {
   claims: JsonObject;
   /** The token's `exp`, in milliseconds. */
   expiresAt: number;
+  /** Set if it came from a key for programs, and not from a token. */
+  keyId?: string;
 }
 
 /** What a principal may do in their own tenant, so a page knows what to show. Routes still check. */
@@ -42,4 +44,13 @@ export interface SignInOption {
 /** The reply of `GET /v1/sign-in`. */
 export interface SignInOptions {
   issuers: SignInOption[];
+}
+
+/** Somebody who shows no token now. They have no claims, and the roles of their membership. */
+export function identityWithoutToken(
+  tenantId: string,
+  principalId: string,
+  claimedRoles: string[] = [],
+): Identity {
+  return { tenantId, principalId, claimedRoles, claims: {}, expiresAt: 0 };
 }

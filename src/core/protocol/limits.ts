@@ -37,8 +37,27 @@ export const LIMITS = {
   grants: 64,
   /** Audit events that one object holds while D1 cannot take them. */
   outboxEvents: 10_000,
+  /** All the pauses of the administrator, or of one tenant. */
+  pausesBytes: 32 * KiB,
+  pauseReasonLength: 500,
+  /** Also the most people that one rule may name. */
   quorum: 32,
+  escalations: 8,
+  /** For one approval request. */
+  reminders: 100,
+  /** Those who are told of one request, and the memberships that are read to find them. */
+  recipients: 100,
+  recipientSearch: 10_000,
+  /** A longer summary, or a longer message under `showMessage`, is cut. */
+  summaryLength: 300,
+  shownMessageLength: 2000,
+  identities: 16,
+  /** The requests of one tenant whose Slack messages are kept up to date. */
+  slackPosts: 10_000,
+  slackRequestBytes: 256 * KiB,
   inboxPage: 200,
+  /** Under `order=needsYou`, only this many of a reader's oldest requests are listed. */
+  inboxRanked: 1000,
   /** One run's text, and any one event of a backend's stream, in UTF-16 units. */
   replyLength: 16 * MiB,
   /** How much of the log one page of the transcript, or a backend's history, is read from. */

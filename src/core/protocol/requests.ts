@@ -84,6 +84,31 @@ export const outcomeBody = z.strictObject({
   note: answerNote.optional(),
 });
 
+const instant = z.iso
+  .datetime({ offset: true, error: "must be an ISO 8601 time, such as 2026-01-31T09:00:00Z" })
+  .transform((time) => new Date(time).toISOString());
+
+export const pauseBody = z.strictObject({
+  reason: z
+    .string()
+    .trim()
+    .min(1, "must say why")
+    .max(
+      LIMITS.pauseReasonLength,
+      `is longer than the limit of ${LIMITS.pauseReasonLength} characters`,
+    ),
+  agent: idSchema.optional(),
+  tool: idSchema.optional(),
+  tenantId: idSchema.optional(),
+  principalId: idSchema.optional(),
+});
+
+export const keyBody = z.strictObject({
+  principalId: idSchema,
+  agent: idSchema,
+  expiresAt: instant.optional(),
+});
+
 export const discoveryBody = z.object({
   agent: idSchema,
   tools: z.array(idSchema).optional(),
@@ -125,4 +150,25 @@ export const membershipBody = z.strictObject({
   roles: z.array(idSchema).transform((roles) => [...new Set(roles)]),
   // Not z.record, which drops a key named __proto__.
   attributes: z.custom<JsonObject>(isJsonObject, "expected an object").optional(),
+  temporaryRoles: z.array(z.strictObject({ role: idSchema, until: instant })).optional(),
+  identities: z
+    .record(idSchema, idSchema)
+    .refine(
+      (identities) => Object.keys(identities).length <= LIMITS.identities,
+      `has more than the limit of ${LIMITS.identities} entries`,
+    )
+    .optional(),
 });
+
+export const botAnswerBody = z.strictObject({
+  tenantId: idSchema,
+  user: idSchema,
+  allow: z.boolean(),
+  note: answerNote.optional(),
+});
+
+export const linkRequestBody = z.strictObject({
+  user: z.string().regex(/^[UW][A-Z0-9]{2,40}$/, "must be a Slack member ID, such as U012AB3CDE"),
+});
+
+export const linkBody = z.strictObject({ code: idSchema });

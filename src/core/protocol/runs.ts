@@ -96,6 +96,8 @@ export interface ApprovedBy {
   principalId: string;
   /** The roles that they held when they answered, inherited ones included. */
   roles: readonly string[];
+  /** If the request had been escalated when they answered: the `after` of that step, in milliseconds. */
+  escalatedMs?: number;
 }
 
 export type CallReply = {

@@ -21,6 +21,11 @@ export function prefixOf(text: string, length: number): string {
   return text.slice(0, splitsPair ? length - 1 : length);
 }
 
+/** The text, or its start and an ellipsis. */
+export function abridge(text: string, length: number): string {
+  return text.length <= length ? text : `${prefixOf(text, length - 1)}…`;
+}
+
 /** The candidate that `name` is most likely a typo of, if any is close enough to suggest. */
 export function nearestName(name: string, candidates: Iterable<string>): string | undefined {
   const typed = name.toLowerCase();

@@ -3,7 +3,7 @@ import { type Call, isOpen, type OpenCall } from "../approvals/call.ts";
 import { type Approval, countsFor, type DenyDecision } from "../approvals/decision.ts";
 import { STALE_FACTS } from "../approvals/denials.ts";
 import type { CallEvaluation } from "../approvals/evaluator.ts";
-import type { DecidedEdit } from "../approvals/lifecycle.ts";
+import { type DecidedEdit, editorOf } from "../approvals/lifecycle.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import type { AnswerBody, ApprovalRequestFrame } from "../protocol/frames.ts";
 import type { Identity } from "../protocol/identity.ts";
@@ -22,6 +22,8 @@ export interface Answerer {
   claimedRoles?: string[];
   /** The requester's identity, if the answer came with their token through the chat route. */
   identity?: Identity;
+  /** The channel that the answer came through. */
+  via?: string;
 }
 
 export interface CheckedAnswer extends Omit<AnswerBody, "input"> {
@@ -57,16 +59,22 @@ export function answer(
   const { request } = call.state;
   const { note } = given;
   if (!given.allow) {
-    applyEvent(tx, call, { type: "denied", by: by.principalId, note });
+    applyEvent(tx, call, { type: "denied", by: by.principalId, note, via: by.via });
     return undefined;
   }
 
   if (approval.own && !request.needs.requester) {
     throw new CountersignError("forbidden", "this call waits for others: you can only deny it");
   }
-  if (given.edit) requireOption(call, approval, request.editable, "input", "editable: true");
+  if (given.edit && approval.own) requireOption(call, request.editable, "input", "editable: true");
+  if (given.edit && !approval.own) {
+    requireOption(call, request.editableByApprovers, "input", "editable: anyone");
+  }
   if (given.remember) {
-    requireOption(call, approval, request.rememberable, "remember", "a remember condition");
+    if (!approval.own) {
+      throw new CountersignError("forbidden", "only the requester's answer can carry `remember`");
+    }
+    requireOption(call, request.rememberable, "remember", "a remember condition");
     requireRoomForGrant(tx);
     approval.rememberUntil = tx.now + (parseDuration(given.remember) ?? 0);
   }
@@ -74,7 +82,7 @@ export function answer(
   const edit = changed && decideEdit(tx, call, approval, changed, evaluation);
   if (edit && "is" in edit) return edit;
 
-  applyEvent(tx, call, { type: "allowed", approval, note, edit });
+  applyEvent(tx, call, { type: "allowed", approval, note, via: by.via, edit });
   return undefined;
 }
 
@@ -94,8 +102,9 @@ export function requireAnswerable(
   const own = principalId === runOf(tx, call).identity.principalId;
   const approval: Approval = { principalId, own, roles: own ? [] : roles };
   if (!own && call.deferral) approval.claimedRoles = claimedRoles;
-  const { approvers } = call.state.request.needs;
-  if (own || approvers.some((each) => countsFor(each, approval))) return { call, approval };
+  const { needs, escalatedMs } = call.state.request;
+  if (!own && escalatedMs) approval.escalatedMs = escalatedMs;
+  if (own || needs.approvers.some((each) => countsFor(each, approval))) return { call, approval };
   throw new CountersignError("not_found", NO_SUCH_REQUEST);
 }
 
@@ -108,15 +117,12 @@ function whySettled({ state }: Call): string {
 /** An option is refused, never ignored: ignoring `input` would run arguments that nobody approved. */
 function requireOption(
   { tool }: Call,
-  { own }: Approval,
-  isOffered: boolean,
+  isOffered: boolean | undefined,
   field: string,
   setting: string,
 ): void {
-  if (own && isOffered) return;
-  const message = own
-    ? `an answer can carry \`${field}\` only if the tool "${tool}" has ${setting}`
-    : `only the requester's answer can carry \`${field}\``;
+  if (isOffered) return;
+  const message = `this answer can carry \`${field}\` only if the tool "${tool}" has ${setting}`;
   throw new CountersignError("forbidden", message);
 }
 
@@ -128,7 +134,12 @@ function decideEdit(
   evaluation: CallEvaluation | undefined,
 ): DecidedEdit | NeedsEvaluation {
   const { request } = call.state;
-  const stage = { approvals: [approval], fresh: true, charging: false };
+  const stage = {
+    approvals: [approval],
+    editedBy: editorOf(approval),
+    fresh: true,
+    charging: false,
+  };
   const edited = contextOf(tx, runOf(tx, call), { ...call, ...request, ...changed }, stage);
   const decision = decisionFor(tx, edited, evaluation);
   if (decision.is === "refused") throw refusedEdit(decision);

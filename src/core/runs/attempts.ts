@@ -48,7 +48,11 @@ export function finalReply(
   { callId, approvals }: Pick<Call, "callId" | "approvals">,
 ): CallReply {
   if (final.status !== "allowed") return { ...final, callId };
-  const listed = approvals.map(({ principalId, roles }) => ({ principalId, roles }));
+  const listed = approvals.map(({ principalId, roles, escalatedMs }) => ({
+    principalId,
+    roles,
+    escalatedMs,
+  }));
   return { input, ...final, callId, ...(listApprovals && { approvals: listed }) };
 }
 

@@ -15,7 +15,7 @@ export interface NeedsEvaluation {
   call: CallContext;
 }
 
-interface Stage extends Pick<CallContext, "approvals" | "fresh" | "charging"> {
+interface Stage extends Pick<CallContext, "approvals" | "editedBy" | "fresh" | "charging"> {
   /** The call repeats an earlier one, so no remembered answer frees it. */
   mustAsk?: boolean;
 }
@@ -59,7 +59,7 @@ export function decideInRun(
   current: CallContext,
   evaluation: CallEvaluation | undefined,
 ): CallDecision | NeedsEvaluation {
-  if (run.ended) return denyDecision(RUN_ENDED, run.policyVersion);
+  if (run.ended) return denyDecision(run.denial ?? RUN_ENDED, run.policyVersion);
   const decision = decisionFor(tx, current, evaluation);
   if (decision.is === "refused" && decision.denial.code === "capability_unavailable") {
     const { reason } = decision.denial;
@@ -75,6 +75,11 @@ function fingerprintOf(call: CallContext): string {
   const { identity, inputDigest, discovered, history, approvals, fresh, charging } = call;
   const grantIds = call.grants.map(({ id }) => id);
   // `rememberUntil` moves with the clock, so it would make every evaluation out of date.
-  const stage = [approvals.map(({ rememberUntil: _, ...approval }) => approval), fresh, charging];
+  const stage = [
+    approvals.map(({ rememberUntil: _, ...approval }) => approval),
+    call.editedBy,
+    fresh,
+    charging,
+  ];
   return JSON.stringify([identity, inputDigest, discovered, history, grantIds, stage]);
 }

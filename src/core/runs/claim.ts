@@ -13,7 +13,7 @@ import {
   refOf,
   type Transition,
 } from "../approvals/call.ts";
-import { type CallDecision, isOutage, overrule } from "../approvals/decision.ts";
+import { type CallDecision, isPaused, isPostponed, overrule } from "../approvals/decision.ts";
 import { defer, deferredReply } from "../approvals/deferral.ts";
 import { ALREADY_RELEASED, RUN_ENDED, STALE_FACTS, timedOut } from "../approvals/denials.ts";
 import type { CallEvaluation } from "../approvals/evaluator.ts";
@@ -35,12 +35,12 @@ export function join(
   submission: Submission,
 ): Call {
   const { tool, inputDigest, contentDigest, proxy } = submission;
-  const { callId, authorizationId = "", policyVersion, auditInput } = target;
+  const { callId, authorizationId = "", policyVersion, auditInput, summary } = target;
   const waitMs = Math.min(run.settings.deferral?.afterMs ?? 0, proxy?.timeoutMs ?? Infinity);
   const call: JoinedCall = {
     ...ref,
     ...announceSubmitted(tx, run, ref, submission, callId),
-    ...{ tool, inputDigest, contentDigest, authorizationId, policyVersion, auditInput },
+    ...{ tool, inputDigest, contentDigest, authorizationId, policyVersion, auditInput, summary },
     proxyKey: proxy?.key,
     approvals: [],
     state: { is: "joined", target: refOf(target), deferAt: tx.now + waitMs },
@@ -75,8 +75,9 @@ export function pollJoined(
   if (current && (isApproved || (hasOtherFacts && mayReplace))) {
     const decision = decideClaim(tx, run, current, poll, evaluation);
     if (decision.is === "needs_evaluation") return decision;
-    // An outage does not cost an approval: a later attempt can still claim it.
-    if (!isOutage(decision)) return claim(tx, run, call, { target, current, decision }, poll);
+    if (!isPostponed(decision)) return claim(tx, run, call, { target, current, decision }, poll);
+    // A guard waits for the pause to be lifted. The client of a proxied call cannot.
+    if (isApproved && isPaused(decision) && call.proxyKey === undefined) return unchanged;
   }
   return tx.now < call.state.deferAt ? unchanged : leave(call, target);
 }
@@ -105,12 +106,18 @@ function isSame(one: unknown, other: unknown): boolean {
 function decideClaim(
   tx: Transaction,
   run: Run,
-  { approvals, inputDigest, state }: OpenCall,
+  { approvals, editedBy, inputDigest, state }: OpenCall,
   poll: Poll,
   evaluation: CallEvaluation | undefined,
 ): CallDecision | NeedsEvaluation {
   const { input, facts, repeats, staleFacts } = state.request;
-  const stage = { approvals, fresh: true, charging: true, mustAsk: repeats !== undefined };
+  const stage = {
+    approvals,
+    editedBy,
+    fresh: true,
+    charging: true,
+    mustAsk: repeats !== undefined,
+  };
   const context = contextOf(tx, run, { ...poll, input, facts, inputDigest }, stage);
   const decision = decideInRun(tx, run, context, evaluation);
   return decision.is === "asks" && staleFacts ? overrule(decision, STALE_FACTS) : decision;
@@ -133,9 +140,9 @@ function claim(
   const { request } = current.state;
   if (decision.is === "permitted") {
     applyEvent(tx, target, { type: "claimed", by: refOf(call) });
-    const { authorizationId, approvals, edit, inputDigest } = current;
+    const { authorizationId, approvals, edit, editedBy, inputDigest } = current;
     const { contentDigest = inputDigest, editedContentDigest } = current;
-    const approved = { authorizationId, approvals, edit };
+    const approved = { authorizationId, approvals, edit, editedBy };
     const digests = { inputDigest, contentDigest, editedContentDigest };
     const repeatsUntil = tx.now + (target.deferral?.claimTimeoutMs ?? 0);
     return begin({ ...call, ...approved, ...digests, repeatsUntil }, decision, request, tx);

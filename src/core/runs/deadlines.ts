@@ -1,8 +1,10 @@
 import { isAskingRequester } from "../approvals/call.ts";
 import { defersAtOnce } from "../approvals/deferral.ts";
-import { CONNECTION_CLOSED, ERASED } from "../approvals/denials.ts";
+import { CONNECTION_CLOSED, ERASED, KEY_REVOKED, paused } from "../approvals/denials.ts";
+import { overdueAt } from "../approvals/escalation.ts";
 import { expiryOf } from "../approvals/lifecycle.ts";
 import { TIMING } from "../protocol/limits.ts";
+import { type ActivePause, covers } from "../protocol/pauses.ts";
 import { formatDuration } from "../protocol/time.ts";
 import { disconnectedAt } from "./presence.ts";
 import { applyEvent, runOf } from "./record.ts";
@@ -48,6 +50,17 @@ export function settleAll(tx: Transaction): void {
   }
 }
 
+/** Ends all that a program was doing, its deferred calls included. */
+export function revokeProgram(tx: Transaction): void {
+  const { store } = tx;
+  const event = { type: "expired", denial: KEY_REVOKED } as const;
+  for (const call of store.openCalls()) applyEvent(tx, call, event);
+  const message = "the key that opened this run has been revoked";
+  for (const { id } of store.openRuns()) {
+    endRun(tx, id, { type: "error", code: "unauthorized", message });
+  }
+}
+
 function earliest(tx: Transaction): Deadline | undefined {
   let first: Deadline | undefined;
   for (const deadline of deadlines(tx)) {
@@ -63,6 +76,7 @@ function* deadlines(tx: Transaction): Generator<Deadline> {
   for (const call of store.openCalls()) {
     const { at, event } = expiryOf(call);
     yield { at, enforce: () => applyEvent(tx, call, event) };
+    yield { at: overdueAt(call), enforce: () => applyEvent(tx, call, { type: "overdue" }) };
     if (call.deferred) continue;
 
     const { askedAt, polledAt, abandonAt } = call.state.request;
@@ -82,6 +96,9 @@ function* deadlines(tx: Transaction): Generator<Deadline> {
   for (const run of store.openRuns()) {
     yield { at: run.deadline, enforce: () => expire(tx, run) };
 
+    const pause = findPauseEnding(tx, run);
+    if (pause) yield { at: Date.parse(pause.since), enforce: () => endPaused(tx, run, pause) };
+
     const stops = run.settings.ifClosed === "stop" && !run.outlivesConnection;
     const closedAt = stops ? disconnectedAt(presence, run) : undefined;
     if (closedAt !== undefined) yield { at: closedAt, enforce: () => stopDisconnected(tx, run) };
@@ -98,6 +115,19 @@ function* deadlines(tx: Transaction): Generator<Deadline> {
 function expire(tx: Transaction, { id, settings }: Run): void {
   const message = `the run reached its runTimeout of ${formatDuration(settings.runTimeoutMs)}`;
   endRun(tx, id, { type: "error", code: "run_timeout", message });
+}
+
+/** A run that is opened during a pause stays open, and each of its calls is denied. */
+function findPauseEnding(tx: Transaction, run: Run): ActivePause | undefined {
+  const { identity, agent, openedAt } = run;
+  return tx
+    .knownPauses(identity.tenantId)
+    .find((pause) => covers(pause, { ...identity, agent }) && openedAt < Date.parse(pause.since));
+}
+
+function endPaused(tx: Transaction, run: Run, pause: ActivePause): void {
+  if (run.kind === "relayed") dropQueue(tx);
+  endRun(tx, run.id, { type: "error", code: "paused", message: paused(pause).reason });
 }
 
 function stopDisconnected(tx: Transaction, run: Run): void {

@@ -1,7 +1,7 @@
 import { approvedCallOf } from "../approvals/deferral.ts";
 import { createRequestBudget } from "../cel/budget.ts";
 import type { Agent, Tool } from "../policy/agent.ts";
-import type { PolicyContext } from "../policy/compile.ts";
+import { findPause, type PolicyContext } from "../policy/compile.ts";
 import { needsGuard, visibleTools } from "../policy/tools.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import type { Catalog, RunContext } from "../protocol/runs.ts";
@@ -28,8 +28,12 @@ export function discover(
   if (!agent) throw new CountersignError("not_found", `the bundle has no agent "${run.agent}"`);
 
   const asked = [...new Set(names ?? agent.tools.keys())];
-  const allowed = toolsToShow(policyContext, agent, asked);
   const runsElsewhere = new Set(unguardedNames);
+  // A call that no guard sees cannot be denied, so a pause hides its tool.
+  const allowed = toolsToShow(policyContext, agent, asked).filter(
+    ({ listing: { name, runsAt } }) =>
+      !((runsAt || runsElsewhere.has(name)) && findPause(policyContext, agent.name, name)),
+  );
   const budget = createRequestBudget();
   const unguarded = allowed
     .filter(({ listing }) => !listing.runsAt && runsElsewhere.has(listing.name))

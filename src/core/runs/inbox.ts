@@ -1,15 +1,18 @@
-/** What the tenant and the webhook are told of a call. */
+/** What the tenant is told of a call. */
 import {
+  approvedBy,
   type Call,
   type CallEffect,
   isOpen,
   type OpenCall,
   requestBodyOf,
 } from "../approvals/call.ts";
+import { eligibleRoles } from "../approvals/decision.ts";
 import { claimDeadlineOf } from "../approvals/deferral.ts";
+import { awaitedOf } from "../approvals/escalation.ts";
 import type { AuditSubject } from "../audit/event.ts";
-import type { ApprovalOutcome, Notice, OpenApproval } from "../protocol/approvals.ts";
-import type { ApprovalRequestFrame, FrameBody } from "../protocol/frames.ts";
+import type { ApprovalOutcome, Awaited, OpenApproval } from "../protocol/approvals.ts";
+import type { ApprovalRequestFrame } from "../protocol/frames.ts";
 import { lineageOf, type Run } from "./run.ts";
 
 /** What a tenant's inbox is told of one request. The conversation alone decides who may answer. */
@@ -19,13 +22,26 @@ export interface InboxEntry {
   authorizationId: string;
   agent: string;
   principalId: string;
-  /** Whoever holds one of these may see it, as may the requester. */
+  /** Whoever holds one of these may see it, as may the requester and those who are named. */
   roles: string[];
+  named?: string[];
+  /** Set beside `open`, except by a conversation on release 0.1.0. */
+  awaited?: Awaited;
+  /** Set if it is to be posted to Slack. */
+  slack?: SlackDetails;
   deadline: number;
   /** Absent once it is settled or replaced. */
   open?: OpenApproval;
   /** Set in place of `open`. A conversation on release 0.1.0 sends neither. */
   outcome?: ApprovalOutcome;
+}
+
+export interface SlackDetails {
+  /** Where the gateway was reached, for the link to the console. */
+  origin: string;
+  approvedBy: string[];
+  /** Changes with each reminder or escalation. */
+  chasedAt?: number;
 }
 
 /** What a tenant is told when a call's outcome becomes unknown, and when it stops being so. */
@@ -50,7 +66,9 @@ export function inboxChanges(
 ): InboxEntry[] {
   const entries: InboxEntry[] = [];
   if (isOpen(after) && after.state.is === "pending" && !isListedAs(before, after)) {
-    entries.push({ ...addressOf(run, after), open: approvalOf(run, after, now) });
+    const awaited = awaitedOf(after, run.identity.principalId);
+    const slack = slackDetailsOf(run, after);
+    entries.push({ ...addressOf(run, after), awaited, slack, open: approvalOf(run, after, now) });
   }
   if (before && isOpen(before)) {
     const outcome = outcomeOf(before, after, effects);
@@ -60,17 +78,24 @@ export function inboxChanges(
       address.deadline,
       claimDeadlineOf(after) ?? claimDeadlineOf(before) ?? 0,
     );
-    if (outcome) entries.push({ ...address, deadline, outcome });
+    const slack = slackDetailsOf(run, outcome?.status === "replaced" ? before : after);
+    if (outcome) entries.push({ ...address, deadline, slack, outcome });
   }
   return entries;
 }
 
-function isListedAs(before: Call | undefined, after: Call): boolean {
+function slackDetailsOf({ settings, origin }: Run, call: Call): SlackDetails | undefined {
+  const chasedAt = isOpen(call) ? call.state.request.reminded?.at : undefined;
+  return settings.postsToSlack ? { origin, approvedBy: approvedBy(call), chasedAt } : undefined;
+}
+
+function isListedAs(before: Call | undefined, after: OpenCall): boolean {
   return (
     before?.state.is === "pending" &&
     before.authorizationId === after.authorizationId &&
     before.approvals === after.approvals &&
     before.deferred === after.deferred &&
+    before.state.request.reminded === after.state.request.reminded &&
     before.requestSeq === after.requestSeq
   );
 }
@@ -111,11 +136,12 @@ function deniedBy(effects: readonly CallEffect[]): string | undefined {
 }
 
 function addressOf(run: Run, { state }: OpenCall): InboxEntry {
-  const { authorizationId, needs, deadline } = state.request;
+  const { authorizationId, needs, deadline, escalatedMs } = state.request;
   const { agent, conversationId } = run;
   const { tenantId, principalId } = run.identity;
-  const roles = [...new Set(needs.approvers.flatMap(({ roles }) => roles))];
-  return { tenantId, conversationId, authorizationId, agent, principalId, deadline, roles };
+  const roles = [...new Set(needs.approvers.flatMap((it) => eligibleRoles(it, escalatedMs)))];
+  const named = [...new Set(needs.approvers.flatMap(({ principals = [] }) => principals))];
+  return { tenantId, conversationId, authorizationId, agent, principalId, deadline, roles, named };
 }
 
 function approvalOf(run: Run, call: OpenCall, now: number): OpenApproval {
@@ -125,6 +151,7 @@ function approvalOf(run: Run, call: OpenCall, now: number): OpenApproval {
     agent: run.agent,
     principalId: run.identity.principalId,
     askedBy,
+    message: run.message,
     askedAt: new Date(askedAt).toISOString(),
   };
 }
@@ -134,32 +161,4 @@ export function requestFrameOf(run: Run, call: OpenCall, now: number): ApprovalR
   const { runId, callId, iteration, requestSeq, callSeq = 0 } = call;
   const position = { seq: requestSeq ?? callSeq, runId, callId, iteration, ...lineageOf(run) };
   return { ...requestBodyOf(call, now), ...position };
-}
-
-/** What the webhook is told when clients are told of an approval request, or of its outcome. */
-export function noticeOf(
-  run: Run,
-  { tool, callId, deferral, deferred }: Call,
-  body: FrameBody,
-  now: number,
-): Notice | undefined {
-  // The bundle may have got a webhook since a deferred call's run was opened.
-  if (!(run.settings.notifies || deferred) || !("authorizationId" in body)) return undefined;
-  const { tenantId, principalId } = run.identity;
-  const { authorizationId } = body;
-  if (authorizationId === undefined) return undefined;
-  const about = { authorizationId, tenantId, principalId, agent: run.agent, tool };
-  const timestamp = new Date(now).toISOString();
-  if (body.type === "tool_authorization") {
-    const { expiresAt, approvers, replaces } = body;
-    const data = { ...about, expiresAt, approvers, replaces };
-    return { type: "approval.requested", timestamp, data };
-  }
-  if (body.type === "approval" && body.claimBy && deferral) {
-    const data = { ...about, callId, resumeId: deferral.resumeId };
-    return { type: "approval.granted", timestamp, data };
-  }
-  if (body.type !== "signal") return undefined;
-  const data = { ...about, allowed: body.allowed, code: body.code };
-  return { type: "approval.settled", timestamp, data };
 }

@@ -3,7 +3,7 @@
  * lacks is fetched here, and the transaction is run again. Production and the simulation both use
  * this class, each with its own `Platform`.
  */
-import { isOutage } from "../approvals/decision.ts";
+import { type CallDecision, isOutage, isPaused } from "../approvals/decision.ts";
 import {
   type CallEvaluation,
   discard,
@@ -34,6 +34,7 @@ export interface Platform extends PolicySource {
   commit<T>(work: () => T): T;
   /** Whether any client is connected. */
   isConnected(now: number): boolean;
+  knownPauses: Transaction["knownPauses"];
   /** Has `onAlarm` called at that time, or earlier. */
   wakeBy(at: number): void;
   /** Tries once to deliver what the tenant's inbox is owed. */
@@ -41,6 +42,7 @@ export interface Platform extends PolicySource {
 }
 
 const OUTAGE_RETRY_MS = 1000;
+const PAUSE_RETRY_MS = 2000;
 /** A proxied call waits longer for the stream, since only the stream has the model's id for it. */
 const STREAM_WAIT = { tries: 10, proxiedTries: 100, everyMs: 5 };
 
@@ -105,12 +107,18 @@ export class Orchestrator {
     const until = poll.arrivedAt + (submission.waitSeconds ?? TIMING.maxWaitSeconds) * 1000;
     await this.#awaitStream(submission);
     for (;;) {
-      const { replied, hadOutage, changed } = await this.#advance(poll);
+      const { replied, decision, changed } = await this.#advance(poll);
       const now = platform.now();
+      if (replied?.reply.status === "parked" && decision && isPaused(decision)) {
+        // The request ends before the pause does, so that the release goes to a caller who is alive.
+        await platform.sleep(poll.proxy ? PAUSE_RETRY_MS : Math.min(PAUSE_RETRY_MS, until - now));
+        return replied.reply;
+      }
       if (replied && (replied.recheckAt === undefined || now >= until)) return replied.reply;
       if (now >= until) {
         throw new CountersignError("unavailable", "the inbox could not be reached; ask again");
       }
+      const hadOutage = !replied || (decision && isOutage(decision));
       const retryAt = hadOutage ? now + OUTAGE_RETRY_MS : Infinity;
       await this.#wait(Math.min(until, retryAt, replied?.recheckAt ?? Infinity), changed);
     }
@@ -153,23 +161,23 @@ export class Orchestrator {
   /** Takes a call as far as it can go without a person. It has no reply while the inbox is down. */
   async #advance(
     poll: Poll,
-  ): Promise<{ replied?: Replied; hadOutage: boolean; changed: Promise<void> }> {
+  ): Promise<{ replied?: Replied; decision?: CallDecision; changed: Promise<void> }> {
     let evaluation: CallEvaluation | undefined;
     let hasFlushed = false;
     for (;;) {
       const progress = this.transact((tx) => submit(tx, poll, evaluation));
       const changed = this.#nextChange.promise;
-      const hadOutage = evaluation !== undefined && isOutage(evaluation.decision);
+      const decision = evaluation?.decision;
       // An evaluation is valid for one transaction, and is never kept across a wait.
       if (evaluation && !(progress.is === "reply" && progress.released)) {
         await discard(this.#platform, evaluation);
       }
       evaluation = undefined;
-      if (progress.is === "reply") return { replied: progress, hadOutage, changed };
+      if (progress.is === "reply") return { replied: progress, decision, changed };
       if (progress.is === "needs_evaluation") {
         evaluation = await evaluate(this.#platform, progress.call);
       } else if (hasFlushed) {
-        return { hadOutage: true, changed };
+        return { changed };
       } else {
         await this.#platform.flushInbox();
         hasFlushed = true;
@@ -215,6 +223,7 @@ export class Orchestrator {
       now,
       randomId: () => platform.randomId(),
       evaluateFromCache: (call) => evaluateFromCache(platform, call),
+      knownPauses: platform.knownPauses,
     };
   }
 }

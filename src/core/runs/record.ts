@@ -6,6 +6,7 @@ import {
   isOpen,
   type Transition,
 } from "../approvals/call.ts";
+import { auditFieldsOf } from "../approvals/decision.ts";
 import { advance, type CallEvent } from "../approvals/lifecycle.ts";
 import {
   type AuditSubject,
@@ -19,7 +20,8 @@ import type { Json } from "../protocol/json.ts";
 import { updateIndex } from "./call-index.ts";
 import type { Entry, NoteBody } from "./entry.ts";
 import { remember } from "./grants.ts";
-import { inboxChanges, isUnknown, noticeOf } from "./inbox.ts";
+import { inboxChanges, isUnknown } from "./inbox.ts";
+import { notify } from "./notices.ts";
 import { lineageOf, type Run, runSubject } from "./run.ts";
 import type { Transaction } from "./store.ts";
 
@@ -66,10 +68,12 @@ export function record(
       case "frame": {
         const seq = emit(tx, run, effect.body, call);
         if (effect.body.type === "tool_authorization") call = { ...call, requestSeq: seq };
-        const notice = noticeOf(run, call, effect.body, tx.now);
-        if (notice) store.notify(run, notice);
+        notify(tx, run, call, effect.body);
         break;
       }
+      case "notice":
+        notify(tx, run, call, { type: effect.about });
+        break;
     }
   }
   if (call === before) return call;
@@ -163,6 +167,6 @@ function callSubject(run: Run, call: Call): AuditSubject {
     who: { tenantId, principalId },
     ...executing(call.tool),
     ...{ callId, toolCallId, authorizationId, inputDigest, policyVersion, observed },
-    input: call.auditInput,
+    ...auditFieldsOf(call),
   };
 }

@@ -1,9 +1,9 @@
 /** Opens the runs in which approved calls are claimed: for an attached backend, or to wake a relayed one. */
 import { type Call, isOpen, type OpenCall, refOf, withRequest } from "../approvals/call.ts";
-import { approvedCallOf } from "../approvals/deferral.ts";
+import { approvedCallOf, scheduleResume } from "../approvals/deferral.ts";
 import { evaluateCall } from "../approvals/evaluate.ts";
 import type { Agent } from "../policy/agent.ts";
-import type { PolicyContext } from "../policy/compile.ts";
+import { findPause, type PolicyContext } from "../policy/compile.ts";
 import { decide } from "../policy/decide.ts";
 import type { Denial } from "../protocol/decision.ts";
 import { CountersignError, type ResumeState } from "../protocol/errors.ts";
@@ -84,8 +84,8 @@ export function resumeRelayed(tx: Transaction): void {
 
 /**
  * Brings a resumed run up to date with the policy, before its backend is called. A backend cannot
- * submit a call whose tool it is no longer shown, so such a call is denied here. The run ends if
- * none is left.
+ * submit a call whose tool it is no longer shown, so such a call is denied here. A paused call is
+ * left for a later run. The run ends if none is left.
  */
 export function prepareResumed(
   tx: Transaction,
@@ -97,7 +97,13 @@ export function prepareResumed(
   const agent = bundle.agents.get(opened.agent);
   if (opened.ended || !agent) return { run: opened, calls: [] };
   const { settings } = agent;
-  const run = { ...opened, settings, policyVersion, deadline: tx.now + settings.runTimeoutMs };
+  const resumes = callsToClaim(tx, opened).flatMap((call) => {
+    if (!findPause(policyContext, agent.name, call.tool)) return refOf(call);
+    applyTransition(tx, call, { call: scheduleResume(call, false, tx.now), effects: [] });
+    return [];
+  });
+  const deadline = tx.now + settings.runTimeoutMs;
+  const run = { ...opened, settings, policyVersion, deadline, resumes };
   tx.store.saveRun(run);
   for (const call of callsToClaim(tx, run)) {
     const denial = findObstacle(tx, run, call, agent, policyContext);

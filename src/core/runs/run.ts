@@ -1,6 +1,7 @@
 import type { CallRef } from "../approvals/call.ts";
 import type { AuditSubject } from "../audit/event.ts";
 import type { RunSettings } from "../policy/agent.ts";
+import type { Denial } from "../protocol/decision.ts";
 import type { FramePosition } from "../protocol/frames.ts";
 import type { Identity } from "../protocol/identity.ts";
 import type { JsonObject } from "../protocol/json.ts";
@@ -47,6 +48,8 @@ export interface Run {
   agent: string;
   identity: Identity;
   settings: RunSettings;
+  /** Under `showMessage`: the start of the message that began it. */
+  message?: string;
   /** The version that it was opened under. */
   policyVersion: number;
   /** A child has its parent's: to a client they are one turn. */
@@ -62,6 +65,8 @@ export interface Run {
   resumes?: CallRef[];
   ended: boolean;
   endedAt?: number;
+  /** Set if a pause ended it: what its later calls are told. */
+  denial?: Denial;
   /** The `seq` of the frame that ended it. */
   lastSeq?: number;
   /** Set if it ended before the result of some write came. That outcome is unknown from then on. */

@@ -3,10 +3,11 @@ import { MOST_IGNORED_RESUMES, scheduleResume } from "../approvals/deferral.ts";
 import { RUN_ENDED } from "../approvals/denials.ts";
 import type { CallEvent } from "../approvals/lifecycle.ts";
 import type { RunSettings } from "../policy/agent.ts";
+import type { Denial } from "../protocol/decision.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import type { RunErrorCode, StopFrame } from "../protocol/frames.ts";
 import { LIMITS } from "../protocol/limits.ts";
-import { prefixOf } from "../protocol/text.ts";
+import { abridge, prefixOf } from "../protocol/text.ts";
 import { callsToClaim } from "./call-index.ts";
 import { identityOf, noteIdentity } from "./presence.ts";
 import {
@@ -149,12 +150,16 @@ export function endRun(tx: Transaction, runId: string, ending: Ending): void {
   const run = requireRun(tx, runId);
   if (run.ended) return;
 
+  const denial: Denial | undefined =
+    ending.type === "error" && ending.code === "paused"
+      ? { code: ending.code, reason: ending.message }
+      : undefined;
   for (const { id, parent } of store.openRuns()) {
-    if (parent?.id === runId) endRun(tx, id, { type: "done" });
+    if (parent?.id === runId) endRun(tx, id, denial ? ending : { type: "done" });
   }
-  // Nobody chose to end a run that failed, so its calls are deferred if they can be.
+  // Its principal did not choose to end a run that failed, so its calls are deferred if they can be.
   const event: CallEvent =
-    ending.type === "error" ? { type: "left" } : { type: "aborted", denial: RUN_ENDED };
+    ending.type === "error" ? { type: "left", denial } : { type: "aborted", denial: RUN_ENDED };
   for (const call of store.openCalls()) if (call.runId === runId) applyEvent(tx, call, event);
   const calls = [...store.callsOfRun(runId)];
   for (const call of calls.filter(isJoined)) applyEvent(tx, call, event);
@@ -164,8 +169,9 @@ export function endRun(tx: Transaction, runId: string, ending: Ending): void {
   // A backend may be down for hours, and each try at waking it must not show as a failed turn.
   const isShown = !isWakeUp || hasEntries(tx, run);
   if (isShown) emitEnding(tx, run, ending);
-  if (isWakeUp) resumeAgain(tx, run, isShown || ending.type === "done");
-  store.saveRun({ ...run, ended: true, endedAt: tx.now, lastSeq: store.lastSeq(), resultsDueAt });
+  if (isWakeUp) resumeAgain(tx, run, !denial && (isShown || ending.type === "done"));
+  const end = { endedAt: tx.now, lastSeq: store.lastSeq(), resultsDueAt, denial };
+  store.saveRun({ ...run, ...end, ended: true });
   tx.streams.delete(runId);
 
   const next = run.kind === "relayed" && store.dequeue();
@@ -193,7 +199,8 @@ function resumeAgain(tx: Transaction, run: Run, wasAnswered: boolean): void {
 }
 
 function startTurn(tx: Transaction, turn: RelayedTurn): void {
-  const run = openRun(tx, "relayed", turn);
+  const message = turn.settings.showMessage && abridge(turn.text, LIMITS.shownMessageLength);
+  const run = openRun(tx, "relayed", turn, message ? { message } : {});
   const listed = tx.store.queuedMessages();
   const waiting = listed.filter(({ runId, dropped }) => runId !== run.id && !dropped);
   if (waiting.length < listed.length) tx.store.saveQueuedMessages(waiting);
@@ -206,7 +213,7 @@ export function openRun(
   { store, now, randomId }: Transaction,
   kind: Run["kind"],
   { caller, settings, policyVersion, receipt }: Omit<RelayedTurn, "text">,
-  resumed?: Pick<Run, "resumes" | "catalog" | "outlivesConnection">,
+  more?: Pick<Run, "message" | "resumes" | "catalog" | "outlivesConnection">,
 ): Run {
   const run: Run = {
     id: receipt?.runId ?? `run_${randomId()}`,
@@ -216,13 +223,14 @@ export function openRun(
     origin: caller.origin,
     agent: caller.agent,
     identity: identityOf({ store }, caller),
-    settings,
+    // Nobody can connect to a program's conversation, so its calls wait for the inbox.
+    settings: caller.identity.keyId ? { ...settings, ifClosed: "wait" } : settings,
     policyVersion,
     openedAt: now,
     deadline: now + settings.runTimeoutMs,
     afterSeq: store.lastSeq(),
     ended: false,
-    ...resumed,
+    ...more,
   };
   store.saveRun(run);
   return run;

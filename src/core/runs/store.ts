@@ -3,8 +3,9 @@ import type { CallDecision } from "../approvals/decision.ts";
 import type { History } from "../approvals/evaluate.ts";
 import type { CallContext } from "../approvals/evaluator.ts";
 import type { AuditEvent } from "../audit/event.ts";
-import type { Grant, Notice } from "../protocol/approvals.ts";
+import type { Grant, Notice, NoticeContext } from "../protocol/approvals.ts";
 import type { Identity } from "../protocol/identity.ts";
+import type { ActivePause } from "../protocol/pauses.ts";
 import type { Clock } from "../protocol/time.ts";
 import type { QueuedMessage } from "../protocol/transcript.ts";
 import type { Entry } from "./entry.ts";
@@ -68,7 +69,7 @@ export interface ConversationStore {
   /** How many audit events have not reached D1 yet. */
   auditBacklog(): number;
   postToTenant(message: InboxEntry | OutcomeEntry): void;
-  notify(run: Run, notice: Notice): void;
+  notify(run: Run, notice: Notice, context: NoticeContext): void;
   /** Has the backend called once this transaction is committed. */
   relay(run: Run, turn: RelayedTurn): void;
 }
@@ -80,4 +81,6 @@ export interface Transaction extends Clock {
   streams: Map<string, StreamState>;
   /** The decision, if it needs no I/O. That saves running the transaction twice. */
   evaluateFromCache(call: CallContext): CallDecision | undefined;
+  /** As last read. One that has been lifted since does no harm: it ends only runs older than itself. */
+  knownPauses(tenantId: string): readonly ActivePause[];
 }

@@ -13,7 +13,12 @@ import {
   refOf,
   type Transition,
 } from "../approvals/call.ts";
-import { awaitsRequester, type CallDecision, isOutage, overrule } from "../approvals/decision.ts";
+import {
+  awaitsRequester,
+  type CallDecision,
+  isPostponed,
+  overrule,
+} from "../approvals/decision.ts";
 import { defersAtOnce, resumeIdOf } from "../approvals/deferral.ts";
 import {
   AUDIT_BACKLOG,
@@ -163,7 +168,7 @@ function advanceExisting(
   if (isJoined(stored)) return pollJoined(tx, run, stored, poll, evaluation);
   if (stored.deferred) return advance(stored, { type: "polled" }, tx);
   const call = withFreshFacts(stored, poll);
-  const { state, approvals, edit, inputDigest } = call;
+  const { state, approvals, edit, editedBy, inputDigest } = call;
   const isReleasing =
     state.is === "approved" &&
     !awaitsFacts(state.request) &&
@@ -173,13 +178,12 @@ function advanceExisting(
   }
   // A repeated read runs again, so it adds to the totals again.
   const mustAsk = isReleasing && state.request.repeats !== undefined;
-  const stage = { approvals, fresh: isReleasing, charging: true, mustAsk };
+  const stage = { approvals, editedBy, fresh: isReleasing, charging: true, mustAsk };
   const { facts } = isReleasing ? state.request : (poll.edited ?? poll);
   const current = contextOf(tx, run, { ...poll, ...edit, facts, inputDigest }, stage);
   const found = decideInRun(tx, run, current, evaluation);
   if (found.is === "needs_evaluation") return found;
-  // An outage does not cost an approval: the call keeps waiting until its deadline.
-  const canWait = isReleasing && isOutage(found) && tx.now < state.request.deadline;
+  const canWait = isReleasing && isPostponed(found) && tx.now < state.request.deadline;
   if (canWait) return advance(call, { type: "polled" }, tx);
   const hasStaleFacts = isReleasing && state.request.staleFacts && found.is === "asks";
   const decision = hasStaleFacts ? overrule(found, STALE_FACTS) : found;

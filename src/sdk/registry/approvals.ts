@@ -54,10 +54,11 @@ export async function approvalsIn(
   }
   const byPerson = new Map<string, Approval>();
   for (const approval of Array.isArray(approvals) ? approvals : []) {
-    const { principalId, roles } = approval ?? {};
+    const { principalId, roles, escalatedMs } = approval ?? {};
     if (typeof principalId !== "string" || principalId === "") continue;
     const own = principalId === requesterId;
-    byPerson.set(principalId, { principalId, own, roles: Array.isArray(roles) ? [...roles] : [] });
+    const held = Array.isArray(roles) ? [...roles] : [];
+    byPerson.set(principalId, { principalId, own, roles: held, escalatedMs });
   }
   return [...byPerson.values()];
 }

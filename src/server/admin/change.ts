@@ -18,7 +18,8 @@ export interface ChangeOptions {
   restores?: number;
 }
 
-export interface Proposal extends Pick<PolicyChange, "content" | "authorId" | "summary"> {
+export interface Proposal
+  extends Pick<PolicyChange, "content" | "authorId" | "summary" | "index" | "audited"> {
   /** What must still hold when it is stored. Otherwise the change is proposed again. */
   preconditions: Precondition[];
 }
@@ -68,6 +69,9 @@ export function missingError({ type, tenantId, id }: Subject): CountersignError 
     bundle: "no bundle has been published",
     policy: `the tenant "${tenantId}" has no policy of its own`,
     member: `"${id}" has no membership in the tenant "${tenantId}"`,
+    identity: "this identity is linked to nobody",
+    pauses: "there is no such pause",
+    key: `the tenant "${tenantId}" has no key "${id}"`,
   };
   return new CountersignError("not_found", messages[type]);
 }

@@ -11,7 +11,7 @@ import type { Page, PageRequest } from "../db/query.ts";
 import type { Env } from "../settings/settings.ts";
 import { type Actor, authorizeRead, resourceOf } from "./actor.ts";
 import { type IfMatch, missingError } from "./change.ts";
-import { changeMember } from "./members.ts";
+import { changeMember } from "./change-member.ts";
 import { authorizeBundle, publishBundle, publishTenantPolicy } from "./policies.ts";
 
 type StoredText = Versioned<string>;

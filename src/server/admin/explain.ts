@@ -1,6 +1,7 @@
 import { type Policy, type PolicyContext, policyOf } from "../../core/policy/compile.ts";
 import { visibleTools } from "../../core/policy/tools.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
+import { rolesAt } from "../../core/protocol/membership.ts";
 import { explain } from "../../tooling/explain/explain.ts";
 import { type Explanation, withoutBundle } from "../../tooling/explain/explanation.ts";
 import {
@@ -44,7 +45,7 @@ export async function explainInTenant(
     const member = memberSubject(tenantId, principal.id);
     if (reader) await authorize(env, reader, "read", member);
     const stored = (await readMembership(env.DB, member, policy.version))?.content;
-    principal.roles = stored?.roles;
+    principal.roles = stored && rolesAt(stored, Date.now());
     principal.attributes ??= stored?.attributes;
   }
 
@@ -57,7 +58,8 @@ async function newestPolicy(env: Env, tenantId: string): Promise<Policy> {
   const cache = PolicyCache.of(env.DB);
   const head = await cache.freshHead();
   const { compiled } = await cache.bundle(head);
-  return policyOf(compiled, head.latest.version, await cache.tenantRestrictions(tenantId, head));
+  const { restrictions } = await cache.tenant(tenantId, head);
+  return policyOf(compiled, head.latest.version, restrictions);
 }
 
 function seesTool({ policy, context }: PolicyContext, request: Explanation["request"]): boolean {

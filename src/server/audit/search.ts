@@ -30,6 +30,8 @@ const COLUMNS = { ...auditEvents, callId: sql`event ->> '$.callId'` };
 export interface AuditSearch extends Partial<Record<(typeof FIELDS)[number], string>> {
   tenantId: string;
   kind?: AuditKind;
+  /** Text that the summary holds. ASCII letters match in either case. */
+  q?: string;
   /** Inclusive, in milliseconds. */
   since?: number;
   /** Exclusive, in milliseconds. */
@@ -85,7 +87,7 @@ export async function searchAudit(
 
 /** Splits a search into the rows that one index gives, and what must be tested on each of them. */
 function plan(search: AuditSearch): { indexed: SQL; rest: SQL | undefined } {
-  const { tenantId, kind, since, until } = search;
+  const { tenantId, kind, q, since, until } = search;
   const isRoutine = kind === "allowed_write" || kind === "executed";
   const index = INDEXES.find(
     ({ field }) => search[field] !== undefined && !(field === "kind" && isRoutine),
@@ -101,6 +103,7 @@ function plan(search: AuditSearch): { indexed: SQL; rest: SQL | undefined } {
     indexed: sql`${auditEvents} indexed by ${sql.identifier(index?.name ?? "audit_by_tenant")} where ${key}`,
     rest: and(
       ...FIELDS.filter((field) => field !== index?.field).map(matches),
+      q === undefined ? undefined : sql`instr(lower(event ->> '$.summary'), lower(${q})) > 0`,
       since === undefined ? undefined : gte(auditEvents.at, new Date(since).toISOString()),
       until === undefined ? undefined : lt(auditEvents.at, new Date(until).toISOString()),
     ),

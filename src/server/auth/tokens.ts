@@ -17,6 +17,9 @@ const SHARED_SECRET_ALGORITHMS = ["HS256", "HS384", "HS512"];
 /** For `nbf` alone: `identityOf` checks `exp` with no tolerance. */
 const CLOCK_SKEW_SECONDS = 5;
 
+/** What a key for programs begins with, and no JWT does. */
+export const KEY_PREFIX = "csk_";
+
 export interface TokenUse {
   /** The agent whose MCP endpoint is asking. Without it, a token for such an endpoint is refused. */
   mcpAgent?: string;
@@ -28,6 +31,11 @@ export async function verifyUserToken(
   token: string,
   { mcpAgent }: TokenUse = {},
 ): Promise<Identity> {
+  if (token.startsWith(KEY_PREFIX)) {
+    throw unauthorized(
+      "this is a key for programs, which can ask but never act for a person; this route takes the user's JWT",
+    );
+  }
   const issuer = claimedIssuer(settingsOf(env).issuers, token);
   await jwtVerify(token, keysOf(issuer), {
     algorithms: ALGORITHMS,
@@ -218,6 +226,6 @@ export async function secretMatches(given: string, expected: string): Promise<bo
   return crypto.subtle.timingSafeEqual(a, b);
 }
 
-function sha256(text: string): Promise<ArrayBuffer> {
+export function sha256(text: string): Promise<ArrayBuffer> {
   return crypto.subtle.digest("SHA-256", new TextEncoder().encode(text));
 }

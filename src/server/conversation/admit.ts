@@ -1,4 +1,5 @@
 import type { Agent } from "../../core/policy/agent.ts";
+import type { CompiledBundle } from "../../core/policy/compile.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
 import type { Caller } from "../../core/runs/run.ts";
@@ -19,6 +20,13 @@ export async function admit(
 ): Promise<Admission> {
   const policyContext = await loadPolicyContext(env, identity);
   const { bundle, version } = policyContext.policy;
+  const agent = findAgent(bundle, agentName);
+  const resource = { type: "conversation", id: agent.name, tenantId: identity.tenantId };
+  await authorize(env, policyContext, "open", resource);
+  return { agent, policyVersion: version };
+}
+
+export function findAgent(bundle: CompiledBundle, agentName: string | undefined): Agent {
   const name = agentName ?? bundle.defaultAgent;
   if (name === undefined) {
     throw new CountersignError(
@@ -32,10 +40,7 @@ export async function admit(
     const message = `the agent "${name}" is an mcp-router, which has no conversations; use /v1/agents/${name}/mcp`;
     throw new CountersignError("not_found", message);
   }
-
-  const resource = { type: "conversation", id: name, tenantId: identity.tenantId };
-  await authorize(env, policyContext, "open", resource);
-  return { agent, policyVersion: version };
+  return agent;
 }
 
 export function requireBackend(agent: Agent): NonNullable<Agent["backend"]> {

@@ -11,6 +11,7 @@ import type { Transcript } from "../../core/protocol/transcript.ts";
 import type { Answerer } from "../../core/runs/answer.ts";
 import { cancel, type Report, report, type Submission } from "../../core/runs/attempts.ts";
 import { openChild } from "../../core/runs/children.ts";
+import { revokeProgram } from "../../core/runs/deadlines.ts";
 import { discover } from "../../core/runs/discover.ts";
 import { activeGrants, revokeGrant } from "../../core/runs/grants.ts";
 import { identityOf } from "../../core/runs/presence.ts";
@@ -71,6 +72,10 @@ export class Conversation extends DurableObject<Env> {
     });
   }
 
+  requester(): Promise<Reply<Identity | undefined>> {
+    return replyWith(() => this.#host.store.identity());
+  }
+
   grants(): Promise<Reply<Grant[]>> {
     return replyWith(() => this.#host.transact(activeGrants));
   }
@@ -114,8 +119,16 @@ export class Conversation extends DurableObject<Env> {
     });
   }
 
-  resume(agent: string, resumeId: string): Promise<Reply<ResumedRunReply | ResumeState>> {
-    return replyWith(() => openResumedRun(this.#host, agent, resumeId));
+  resume(
+    agent: string,
+    resumeId: string,
+    keyId?: string,
+  ): Promise<Reply<ResumedRunReply | ResumeState>> {
+    return replyWith(() => openResumedRun(this.#host, agent, resumeId, keyId));
+  }
+
+  revokeKey(): Promise<Reply<void>> {
+    return replyWith(() => this.#host.transact(revokeProgram));
   }
 
   openChild(parentId: string, agent: string): Promise<Reply<OpenedRun>> {

@@ -8,12 +8,14 @@ import type { RelayedTurn, Run } from "../../core/runs/run.ts";
 import { relayedRun } from "../../core/runs/runs.ts";
 import type { Transaction } from "../../core/runs/store.ts";
 import { randomId } from "../clock.ts";
+import { PolicyCache } from "../db/policy-cache.ts";
 import { Alarm, migrate } from "../durable/object.ts";
 import { logFailure } from "../log.ts";
 import type { Env } from "../settings/settings.ts";
 import { policySourceOf } from "../tenant/client.ts";
 import { EventStreams } from "./event-streams.ts";
 import { type Outboxes, outboxesOf } from "./outboxes.ts";
+import { PauseWatch } from "./pause-watch.ts";
 import { SCHEMA } from "./schema.ts";
 import { Sockets } from "./sockets.ts";
 import { type Effects, SqlStore } from "./sql-store.ts";
@@ -35,6 +37,7 @@ export class Host {
   readonly orchestrator: Orchestrator;
   readonly #state: DurableObjectState;
   readonly #relay: Relay;
+  readonly #pauseWatch: PauseWatch;
   #isRetired = false;
   #relaying: { runId: string; abort: AbortController } | undefined;
 
@@ -52,8 +55,16 @@ export class Host {
       isUrgent: () => this.store.openCalls().some(isAwaited),
       onLeft: () => this.orchestrator.catchUp(),
     });
+    this.#pauseWatch = new PauseWatch(env.DB, {
+      busyTenant: () => (this.#isBusy() ? this.store.openRuns()[0]?.identity.tenantId : undefined),
+      isRelaying: () => this.#relaying !== undefined,
+      wakeBy: (at) => this.alarm.wakeBy(at),
+      onRead: () => this.orchestrator.catchUp(),
+    });
+    const source = policySourceOf(env);
     this.orchestrator = new Orchestrator({
-      ...policySourceOf(env),
+      ...source,
+      sleep: (ms, interrupt) => this.#pauseWatch.whileHolding(source.sleep(ms, interrupt)),
       store: this.store,
       randomId,
       digest: callDigestOf,
@@ -62,10 +73,12 @@ export class Host {
         this.sockets.closeSilent(now);
         return this.connections > 0;
       },
+      knownPauses: (tenantId) => PolicyCache.of(env.DB).knownPauses(tenantId),
       wakeBy: (at) => this.#wakeBy(at),
       flushInbox: () => this.outboxes.tenant.drain(),
     });
     this.orchestrator.recover();
+    this.#pauseWatch.update();
   }
 
   get connections(): number {
@@ -88,6 +101,7 @@ export class Host {
 
   onAlarm(): void {
     this.orchestrator.onAlarm();
+    this.#state.waitUntil(this.#pauseWatch.read());
     for (const outbox of Object.values(this.outboxes)) {
       this.alarm.wakeBy(outbox.dueAt(Date.now()));
       // Not awaited: the next alarm would wait for it, and a deadline must not wait for a webhook.
@@ -135,8 +149,13 @@ export class Host {
     if (changed) {
       this.#followRelayedRun(relays);
       this.orchestrator.onChanged();
+      this.#pauseWatch.update();
     }
     if (this.connections < connections) this.orchestrator.catchUp();
+  }
+
+  #isBusy(): boolean {
+    return this.#relaying !== undefined || this.store.openCalls().some(isAwaited);
   }
 
   #followRelayedRun(relays: Effects["relays"]): void {

@@ -1,14 +1,15 @@
+import { deliverNotice } from "../channels/webhook.ts";
 import { AuditOutbox, Outbox } from "../durable/outbox.ts";
 import type { Env } from "../settings/settings.ts";
 import { tenantOf } from "../tenant/client.ts";
 import type { TenantMessage } from "../tenant/tenant.ts";
-import { deliverNotice } from "./webhook.ts";
+import { WebhookOutbox } from "./webhook-outbox.ts";
 
 /** What a conversation must send once a transaction is committed. No outbox waits for another. */
 export interface Outboxes {
   audit: AuditOutbox;
   tenant: Outbox;
-  webhook: Outbox;
+  webhook: WebhookOutbox;
 }
 
 export function outboxesOf(
@@ -33,14 +34,6 @@ export function outboxesOf(
         );
       },
     }),
-    webhook: new Outbox(state, {
-      table: "to_webhook",
-      gatherMs: 0,
-      batchSize: 1,
-      longestRetryMs: 600_000,
-      async deliver(messages): Promise<void> {
-        for (const { json } of messages) await deliverNotice(env, JSON.parse(json));
-      },
-    }),
+    webhook: new WebhookOutbox(state, (json) => deliverNotice(env, JSON.parse(json))),
   };
 }

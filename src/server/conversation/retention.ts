@@ -35,7 +35,7 @@ export async function prune(host: Host): Promise<boolean> {
   host.storage.kv.put(PRUNE_AT_KEY, Math.max(soonest, (oldest ?? 0) + retentionMs));
 
   const isIdle = oldest === undefined && host.connections === 0;
-  return isIdle && host.outboxes.webhook.backlog() === 0 && wipe(host);
+  return isIdle && host.outboxes.webhook.isEmpty() && wipe(host);
 }
 
 /**
@@ -93,7 +93,7 @@ async function wipe(host: Host): Promise<boolean> {
   return true;
 }
 
-/** A notice holds no text, input or output. The alarm starts an empty conversation, which sends them. */
+/** A notice holds no more than the audit log does. The alarm starts an empty conversation, which sends them. */
 async function keepNotices({ storage, outboxes }: Host, notices: OutboxMessage[]): Promise<void> {
   migrate(storage, SCHEMA);
   for (const notice of notices) outboxes.webhook.post(notice);

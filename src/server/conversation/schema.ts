@@ -37,6 +37,9 @@ export const SCHEMA: readonly string[] = [
    ) WITHOUT ROWID;
    CREATE INDEX runs_awaiting_results ON runs (run ->> 'resultsDueAt')
      WHERE run ->> 'resultsDueAt' IS NOT NULL;`,
+
+  `ALTER TABLE to_webhook ADD COLUMN refusals INTEGER NOT NULL DEFAULT 0;
+   ALTER TABLE to_webhook ADD COLUMN due_ms INTEGER NOT NULL DEFAULT 0;`,
 ];
 
 /** Release 0.1.0 wrote no version. Its records are version 1. */

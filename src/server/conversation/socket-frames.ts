@@ -18,7 +18,7 @@ import { spendRequest } from "../auth/rate-limit.ts";
 import { verifyUserToken } from "../auth/tokens.ts";
 import { heapBytesOf, MEMORY } from "../durable/memory-budget.ts";
 import { logFailure } from "../log.ts";
-import { admit, requireBackend, tokenToKeep } from "./admit.ts";
+import { type Admission, admit, requireBackend, tokenToKeep } from "./admit.ts";
 import type { Host } from "./host.ts";
 
 /** Takes one frame from a client. If it cannot, that socket alone is told, and it stays open. */
@@ -80,26 +80,30 @@ async function act(
     return frame.id === undefined ? undefined : { type: "accepted", id: frame.id };
   }
 
-  // A socket can outlast the permission that opened it. The frame is held while that is checked.
-  const current = identityOf(host, caller);
-  const memory = MEMORY.parsed.reserveNow(heapBytesOf(measure(frame)));
-  const { agent, policyVersion } = await admit(host.env, current, caller.agent).finally(() =>
-    memory[Symbol.dispose](),
-  );
   const { id } = frame;
   if (frame.type === "answer") {
+    if (frame.allow) await readmit(host, caller, frame);
     await host.orchestrator.answer(frame, { principalId: identity.principalId, roles: [] });
     if (id === undefined) return undefined;
     const { state, deferred } = host.store.findCallByRequest(frame.authorizationId) ?? {};
     const isWaiting = state?.is === "pending" || (state?.is === "approved" && deferred);
     return { type: "accepted", id, waiting: isWaiting || undefined };
   }
+  const { agent, policyVersion } = await readmit(host, caller, frame);
   requireBackend(agent);
   const { body: stock, text = lastUserText(stock?.messages) } = frame;
   const turn = { caller, text, stock, settings: agent.settings, policyVersion };
   if (id === undefined) return void host.transact((tx) => acceptMessage(tx, turn));
   const runId = host.transact((tx) => acceptNamedMessage(tx, id, turn));
   return { type: "accepted", id, runId, waiting: !host.store.findRun(runId) || undefined };
+}
+
+/** A socket can outlast the permission that opened it. The frame is held while that is checked. */
+function readmit(host: Host, caller: Caller, frame: ClientFrame): Promise<Admission> {
+  const memory = MEMORY.parsed.reserveNow(heapBytesOf(measure(frame)));
+  return admit(host.env, identityOf(host, caller), caller.agent).finally(() =>
+    memory[Symbol.dispose](),
+  );
 }
 
 async function renewed(host: Host, caller: Caller, token: string): Promise<Caller> {

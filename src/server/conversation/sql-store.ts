@@ -8,7 +8,7 @@ import {
 } from "../../core/approvals/call.ts";
 import { type History, NO_HISTORY } from "../../core/approvals/evaluate.ts";
 import type { AuditEvent } from "../../core/audit/event.ts";
-import type { Grant, Notice } from "../../core/protocol/approvals.ts";
+import type { Grant, Notice, NoticeContext } from "../../core/protocol/approvals.ts";
 import type { RunFrame } from "../../core/protocol/frames.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
 import type { QueuedMessage } from "../../core/protocol/transcript.ts";
@@ -18,19 +18,20 @@ import { NEVER_CONNECTED } from "../../core/runs/presence.ts";
 import type { MessageReceipt, Presence, RelayedTurn, Run } from "../../core/runs/run.ts";
 import { relayedRun } from "../../core/runs/runs.ts";
 import type { ConversationStore } from "../../core/runs/store.ts";
-import type { Outbox } from "../durable/outbox.ts";
-import type { Listing } from "../tenant/tenant.ts";
+import type { PendingNotice } from "../channels/webhook.ts";
+import type { Listing } from "../tenant/directory.ts";
 import { ChunkedTable } from "./chunked-table.ts";
 import { Log } from "./log.ts";
 import type { Outboxes } from "./outboxes.ts";
 import { decodeRecord, encodeRecord, upgradeCall } from "./schema.ts";
-import type { PendingNotice } from "./webhook.ts";
+
+type AnyOutbox = Outboxes[keyof Outboxes];
 
 /** What a transaction leaves to be done once it is committed. */
 export interface Effects {
   frames: { frame: RunFrame; run: Run }[];
   relays: { run: Run; turn: RelayedTurn }[];
-  outboxes: Set<Outbox>;
+  outboxes: Set<AnyOutbox>;
   /** Whether anything but the log was written. */
   changed: boolean;
 }
@@ -312,8 +313,8 @@ export class SqlStore implements ConversationStore {
     this.#post(this.#outboxes.tenant, message);
   }
 
-  notify({ origin }: Run, notice: Notice): void {
-    this.#post(this.#outboxes.webhook, { notice, origin } satisfies PendingNotice);
+  notify({ origin }: Run, notice: Notice, context: NoticeContext): void {
+    this.#post(this.#outboxes.webhook, { notice, origin, ...context } satisfies PendingNotice);
   }
 
   relay(run: Run, turn: RelayedTurn): void {
@@ -325,7 +326,7 @@ export class SqlStore implements ConversationStore {
     return this.#effects;
   }
 
-  #post(outbox: Outbox, message: object): void {
+  #post(outbox: AnyOutbox, message: object): void {
     this.#pending().outboxes.add(outbox);
     outbox.post({ json: JSON.stringify(message), atMs: Date.now() });
   }
@@ -353,8 +354,8 @@ export class SqlStore implements ConversationStore {
   }
 }
 
-function listingOf({ identity: { tenantId, principalId }, conversationId }: Run): Listing {
-  return { tenantId, principalId, conversationId, exists: true };
+function listingOf({ identity: { tenantId, principalId, keyId }, conversationId }: Run): Listing {
+  return { tenantId, principalId, keyId, conversationId, exists: true };
 }
 
 function idOf({ runId, key, generation }: CallRef): string {

@@ -22,18 +22,25 @@ export interface PolicyChange {
   /** What happened, in a few words, for the audit log. */
   summary: string;
   preconditions: readonly Precondition[];
+  /** Small documents that index this one. They are written with it, and have no event of their own. */
+  index?: { subject: Subject; json: string }[];
+  /** What the audit event is about, and in whose log it goes. Default: the subject. */
+  audited?: { type: string; tenantId: string; id: string };
 }
 
 export type Appended = { ok: true; version: number } | { ok: false; unmet: Precondition[] };
 
 /** Stores a change and its audit event together, or nothing if a precondition does not hold. */
 export async function appendChange(db: D1Database, change: PolicyChange): Promise<Appended> {
-  const { subject, content, authorId, preconditions } = change;
+  const { subject, content, authorId, preconditions, index = [] } = change;
   const now = Date.now();
   const event = eventOf(change, now);
   const tests = preconditions.map(holds);
   // A batch cannot branch, so each later statement selects from the row that the first one added.
-  const added = sql`${changes} where ${changes.version} = ${latestVersion} and ${changes.id} = ${event.id}`;
+  const idOf = (row: number): string => (row === 0 ? event.id : `${event.id}:${row}`);
+  const last = (row: number): SQL =>
+    sql`${changes} where ${changes.version} = ${latestVersion} and ${changes.id} = ${idOf(row)}`;
+  const added = last(0);
   const forms: Form[] = ["json", "text"];
 
   // The cache is told of a failure too, since a write whose answer was lost may have landed.
@@ -61,11 +68,19 @@ export async function appendChange(db: D1Database, change: PolicyChange): Promis
         .select(
           sql`select ${nextSeq(now)}, json_set(${JSON.stringify(event)}, '$.policyVersion', version) from ${added}`,
         ),
+      ...index.flatMap(({ subject: { type, tenantId, id }, json }, row) => [
+        orm
+          .insert(changes)
+          .select(
+            sql`select version + 1, ${idOf(row + 1)}, ${type}, ${tenantId}, ${id}, author_id, at, 0 from ${last(row)}`,
+          ),
+        orm.insert(chunks).select(sql`select version, 'json', 0, ${json} from ${last(row + 1)}`),
+      ]),
     ]),
   ).finally(() => PolicyCache.of(db).forgetHead());
   if (row) return { ok: true, version: row.version };
   const held: number[] = JSON.parse(checked?.held ?? "[]");
-  return { ok: false, unmet: preconditions.filter((_, index) => !held[index]) };
+  return { ok: false, unmet: preconditions.filter((_, at) => !held[at]) };
 }
 
 function holds(precondition: Precondition): SQL {
@@ -80,8 +95,8 @@ function holds(precondition: Precondition): SQL {
 }
 
 /** The statement that stores it fills in its `policyVersion`. */
-function eventOf({ subject, authorId, summary }: PolicyChange, now: number): AuditEvent {
-  const { type, tenantId, id } = subject;
+function eventOf({ subject, audited, authorId, summary }: PolicyChange, now: number): AuditEvent {
+  const { type, tenantId, id } = audited ?? subject;
   const who = { tenantId, principalId: authorId ?? ADMINISTRATOR };
   const changed = {
     who,

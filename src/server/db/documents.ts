@@ -123,6 +123,32 @@ export async function findVersion(
   return row;
 }
 
+/** A tenant's present documents of one type, by id. Each must fit in one chunk. */
+export async function listDocuments(
+  db: D1Database,
+  { type, tenantId }: Omit<Subject, "id">,
+  { after, limit }: PageRequest,
+): Promise<Page<Versioned<string> & { id: string }>> {
+  const ofTenant = sql`tenant_id = ${tenantId} and subject_type = ${type}`;
+  // The cursor is a version, so it reveals no id.
+  const lastId =
+    after === undefined
+      ? sql`''`
+      : sql`(select subject_id from ${changes} where version = ${after} and ${ofTenant})`;
+  // Beside max(), SQLite takes `removed` from the row that has the maximum.
+  const rows = await query(db, TIMEOUT_MS.transfer, (orm) =>
+    orm.all<Versioned<string> & { id: string }>(sql`
+      select subject_id as id, version, content
+      from (
+        select subject_id, max(version) as version from ${changes}
+        where ${ofTenant} and subject_id > ${lastId}
+        group by subject_id having not removed order by subject_id limit ${limit + 1}
+      ) join ${chunks} using (version)
+      where form = 'json' order by subject_id`),
+  );
+  return pageOf(rows, limit);
+}
+
 export function policySubject(tenantId: string): Subject {
   return { type: "policy", tenantId, id: "" };
 }

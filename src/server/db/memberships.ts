@@ -1,13 +1,9 @@
 import { sql } from "drizzle-orm";
-import type { JsonObject } from "../../core/protocol/json.ts";
-import { readDocument, type Subject, type Versioned } from "./documents.ts";
-import { type Page, type PageRequest, pageOf, query, TIMEOUT_MS } from "./query.ts";
+import { LIMITS } from "../../core/protocol/limits.ts";
+import { identityIn, type Membership } from "../../core/protocol/membership.ts";
+import { listDocuments, readDocument, type Subject, type Versioned } from "./documents.ts";
+import { type Page, type PageRequest, query, TIMEOUT_MS } from "./query.ts";
 import { changes, chunks } from "./schema.ts";
-
-export interface Membership {
-  roles: string[];
-  attributes?: JsonObject;
-}
 
 export interface Member extends Membership {
   principalId: string;
@@ -48,30 +44,69 @@ export async function readMemberships(
   return new Map(rows.map(({ principalId, content }) => [principalId, JSON.parse(content)]));
 }
 
-/** A tenant's present members, by id. The cursor is a version, so it reveals no id. */
 export async function listMembers(
   db: D1Database,
   tenantId: string,
-  { after, limit }: PageRequest,
+  request: PageRequest,
 ): Promise<Page<Member>> {
-  const ofTenant = sql`tenant_id = ${tenantId} and subject_type = 'member'`;
-  const lastId =
-    after === undefined
-      ? sql`''`
-      : sql`(select subject_id from ${changes} where version = ${after} and ${ofTenant})`;
-  // Beside max(), SQLite takes `removed` from the row that has the maximum. A membership fits in one chunk.
+  const { items, next } = await listDocuments(db, { type: "member", tenantId }, request);
+  const members = items.map(
+    ({ id, version, content }): Member => ({ principalId: id, version, ...JSON.parse(content) }),
+  );
+  return { items: members, next };
+}
+
+/** The members who hold one of these roles at `now`, or without `roles` any members. The search is bounded. */
+export async function findHolders(
+  db: D1Database,
+  tenantId: string,
+  roles: readonly string[] | undefined,
+  now: number,
+): Promise<{ principalId: string; identities?: Membership["identities"] }[]> {
+  const wanted = sql`(select value from json_each(${JSON.stringify(roles)}))`;
+  const holds = sql`
+    exists (select 1 from json_each(content, '$.roles') where value in ${wanted})
+    or exists (
+      select 1 from json_each(content, '$.temporaryRoles')
+      where value ->> 'role' in ${wanted} and value ->> 'until' > ${new Date(now).toISOString()})`;
   const rows = await query(db, TIMEOUT_MS.transfer, (orm) =>
-    orm.all<{ principalId: string; version: number; content: string }>(sql`
-      select subject_id as "principalId", version, content
+    orm.all<{ principalId: string; identities: string | null }>(sql`
+      select subject_id as "principalId", content ->> 'identities' as identities
       from (
         select subject_id, max(version) as version from ${changes}
-        where ${ofTenant} and subject_id > ${lastId}
-        group by subject_id having not removed order by subject_id limit ${limit + 1}
+        where tenant_id = ${tenantId} and subject_type = 'member'
+        group by subject_id order by subject_id limit ${LIMITS.recipientSearch}
       ) join ${chunks} using (version)
-      where form = 'json' order by subject_id`),
+      where form = 'json' and (${roles ? holds : sql`true`})
+      order by subject_id limit ${2 * LIMITS.recipients}`),
   );
-  return pageOf(
-    rows.map(({ content, ...member }): Member => ({ ...member, ...JSON.parse(content) })),
-    limit,
-  );
+  return rows.map((row) => ({ ...row, identities: JSON.parse(row.identities ?? "{}") }));
+}
+
+/** One person's account in one channel. */
+export interface ChannelUser {
+  tenantId: string;
+  channel: string;
+  user: string;
+}
+
+/**
+ * The index of identities: a document that names whoever last linked this one. It is never
+ * removed, so it counts only while that principal's membership still lists the identity.
+ */
+export function identitySubject({ tenantId, channel, user }: ChannelUser): Subject {
+  return { type: "identity", tenantId, id: JSON.stringify([channel, user]) };
+}
+
+export async function readLink(
+  db: D1Database,
+  account: ChannelUser,
+  asOf?: number,
+): Promise<{ principalId: string; isCurrent: boolean } | undefined> {
+  const entry = await readDocument(db, identitySubject(account), "json", asOf);
+  if (!entry) return undefined;
+  const principalId: string = JSON.parse(entry.content);
+  const member = await readMembership(db, memberSubject(account.tenantId, principalId), asOf);
+  const linked = member && identityIn(member.content, account.channel);
+  return { principalId, isCurrent: linked === account.user };
 }

@@ -13,6 +13,8 @@ import { BoundedCache } from "../../core/protocol/bounded-cache.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
 import { TIMING } from "../../core/protocol/limits.ts";
+import { type Membership, rolesAt } from "../../core/protocol/membership.ts";
+import type { ActivePause } from "../../core/protocol/pauses.ts";
 import type { Env } from "../settings/settings.ts";
 import {
   BUNDLE,
@@ -23,7 +25,9 @@ import {
   readPolicyUnlessKnown,
   type Subject,
 } from "./documents.ts";
-import { type Membership, memberSubject } from "./memberships.ts";
+import { keySubject, type StoredKey } from "./keys.ts";
+import { memberSubject } from "./memberships.ts";
+import { readPauses } from "./pauses.ts";
 import { SharedLoads } from "./query.ts";
 
 export interface CheckedHead extends Head {
@@ -43,22 +47,28 @@ export interface PolicyParts {
   version: number;
   compiled: CompiledBundle;
   restrictions: RuleIndex | undefined;
+  pauses: readonly ActivePause[];
   membership: Membership;
+  isRevoked: boolean;
 }
 
 interface TenantEntry {
   /** The id of the newest change to anything when this was last confirmed. */
   asOf: string;
+  pauses: readonly ActivePause[];
   policy:
     | { id: string; json: string; bundleId: string; rules: RuleIndex; nodes: number }
     | undefined;
 }
 
 /** In characters of stored JSON, with a flat charge for each entry. */
-const MEMBERSHIPS = { budget: 4_000_000, entry: 400 };
+const DOCUMENTS = { budget: 4_000_000, entry: 400 };
 /** Estimates, in bytes. A node of a condition is kept parsed, and compiled for calls and for discovery. */
 const TENANTS = { budget: 32_000_000, entry: 1000, character: 6, node: 300 };
 const NO_MEMBERSHIP: Membership = { roles: [] };
+
+/** A small document as of one change. Its value is undefined if there was none. */
+type Documents<T> = BoundedCache<{ asOf: string; value: T | undefined }>;
 
 const caches = new WeakMap<D1Database, PolicyCache>();
 
@@ -71,7 +81,9 @@ export class PolicyCache {
   #lastAsked = 0;
   #lastSettled = 0;
   #bundle: LoadedBundle | undefined;
-  readonly #memberships = new BoundedCache<{ asOf: string; value: Membership }>(MEMBERSHIPS.budget);
+  readonly #memberships: Documents<Membership> = new BoundedCache(DOCUMENTS.budget);
+  /** Apart from the memberships, since a stranger can ask for any key. */
+  readonly #keys: Documents<StoredKey> = new BoundedCache(DOCUMENTS.budget);
   readonly #tenants = new BoundedCache<TenantEntry>(TENANTS.budget);
 
   static of(db: D1Database): PolicyCache {
@@ -84,27 +96,40 @@ export class PolicyCache {
     this.#db = db;
   }
 
-  /** The head, if it may still be used without asking D1. */
-  knownHead(): CheckedHead | undefined {
-    return this.#head && Date.now() < this.#head.usableUntil ? this.#head : undefined;
+  /** The head, if it may be used for `forMs` more without asking D1. */
+  knownHead(forMs = 0): CheckedHead | undefined {
+    return this.#head && Date.now() + forMs < this.#head.usableUntil ? this.#head : undefined;
   }
 
   /** The parts, if all are cached and may still be used without asking D1. */
-  knownParts(tenantId: string, member: Subject): PolicyParts | undefined {
+  knownParts({ tenantId, principalId, keyId }: Identity): PolicyParts | undefined {
     const head = this.knownHead();
     if (!head || !this.#bundle || this.#bundle.id !== head.bundle?.id) return undefined;
     const { id, version } = head.latest;
     const tenant = this.#tenants.get(tenantId);
-    const membership = this.#memberships.get(memberKey(member));
-    if (tenant?.asOf !== id || membership?.asOf !== id) return undefined;
-    const { compiled } = this.#bundle;
-    return { version, compiled, restrictions: tenant.policy?.rules, membership: membership.value };
+    const membership = this.#memberships.get(nameOf(memberSubject(tenantId, principalId)));
+    const key = keyId ? this.#keys.get(nameOf(keySubject(tenantId, keyId))) : undefined;
+    const isKnown = tenant?.asOf === id && membership?.asOf === id && (!keyId || key?.asOf === id);
+    if (!isKnown) return undefined;
+    return {
+      version,
+      compiled: this.#bundle.compiled,
+      restrictions: tenant.policy?.rules,
+      pauses: tenant.pauses,
+      membership: membership.value ?? NO_MEMBERSHIP,
+      isRevoked: keyId !== undefined && !key?.value,
+    };
   }
 
-  head(): Promise<CheckedHead> {
+  /** As last read, however long ago that was. */
+  knownPauses(tenantId: string): readonly ActivePause[] {
+    return this.#tenants.get(tenantId)?.pauses ?? [];
+  }
+
+  head(forMs = 0): Promise<CheckedHead> {
     return this.#loads.get(
       "head",
-      () => this.knownHead(),
+      () => this.knownHead(forMs),
       () => this.freshHead(),
     );
   }
@@ -151,8 +176,11 @@ export class PolicyCache {
     });
   }
 
-  /** Any change costs one lookup. Only a new policy is read, and only it or a new bundle compiled. */
-  async tenantRestrictions(tenantId: string, head: Head): Promise<RuleIndex | undefined> {
+  /** Any change costs two lookups. Only a new policy is read, and only it or a new bundle compiled. */
+  async tenant(
+    tenantId: string,
+    head: Head,
+  ): Promise<Pick<PolicyParts, "restrictions" | "pauses">> {
     const { id: asOf, version } = head.latest;
     const cached = (): TenantEntry | undefined => {
       const entry = this.#tenants.get(tenantId);
@@ -160,7 +188,10 @@ export class PolicyCache {
     };
     const entry = await this.#loads.get(JSON.stringify([tenantId]), cached, async () => {
       const known = this.#tenants.get(tenantId)?.policy;
-      const stored = await readPolicyUnlessKnown(this.#db, tenantId, version, known?.id);
+      const [stored, pauses] = await Promise.all([
+        readPolicyUnlessKnown(this.#db, tenantId, version, known?.id),
+        readPauses(this.#db, tenantId, version),
+      ]);
       let policy = stored?.id === known?.id ? known : undefined;
       if (stored && policy?.bundleId !== head.bundle?.id) {
         const { id, json } = policy ?? stored;
@@ -170,34 +201,44 @@ export class PolicyCache {
         );
         policy = { id, json, bundleId: bundle.id, ...loaded };
       }
-      const size =
-        TENANTS.entry +
-        (tenantId.length + (policy?.json.length ?? 0)) * TENANTS.character +
-        (policy?.nodes ?? 0) * TENANTS.node;
-      this.#tenants.set(tenantId, { asOf, policy }, size);
-      return { asOf, policy };
+      const length = tenantId.length + (policy?.json.length ?? 0) + JSON.stringify(pauses).length;
+      const size = TENANTS.entry + length * TENANTS.character + (policy?.nodes ?? 0) * TENANTS.node;
+      this.#tenants.set(tenantId, { asOf, pauses, policy }, size);
+      return { asOf, pauses, policy };
     });
-    return entry.policy?.rules;
+    return { restrictions: entry.policy?.rules, pauses: entry.pauses };
   }
 
-  membership(member: Subject, asOf: Revision): Promise<Membership> {
-    const key = memberKey(member);
-    const cached = (): Membership | undefined => {
-      const entry = this.#memberships.get(key);
-      return entry?.asOf === asOf.id ? entry.value : undefined;
+  async membership(member: Subject, asOf: Revision): Promise<Membership> {
+    return (await this.#document(this.#memberships, member, asOf)) ?? NO_MEMBERSHIP;
+  }
+
+  key(key: Subject, asOf: Revision): Promise<StoredKey | undefined> {
+    return this.#document(this.#keys, key, asOf);
+  }
+
+  async #document<T>(
+    cache: Documents<T>,
+    subject: Subject,
+    asOf: Revision,
+  ): Promise<T | undefined> {
+    const name = nameOf(subject);
+    const cached = (): { value: T | undefined } | undefined => {
+      const entry = cache.get(name);
+      return entry?.asOf === asOf.id ? entry : undefined;
     };
-    return this.#loads.get(key, cached, async () => {
-      const stored = await readDocument(this.#db, member, "json", asOf.version);
-      const value: Membership = stored ? JSON.parse(stored.content) : NO_MEMBERSHIP;
-      const size = MEMBERSHIPS.entry + key.length + (stored?.content.length ?? 0);
-      this.#memberships.set(key, { asOf: asOf.id, value }, size);
-      return value;
+    const { value } = await this.#loads.get(name, cached, async () => {
+      const stored = await readDocument(this.#db, subject, "json", asOf.version);
+      const entry = { asOf: asOf.id, value: stored && JSON.parse(stored.content) };
+      cache.set(name, entry, DOCUMENTS.entry + name.length + (stored?.content.length ?? 0));
+      return entry;
     });
+    return value;
   }
 }
 
-function memberKey({ tenantId, id }: Subject): string {
-  return JSON.stringify([tenantId, id]);
+function nameOf({ type, tenantId, id }: Subject): string {
+  return JSON.stringify([type, tenantId, id]);
 }
 
 /** Never older than five seconds: past that, D1 answers or this throws. `fresh` always asks D1. */
@@ -221,8 +262,7 @@ export async function loadPolicyContext(
 
 /** The same, if it needs no waiting for. */
 export function cachedPolicyContext(env: Env, identity: Identity): PolicyContext | undefined {
-  const { tenantId, principalId } = identity;
-  const parts = PolicyCache.of(env.DB).knownParts(tenantId, memberSubject(tenantId, principalId));
+  const parts = PolicyCache.of(env.DB).knownParts(identity);
   return parts && assemble(identity, parts);
 }
 
@@ -233,21 +273,23 @@ export async function currentBundle(env: Env): Promise<CompiledBundle> {
 }
 
 async function load(cache: PolicyCache, head: Head, identity: Identity): Promise<PolicyParts> {
-  const { principalId, tenantId } = identity;
-  const [{ compiled }, restrictions, membership] = await Promise.all([
+  const { principalId, tenantId, keyId } = identity;
+  const [{ compiled }, tenant, membership, key] = await Promise.all([
     cache.bundle(head),
-    cache.tenantRestrictions(tenantId, head),
+    cache.tenant(tenantId, head),
     cache.membership(memberSubject(tenantId, principalId), head.latest),
+    keyId && cache.key(keySubject(tenantId, keyId), head.latest),
   ]);
-  return { version: head.latest.version, compiled, restrictions, membership };
+  const isRevoked = keyId !== undefined && !key;
+  return { version: head.latest.version, compiled, ...tenant, membership, isRevoked };
 }
 
 /** Made for each request. A kept one would keep its tenant's rules after the cache had dropped them. */
 function assemble(identity: Identity, parts: PolicyParts): PolicyContext {
   const { principalId, tenantId, claimedRoles, claims } = identity;
-  const { version, compiled, restrictions, membership } = parts;
-  const roleIds = rolesOf(compiled, [...membership.roles, ...claimedRoles]);
+  const { version, compiled, restrictions, pauses, membership, isRevoked } = parts;
+  const roleIds = rolesOf(compiled, [...rolesAt(membership, Date.now()), ...claimedRoles]);
   const attributes = membership.attributes ?? {};
   const context = { principalId, tenantId, roleIds, attributes, claims };
-  return { policy: policyOf(compiled, version, restrictions), context };
+  return { policy: policyOf(compiled, version, restrictions), context, pauses, isRevoked };
 }

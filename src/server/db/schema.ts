@@ -16,7 +16,9 @@ export const changes = sqliteTable(
     version: integer("version").primaryKey(),
     /** Random, and shared with its audit event. A restored database reuses versions, never ids. */
     id: text("id").notNull(),
-    subjectType: text("subject_type", { enum: ["bundle", "policy", "member"] }).notNull(),
+    subjectType: text("subject_type", {
+      enum: ["bundle", "policy", "member", "identity", "pauses", "key"],
+    }).notNull(),
     tenantId: text("tenant_id").notNull(),
     /** Empty for a document of which there is only one. */
     subjectId: text("subject_id").notNull(),

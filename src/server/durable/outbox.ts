@@ -5,6 +5,7 @@ import { prefixOf } from "../../core/protocol/text.ts";
 import { query, TIMEOUT_MS } from "../db/query.ts";
 import { auditEvents, nextSeq } from "../db/schema.ts";
 import { logFailure } from "../log.ts";
+import { SingleFlight } from "./single-flight.ts";
 
 export interface OutboxMessage {
   json: string;
@@ -32,12 +33,16 @@ export function outboxSchema(table: string): string {
   return `CREATE TABLE ${table} (seq INTEGER PRIMARY KEY, at_ms INTEGER NOT NULL, json TEXT NOT NULL);`;
 }
 
+/** Backing off by a message's age needs no counter, so it outlives an eviction. */
+export function retryAt(sinceMs: number, now: number, longestMs: number): number {
+  return now + Math.min(Math.max(Math.round((now - sinceMs) / 2), SHORTEST_RETRY_MS), longestMs);
+}
+
 /** A transactional outbox: it delivers messages in order, and retries until they arrive. */
 export class Outbox {
   readonly #state: DurableObjectState;
   readonly #options: OutboxOptions;
-  #lastDrain: Promise<void> = Promise.resolve();
-  #nextDrain: Promise<void> | undefined;
+  readonly #drains = new SingleFlight(() => this.#deliver());
   #flushPending = false;
   #failing = false;
   /** Cached, since every call reads it. */
@@ -66,13 +71,7 @@ export class Outbox {
 
   /** Delivers what is waiting. What cannot be delivered stays, and `dueAt` says when to try again. */
   drain(): Promise<void> {
-    // At most one drain runs and one waits, however many callers there are.
-    this.#nextDrain ??= this.#lastDrain.then(() => {
-      this.#nextDrain = undefined;
-      return this.#deliver();
-    });
-    this.#lastDrain = this.#nextDrain;
-    return this.#nextDrain;
+    return this.#drains.run();
   }
 
   /** How many messages are waiting. They leave in order, so it need not count them. */
@@ -100,15 +99,12 @@ export class Outbox {
     const [oldest] = this.#state.storage.sql
       .exec<Pick<OutboxRow, "atMs">>(`SELECT at_ms AS atMs FROM ${table} ORDER BY seq LIMIT 1`)
       .toArray();
-    if (!oldest) return undefined;
-    // Backing off by the oldest message's age needs no counter, so it outlives an eviction.
-    const backoffMs = Math.round((now - oldest.atMs) / 2);
-    return now + Math.min(Math.max(backoffMs, SHORTEST_RETRY_MS), longestRetryMs);
+    return oldest && retryAt(oldest.atMs, now, longestRetryMs);
   }
 
   async #flush(): Promise<void> {
     await scheduler.wait(this.#failing ? SHORTEST_RETRY_MS : this.#options.gatherMs);
-    await this.#lastDrain;
+    await this.#drains.idle;
     this.#flushPending = false;
     await this.drain();
   }

@@ -1,64 +1,63 @@
 import { Hono } from "hono";
-import { principalOf } from "../../core/policy/compile.ts";
-import { CountersignError } from "../../core/protocol/errors.ts";
-import type { Identity } from "../../core/protocol/identity.ts";
+import { type PolicyContext, principalOf } from "../../core/policy/compile.ts";
+import type { OpenApproval } from "../../core/protocol/approvals.ts";
 import { idSchema, parseWith } from "../../core/protocol/parse.ts";
+import { covers } from "../../core/protocol/pauses.ts";
 import { answerBody } from "../../core/protocol/requests.ts";
-import { type Answerer, NO_SUCH_REQUEST } from "../../core/runs/answer.ts";
-import { admit } from "../conversation/admit.ts";
-import { conversationOf } from "../conversation/client.ts";
+import { answerRequest } from "../conversation/answer.ts";
 import { loadPolicyContext } from "../db/policy-cache.ts";
 import type { Reply } from "../durable/object.ts";
 import { tenantOf } from "../tenant/client.ts";
+import type { Reader } from "../tenant/inbox.ts";
 import type { Tenant } from "../tenant/tenant.ts";
 import { inboxQuery } from "./queries.ts";
 import { type AppEnv, type Ctx, readBody, uncached, userOf } from "./request.ts";
 
-type InboxRead<T> = (tenant: Tenant, reader: Answerer) => Promise<Reply<T>>;
+type InboxRead<T> = (tenant: Tenant, reader: Reader) => Promise<Reply<T>>;
 
 export const approvalRoutes = new Hono<AppEnv>();
 
 approvalRoutes.get("/v1/approvals", async (c) => {
-  const identity = await userOf(c);
-  const { after, limit } = parseWith(inboxQuery, c.req.query(), "the query");
-  return readInbox(c, identity, (it, reader) => it.inbox(reader, after, limit));
+  const caller = await callerOf(c);
+  const { after, limit, order } = parseWith(inboxQuery, c.req.query(), "the query");
+  const page = await readInbox(c, caller, (it, reader) => it.inbox(reader, after, limit, order));
+  return uncached({ ...page, approvals: page.approvals.map((it) => withPause(it, caller)) });
 });
 
 approvalRoutes.get("/v1/approvals/:authorizationId", async (c) => {
-  const identity = await userOf(c);
-  const authorizationId = parseWith(idSchema, c.req.param("authorizationId"), "the id");
-  return readInbox(c, identity, (it, reader) => it.readQuestion(authorizationId, reader));
+  const caller = await callerOf(c);
+  const id = requestInPath(c);
+  const request = await readInbox(c, caller, (it, reader) => it.readQuestion(id, reader));
+  return uncached(withPause(request, caller));
 });
 
 approvalRoutes.get("/v1/approvals/:authorizationId/status", async (c) => {
-  const identity = await userOf(c);
-  const authorizationId = parseWith(idSchema, c.req.param("authorizationId"), "the id");
-  return readInbox(c, identity, (it, reader) => it.approvalStatus(authorizationId, reader));
+  const caller = await callerOf(c);
+  const id = requestInPath(c);
+  return uncached(await readInbox(c, caller, (it, reader) => it.approvalStatus(id, reader)));
 });
 
 approvalRoutes.post("/v1/approvals/:authorizationId", async (c) => {
   const identity = await userOf(c);
-  const authorizationId = parseWith(idSchema, c.req.param("authorizationId"), "the id");
-  const given = { ...(await readBody(c, answerBody)), authorizationId };
-  // An approver must hold the role as they answer, so a cached membership will not do.
-  const by = await answererOf(c, identity, true);
-  const address = await tenantOf(c.env, identity.tenantId).retrying((it) =>
-    it.findQuestion(authorizationId, by),
-  );
-  if (!address) throw new CountersignError("not_found", NO_SUCH_REQUEST);
-  // This token may be another application's, with other claims, so the conversation keeps its own.
-  if (address.principalId === by.principalId) await admit(c.env, identity, address.agent);
-  await conversationOf(c.env, address).once((it) => it.answer(given, by));
+  const authorizationId = requestInPath(c);
+  await answerRequest(c.env, identity, { ...(await readBody(c, answerBody)), authorizationId });
   return c.body(null, 204);
 });
 
-async function readInbox<T>(c: Ctx, identity: Identity, read: InboxRead<T>): Promise<Response> {
-  const reader = await answererOf(c, identity, false);
-  return uncached(await tenantOf(c.env, identity.tenantId).retrying((it) => read(it, reader)));
+export function requestInPath(c: Ctx): string {
+  return parseWith(idSchema, c.req.param("authorizationId"), "the id");
 }
 
-async function answererOf(c: Ctx, identity: Identity, fresh: boolean): Promise<Answerer> {
-  const { policy, context } = await loadPolicyContext(c.env, identity, { fresh });
-  const { principalId, claimedRoles } = identity;
-  return { principalId, claimedRoles, roles: principalOf(policy, context).roles };
+async function callerOf(c: Ctx): Promise<PolicyContext> {
+  return loadPolicyContext(c.env, await userOf(c));
+}
+
+function readInbox<T>(c: Ctx, { policy, context }: PolicyContext, read: InboxRead<T>): Promise<T> {
+  const reader = { principalId: context.principalId, roles: principalOf(policy, context).roles };
+  return tenantOf(c.env, context.tenantId).retrying((it) => read(it, reader));
+}
+
+function withPause(request: OpenApproval, { pauses, context }: PolicyContext): OpenApproval {
+  const target = { ...request, tenantId: context.tenantId };
+  return { ...request, paused: pauses?.find((pause) => covers(pause, target))?.reason };
 }

@@ -1,3 +1,4 @@
+import type { Agent } from "../../core/policy/agent.ts";
 import { threadOf } from "../../core/policy/answer-path.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
 import type { JsonObject } from "../../core/protocol/json.ts";
@@ -19,25 +20,24 @@ interface Approach {
   body: JsonObject;
 }
 
-/** Finds a request's conversation. The body names a thread, but only within the caller's own. */
-export async function arrive(
+/** Finds a request's conversation, if its caller may open it. */
+export async function arrive(c: Ctx, approach: Approach): Promise<Arrival> {
+  const admission = await admit(c.env, approach.identity, approach.agentName);
+  return { ...admission, ...(await locate(c, admission.agent, approach)) };
+}
+
+/** The body names a thread, but only within the caller's own. */
+export async function locate(
   c: Ctx,
-  { identity, token, agentName, body }: Approach,
-): Promise<Arrival> {
-  const admission = await admit(c.env, identity, agentName);
-  const { agent } = admission;
+  agent: Agent,
+  { identity, token, body }: Omit<Approach, "agentName">,
+): Promise<Omit<Arrival, keyof Admission>> {
   const request = { body, vars: varsOf(c, identity) };
   const threadId = threadOf(agent, request);
-  const { tenantId, principalId } = identity;
-  const conversationId = await conversationIdOf({
-    tenantId,
-    principalId,
-    agent: agent.name,
-    threadId,
-  });
+  const conversationId = await conversationIdOf({ ...identity, agent: agent.name, threadId });
   const { origin } = new URL(c.req.url);
   const caller = { identity, conversationId, agent: agent.name, threadId, origin };
-  return { ...admission, request, caller: { ...caller, token: tokenToKeep(agent, token) } };
+  return { request, caller: { ...caller, token: tokenToKeep(agent, token) } };
 }
 
 function varsOf(c: Ctx, { claims }: Identity): JsonObject {
@@ -52,9 +52,12 @@ export interface ConversationKey {
   principalId: string;
   agent: string;
   threadId: string;
+  /** A program's conversations are apart from its principal's own. */
+  keyId?: string;
 }
 
 /** Names a conversation's Durable Object. Stored conversations depend on it, so it never changes. */
 export function conversationIdOf(key: ConversationKey): Promise<string> {
-  return digestOf([key.tenantId, key.principalId, key.agent, key.threadId]);
+  const parts = [key.tenantId, key.principalId, key.agent, key.threadId];
+  return digestOf(key.keyId === undefined ? parts : [...parts, key.keyId]);
 }

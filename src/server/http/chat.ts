@@ -6,15 +6,15 @@ import {
   SUBPROTOCOL,
   TICKET_SUBPROTOCOL_PREFIX,
 } from "../../core/protocol/frames.ts";
-import type { JsonObject } from "../../core/protocol/json.ts";
 import { idSchema, parseWith } from "../../core/protocol/parse.ts";
 import { answerFields, clientBodySchema, messageBody } from "../../core/protocol/requests.ts";
 import { hasHistory, lastUserText } from "../../core/protocol/transcript.ts";
 import type { Caller } from "../../core/runs/run.ts";
 import { signTicket, verifyTicket } from "../auth/socket-ticket.ts";
-import { admit, requireBackend } from "../conversation/admit.ts";
+import { admit, findAgent, requireBackend } from "../conversation/admit.ts";
 import { connect, conversationOf } from "../conversation/client.ts";
-import { type Arrival, arrive } from "./caller.ts";
+import { currentBundle } from "../db/policy-cache.ts";
+import { type Arrival, arrive, locate } from "./caller.ts";
 import { socketQuery, transcriptQuery } from "./queries.ts";
 import {
   type AppEnv,
@@ -42,7 +42,7 @@ chatRoutes.on("GET", CHAT_PATHS, async (c) => {
 });
 
 chatRoutes.on("POST", besideChat("tickets"), async (c) => {
-  const { caller } = await arriveAtChat(c, bearerOf(c), queryOf);
+  const { caller } = await arriveAtChat(c);
   const { conversationId } = caller;
   const ticketId = await conversationOf(c.env, caller).retrying((it) => it.issueTicket(caller));
   const ticket = await signTicket(c.env, { conversationId, ticketId });
@@ -50,21 +50,26 @@ chatRoutes.on("POST", besideChat("tickets"), async (c) => {
 });
 
 chatRoutes.on("POST", CHAT_PATHS, async (c) => {
-  const { agent, caller, request, policyVersion } = await arriveAtChat(c, bearerOf(c), readObject);
+  const identity = await userOf(c);
+  const body = await readObject(c);
+  const addressed = findAgent(await currentBundle(c.env), c.req.param("agent"));
+  const { caller, request } = await locate(c, addressed, { identity, token: bearerOf(c), body });
+  // A stop or a denial can only prevent a call, so no policy refuses either.
   if (c.req.header("X-Agent-Stop")) {
     await conversationOf(c.env, caller).once((it) => it.stop());
     return c.body(null, 204);
   }
 
-  const given = answerOf(agent, request);
+  const given = answerOf(addressed, request);
   if (given) {
+    if (given.allow) await admit(c.env, identity, addressed.name);
     const fields = parseBody(answerFields, request.body);
-    const { identity } = caller;
     const by = { principalId: identity.principalId, roles: [], identity };
     await conversationOf(c.env, caller).once((it) => it.answer({ ...fields, ...given }, by));
     return c.body(null, 204);
   }
 
+  const { agent, policyVersion } = await admit(c.env, identity, addressed.name);
   const { threadId: _, message, ...stock } = parseBody(clientBodySchema, request.body);
   const text =
     message === undefined && hasHistory(stock)
@@ -76,20 +81,20 @@ chatRoutes.on("POST", CHAT_PATHS, async (c) => {
 });
 
 chatRoutes.on("GET", besideChat("transcript"), async (c) => {
-  const { caller } = await arriveAtChat(c, bearerOf(c), queryOf);
+  const { caller } = await arriveAtChat(c);
   const { before } = parseWith(transcriptQuery, c.req.query(), "the query");
   const transcript = await conversationOf(c.env, caller).retrying((it) => it.transcript(before));
   return uncached(transcript);
 });
 
 chatRoutes.on("GET", besideChat("grants"), async (c) => {
-  const { caller } = await arriveAtChat(c, bearerOf(c), queryOf);
+  const { caller } = await arriveAtChat(c);
   const grants = await conversationOf(c.env, caller).once((it) => it.grants());
   return uncached({ grants });
 });
 
 chatRoutes.on("DELETE", besideChat("grants/:grantId"), async (c) => {
-  const { caller, policyVersion } = await arriveAtChat(c, bearerOf(c), queryOf);
+  const { caller, policyVersion } = await arriveAtChat(c);
   const grantId = parseWith(idSchema, c.req.param("grantId"), "the id");
   const by = { ...caller, policyVersion };
   await conversationOf(c.env, caller).once((it) => it.revokeGrant(grantId, by));
@@ -102,7 +107,7 @@ async function socketCaller(c: Ctx, offered: string[]): Promise<Caller> {
     offered.find((protocol) => protocol.startsWith(prefix))?.slice(prefix.length);
   const ticket = after(TICKET_SUBPROTOCOL_PREFIX);
   if (ticket === undefined) {
-    return (await arriveAtChat(c, after(BEARER_SUBPROTOCOL_PREFIX) ?? bearerOf(c), queryOf)).caller;
+    return (await arriveAtChat(c, after(BEARER_SUBPROTOCOL_PREFIX))).caller;
   }
   const verified = await verifyTicket(c.env, ticket);
   const caller = await conversationOf(c.env, verified).once((it) =>
@@ -117,16 +122,9 @@ function besideChat(route: string): string[] {
   return CHAT_PATHS.flatMap((chat) => [chat.replace(/chat$/, route), `${chat}/${route}`]);
 }
 
-/** The token is checked first, so that nobody unknown makes the gateway read a body. */
-async function arriveAtChat(
-  c: Ctx,
-  token: string,
-  readBody: (c: Ctx) => JsonObject | Promise<JsonObject>,
-): Promise<Arrival> {
+/** For a request with no body, whose query names the thread. */
+async function arriveAtChat(c: Ctx, token = bearerOf(c)): Promise<Arrival> {
   const identity = await userOf(c, token);
-  return arrive(c, { identity, token, agentName: c.req.param("agent"), body: await readBody(c) });
-}
-
-function queryOf(c: Ctx): JsonObject {
-  return Object.fromEntries(new URL(c.req.url).searchParams);
+  const body = Object.fromEntries(new URL(c.req.url).searchParams);
+  return arrive(c, { identity, token, agentName: c.req.param("agent"), body });
 }

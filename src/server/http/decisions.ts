@@ -77,9 +77,9 @@ async function authenticate(c: Ctx): Promise<() => Promise<DecisionCaller>> {
     const identity = await conversationOf(c.env, { conversationId }).retrying((it) =>
       it.identityOf(runId),
     );
-    const { policy, context } = await loadPolicyContext(c.env, identity);
-    const run = { runId, agent };
-    return { policy, context: { ...context, conversationId }, ...systemClock(), run };
+    const loaded = await loadPolicyContext(c.env, identity);
+    const context = { ...loaded.context, conversationId };
+    return { ...loaded, context, ...systemClock(), run: { runId, agent } };
   };
 }
 

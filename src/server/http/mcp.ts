@@ -13,6 +13,7 @@ import {
   answerError,
   bearerOf,
   type Ctx,
+  programOf,
   readJson,
   requireRunOf,
   runOf,
@@ -74,7 +75,12 @@ async function mcpAgentOf(c: Ctx): Promise<Agent> {
 
 async function guardOf(c: Ctx, agent: Agent): Promise<McpGuard> {
   if (agent.type === "mcp-router") {
-    return routerGuard(c.env, agent, await userOf(c, bearerOf(c), { mcpAgent: agent.name }));
+    const program = await programOf(c);
+    if (program && program.agent !== agent.name) {
+      throw new CountersignError("unauthorized", `this key is for the agent "${program.agent}"`);
+    }
+    const identity = program?.identity ?? (await userOf(c, bearerOf(c), { mcpAgent: agent.name }));
+    return routerGuard(c.env, agent, identity);
   }
   return runGuard(c.env, agent, requireRunOf(await runOf(c), agent.name));
 }

@@ -31,6 +31,9 @@ export const callsQuery = pageQuery.extend({
   state: z.literal("unknown", "must be `unknown`, the one state that can be listed"),
 });
 
+export const pausesQuery = pageQuery.omit({ limit: true });
+export const liftQuery = z.strictObject({ tenant: idSchema.optional() });
+
 const timeSchema = z
   .union(
     [z.iso.datetime({ offset: true }), z.iso.date()],
@@ -53,6 +56,7 @@ export const auditQuery = z.strictObject({
   authorizationId: idSchema.optional(),
   approverId: idSchema.optional(),
   resourceId: idSchema.optional(),
+  q: idSchema.optional(),
 });
 
 const WEEK_MS = 7 * 86_400_000;
@@ -70,6 +74,7 @@ export function auditStatsQuery(now: number): z.ZodType<{ since: number; until: 
 export const inboxQuery = z.strictObject({
   after: seqParameter.default(0),
   limit: seqParameter.pipe(z.number().min(1).max(LIMITS.inboxPage)).default(100),
+  order: z.enum(["oldest", "needsYou"]).optional(),
 });
 
 export const socketQuery = z.object({ after: seqParameter.optional() });

@@ -17,8 +17,11 @@ import {
 } from "../../core/protocol/json.ts";
 import { formatBytes, LIMITS } from "../../core/protocol/limits.ts";
 import { parseWith } from "../../core/protocol/parse.ts";
+import { BACKEND_KEY_HEADER } from "../../core/protocol/runs.ts";
+import { type Program, verifyKey } from "../auth/program-keys.ts";
 import { RateLimitedError, spendRequest } from "../auth/rate-limit.ts";
 import {
+  KEY_PREFIX,
   type RunClaims,
   secretMatches,
   type TokenUse,
@@ -26,7 +29,7 @@ import {
   verifyUserToken,
 } from "../auth/tokens.ts";
 import { heapBytesOf, MEMORY, SMALL_BYTES } from "../durable/memory-budget.ts";
-import { type Env, settingsOf } from "../settings/settings.ts";
+import { type Env, rotatingSecrets, settingsOf } from "../settings/settings.ts";
 
 export type AppEnv = { Bindings: Env };
 export type Ctx = Context<AppEnv>;
@@ -46,6 +49,15 @@ export async function userOf(c: Ctx, token = bearerOf(c), use?: TokenUse): Promi
   return identity;
 }
 
+/** Undefined unless the request shows a key for programs. */
+export async function programOf(c: Ctx, { fresh = false } = {}): Promise<Program | undefined> {
+  const key = findBearer(c);
+  if (!key?.startsWith(KEY_PREFIX)) return undefined;
+  const program = await verifyKey(c.env, key, fresh);
+  spendRequest(c.env, "run", program.identity);
+  return program;
+}
+
 export async function runOf(c: Ctx): Promise<RunClaims> {
   const run = await verifyRunToken(c.env, bearerOf(c));
   spendRequest(c.env, "run", run);
@@ -56,6 +68,15 @@ export function requireRunOf(run: RunClaims, agent: string): RunClaims {
   if (agent === run.agent) return run;
   const message = `this run token is for the agent "${run.agent}", not "${agent}"`;
   throw new CountersignError("forbidden", message);
+}
+
+/** Whether the request has one of the bundle's secrets as its backend key. */
+export async function showsSecret(c: Ctx, name: string): Promise<boolean> {
+  const given = c.req.header(BACKEND_KEY_HEADER);
+  for (const key of rotatingSecrets(c.env, name)) {
+    if (given && (await secretMatches(given, key))) return true;
+  }
+  return false;
 }
 
 /** Whether the request shows `ADMIN_TOKEN`. */

@@ -15,21 +15,21 @@ import {
 import { BACKEND_KEY_HEADER } from "../../core/protocol/runs.ts";
 import { callDigestOf } from "../../core/protocol/tool-input.ts";
 import { NO_SUCH_RESUME_ID } from "../../core/runs/resume.ts";
-import { secretMatches } from "../auth/tokens.ts";
 import { conversationOf } from "../conversation/client.ts";
 import { currentBundle } from "../db/policy-cache.ts";
-import { rotatingSecrets } from "../settings/settings.ts";
 import { arrive } from "./caller.ts";
 import {
   type AppEnv,
   bearerOf,
   type Ctx,
   parseBody,
+  programOf,
   readBody,
   readJson,
   readObject,
   requireRunOf,
   runOf,
+  showsSecret,
   userOf,
 } from "./request.ts";
 
@@ -38,13 +38,18 @@ export const runRoutes = new Hono<AppEnv>();
 runRoutes.post("/v1/runs", async (c) => {
   const tokenless = c.req.header("Authorization") === undefined && (await readResumption(c));
   if (tokenless) return resume(c, tokenless);
-  const identity = await userOf(c);
+  // Read afresh, so that no run is opened after its key's conversations were told of a revocation.
+  const program = await programOf(c, { fresh: true });
+  const identity = program?.identity ?? (await userOf(c));
   const body = await readObject(c);
-  if (body.resumeId !== undefined) return resume(c, body);
   const { agent: agentName } = parseBody(openRunBody, body);
+  if (program && program.agent !== agentName) {
+    throw new CountersignError("forbidden", `this key is for the agent "${program.agent}"`);
+  }
+  if (body.resumeId !== undefined) return resume(c, body, identity.keyId);
   const approach = { identity, token: bearerOf(c), agentName, body };
   const { agent, caller, policyVersion } = await arrive(c, approach);
-  await requireBackendKey(c, agent);
+  if (!program) await requireBackendKey(c, agent);
   const opened = await conversationOf(c.env, caller).once((it) =>
     it.attach(caller, agent.settings, policyVersion),
   );
@@ -104,15 +109,16 @@ async function readResumption(c: Ctx): Promise<JsonObject | undefined> {
   return isJsonObject(body) && body.resumeId !== undefined ? body : undefined;
 }
 
-async function resume(c: Ctx, body: JsonObject): Promise<Response> {
+/** A program's key resumes its own calls, and the agent's key any. */
+async function resume(c: Ctx, body: JsonObject, keyId?: string): Promise<Response> {
   const { agent: name, resumeId } = parseBody(resumeBody, body);
   const agent = (await currentBundle(c.env)).agents.get(name);
   if (!agent) throw new CountersignError("not_found", NO_SUCH_RESUME_ID);
-  await requireBackendKey(c, agent);
+  if (keyId === undefined) await requireBackendKey(c, agent);
   const conversationId = conversationNamedBy(resumeId);
   if (!conversationId) throw new CountersignError("not_found", NO_SUCH_RESUME_ID);
   const opened = await conversationOf(c.env, { conversationId }).once((it) =>
-    it.resume(name, resumeId),
+    it.resume(name, resumeId, keyId),
   );
   if (typeof opened === "string") throw new NotResumableError(opened);
   return Response.json(opened, { status: 201 });
@@ -124,10 +130,7 @@ async function requireBackendKey(c: Ctx, { name, attach }: Agent): Promise<void>
     const message = `the agent "${name}" takes no attached runs; set agents.${name}.attach`;
     throw new CountersignError("forbidden", message);
   }
-  const given = c.req.header(BACKEND_KEY_HEADER);
-  for (const key of rotatingSecrets(c.env, attach.secret)) {
-    if (given && (await secretMatches(given, key))) return;
-  }
+  if (await showsSecret(c, attach.secret)) return;
   const message = `opening a run needs the agent's key in the header ${BACKEND_KEY_HEADER}`;
   throw new CountersignError("forbidden", message);
 }

@@ -1,6 +1,7 @@
 /** An `mcp-router` has no conversation: a call is decided and audited within its request. */
 import { newCallId } from "../../core/approvals/call.ts";
 import {
+  auditFieldsOf,
   type CallDecision,
   executedNote,
   observedFlag,
@@ -48,8 +49,8 @@ export async function routerGuard(env: Env, agent: Agent, identity: Identity): P
 
     function callSubjectOf(decision: CallDecision): AuditSubject {
       const observed = observedFlag(decision);
-      const details = { callId, toolCallId, inputDigest, input: decision.auditInput, observed };
-      return { ...subjectOf(decision), ...details };
+      const details = { callId, toolCallId, inputDigest, observed };
+      return { ...subjectOf(decision), ...details, ...auditFieldsOf(decision) };
     }
 
     function audit(notes: AuditNote[], decision: CallDecision): Promise<void> {

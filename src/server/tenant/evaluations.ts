@@ -6,7 +6,8 @@ import type { Audited } from "../../core/decisions/caller.ts";
 import { type PolicyContext, rolesOf } from "../../core/policy/compile.ts";
 import type { Evaluation, EvaluationResult } from "../../core/protocol/decision-requests.ts";
 import { CountersignError, ERROR_STATUS } from "../../core/protocol/errors.ts";
-import type { Identity } from "../../core/protocol/identity.ts";
+import { type Identity, identityWithoutToken } from "../../core/protocol/identity.ts";
+import { rolesAt } from "../../core/protocol/membership.ts";
 import { systemClock } from "../clock.ts";
 import { readMemberships } from "../db/memberships.ts";
 import { loadPolicyContext } from "../db/policy-cache.ts";
@@ -73,26 +74,22 @@ async function prepare(env: Env, caller: Identity, items: readonly Item[]): Prom
 async function loadSubjects(
   env: Env,
   caller: Identity,
-  { policy }: PolicyContext,
+  { policy, pauses }: PolicyContext,
   ids: readonly string[],
 ): Promise<(id: string) => PolicyContext> {
   const [first, ...others] = ids;
   // One subject is the common case, and the cache answers it with no query.
   if (first !== undefined && others.length === 0) {
-    const subject = await loadPolicyContext(env, {
-      ...caller,
-      principalId: first,
-      claimedRoles: [],
-      claims: {},
-    });
+    const subject = await loadPolicyContext(env, identityWithoutToken(caller.tenantId, first));
     return () => subject;
   }
   const { tenantId } = caller;
   const memberships = await readMemberships(env.DB, tenantId, ids, policy.version);
   return (principalId) => {
-    const { roles = [], attributes = {} } = memberships.get(principalId) ?? {};
-    const roleIds = rolesOf(policy.bundle, roles);
-    return { policy, context: { principalId, tenantId, roleIds, attributes, claims: {} } };
+    const membership = memberships.get(principalId) ?? { roles: [] };
+    const { attributes = {} } = membership;
+    const roleIds = rolesOf(policy.bundle, rolesAt(membership, Date.now()));
+    return { policy, pauses, context: { principalId, tenantId, roleIds, attributes, claims: {} } };
   };
 }
 

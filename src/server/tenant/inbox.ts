@@ -1,5 +1,11 @@
-import type { ApprovalStatus, InboxPage, OpenApproval } from "../../core/protocol/approvals.ts";
+import {
+  type ApprovalStatus,
+  type InboxPage,
+  isAwaitedOf,
+  type OpenApproval,
+} from "../../core/protocol/approvals.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
+import { LIMITS } from "../../core/protocol/limits.ts";
 import { NO_SUCH_REQUEST } from "../../core/runs/answer.ts";
 import type { InboxEntry } from "../../core/runs/inbox.ts";
 
@@ -16,8 +22,20 @@ export const INBOX_SCHEMA = `
 /** Past its deadline, so that people can read its outcome and a late answer gets 409, not 404. */
 const KEEP_SETTLED_MS = 86_400_000;
 const PAGE_BYTES = 4_000_000;
+/** Added to the position of a request that does not need the reader, to rank it after those that do. */
+const LATER = 1e12;
 
-export type Address = Omit<InboxEntry, "open">;
+export type InboxOrder = "oldest" | "needsYou";
+
+export interface InboxRequest {
+  after: number;
+  limit: number;
+  order?: InboxOrder;
+}
+
+type Listed = { position: number; awaited: string | null };
+
+export type Address = Omit<InboxEntry, "open" | "slack">;
 
 export interface Reader {
   principalId: string;
@@ -32,7 +50,7 @@ export class Inbox {
     this.#sql = sql;
   }
 
-  file({ open, ...address }: InboxEntry): void {
+  file({ open, slack: _, ...address }: InboxEntry): void {
     const { position } = this.#sql
       .exec<{ position: number }>(
         `INSERT INTO questions (id, deadline, address, open) VALUES (?, ?, ?, ?)
@@ -86,24 +104,45 @@ export class Inbox {
     return { status: "pending", approvedBy: JSON.parse(row.approvedBy ?? "[]") };
   }
 
-  /** Oldest first. It reads one page from each of the reader's audiences, however many are open. */
-  page(reader: Reader, after: number, limit: number, now: number): InboxPage {
-    const found = audiencesOf(reader).flatMap((audience) =>
-      this.#sql.exec<{ position: number }>(PAGE_QUERY, audience, after, now, limit + 1).toArray(),
-    );
-    const positions = [...new Set(found.map(({ position }) => position))].sort((a, b) => a - b);
+  page(reader: Reader, { after, limit, order }: InboxRequest, now: number): InboxPage {
+    const ranked =
+      order === "needsYou"
+        ? this.#rankByNeed(reader, now)
+        : this.#listed(reader, after, limit + 1, now).map(({ position }) => position);
+    const ranks = ranked.filter((rank) => rank > after);
 
     const approvals: OpenApproval[] = [];
     let bytes = 0;
-    for (const position of positions.slice(0, limit)) {
+    for (const rank of ranks.slice(0, limit)) {
       const query = "SELECT open, deadline FROM questions WHERE position = ?";
-      const row = this.#sql.exec<{ open: string; deadline: number }>(query, position).one();
-      approvals.push(approvalOf(row, now));
+      const row = this.#sql.exec<{ open: string; deadline: number }>(query, rank % LATER).one();
+      const need = order === "needsYou" && { needsYou: rank < LATER };
+      approvals.push({ ...approvalOf(row, now), ...need });
       bytes += row.open.length;
       if (bytes > PAGE_BYTES) break;
     }
-    const hasMore = approvals.length < positions.length;
-    return hasMore ? { approvals, next: String(positions[approvals.length - 1]) } : { approvals };
+    const hasMore = approvals.length < ranks.length;
+    return {
+      approvals,
+      ...(hasMore && { next: String(ranks[approvals.length - 1]) }),
+      ...(order === "needsYou" && { needsYou: ranked.filter((rank) => rank < LATER).length }),
+    };
+  }
+
+  /** Oldest first. It reads `limit` from each of the reader's audiences, however many are open. */
+  #listed(reader: Reader, after: number, limit: number, now: number): Listed[] {
+    const found = audiencesOf(reader).flatMap((audience) =>
+      this.#sql.exec<Listed>(PAGE_QUERY, audience, after, now, limit).toArray(),
+    );
+    const distinct = new Map(found.map((row) => [row.position, row]));
+    return [...distinct.values()].sort((a, b) => a.position - b.position).slice(0, limit);
+  }
+
+  #rankByNeed(reader: Reader, now: number): number[] {
+    const ranks = this.#listed(reader, 0, LIMITS.inboxRanked, now).map(({ position, awaited }) =>
+      awaited === null || isAwaitedOf(JSON.parse(awaited), reader) ? position : position + LATER,
+    );
+    return ranks.sort((a, b) => a - b);
   }
 
   prune(now: number): void {
@@ -132,13 +171,14 @@ export class Inbox {
 }
 
 export const PAGE_QUERY = `
-  SELECT position FROM audiences CROSS JOIN questions USING (position)
+  SELECT position, address -> '$.awaited' AS awaited FROM audiences CROSS JOIN questions USING (position)
   WHERE audience = ? AND audiences.position > ? AND deadline > ? ORDER BY audiences.position LIMIT ?`;
 
 function approvalOf(row: { open: string; deadline: number }, now: number): OpenApproval {
   return { ...JSON.parse(row.open), expiresInSeconds: Math.ceil((row.deadline - now) / 1000) };
 }
 
-function audiencesOf({ principalId, roles }: Reader): string[] {
-  return [`principal:${principalId}`, ...roles.map((role) => `role:${role}`)];
+function audiencesOf({ principalId, roles, named = [] }: Reader & { named?: string[] }): string[] {
+  const principals = [principalId, ...named].map((id) => `principal:${id}`);
+  return [...principals, ...roles.map((role) => `role:${role}`)];
 }

@@ -66,6 +66,12 @@ function diffSettings(was: Agent, now: Agent, { expressions }: DiffContext): Cha
       `is now ${OBSERVES}`,
       "now enforces its rules",
     ),
+    showMessage: switched(
+      old.showMessage === true,
+      fresh.showMessage === true,
+      "now shows approvers the user's message",
+      "no longer shows approvers the user's message",
+    ),
     backend: diffBackend(was.backend, now.backend),
     attach: altered(
       now.attach ? "widens" : "narrows",

@@ -1,4 +1,6 @@
 /** Rules cut into their smallest parts, so that how they were ordered, split or named does not show. */
+
+import { msOf } from "../../core/policy/compile-agent.ts";
 import {
   BUILT_IN_ACTIONS,
   type Bundle,
@@ -11,7 +13,7 @@ import type { RuleStrength } from "./strength.ts";
 
 export type Effect =
   | { is: "grant" | "deny" | "requester" }
-  | { is: "approvers"; approvers: Required<Approvers> }
+  | { is: "approvers"; approvers: Approvers & { count: number } }
   | { is: "redact"; field: string };
 
 /** One effect, on one action, for one id or for all. */
@@ -74,9 +76,12 @@ export function restrictionClausesOf({
 /** Whether one effect does at least what another does. */
 export function includes(effect: Effect, other: Effect): boolean {
   if (effect.is === "approvers" && other.is === "approvers") {
-    const { roles, count } = effect.approvers;
+    const { count, principals = [] } = effect.approvers;
+    const theirs = waitsOf(other.approvers);
     return (
-      count >= other.approvers.count && roles.every((it) => other.approvers.roles.includes(it))
+      count >= other.approvers.count &&
+      principals.every((it) => other.approvers.principals?.includes(it)) &&
+      [...waitsOf(effect.approvers)].every(([role, ms]) => (theirs.get(role) ?? Infinity) <= ms)
     );
   }
   if (effect.is === "redact" && other.is === "redact") {
@@ -84,6 +89,14 @@ export function includes(effect: Effect, other: Effect): boolean {
     return outer.length <= inner.length && overlap(outer, inner);
   }
   return effect.is === "deny" || effect.is === other.is;
+}
+
+/** How long each role waits until it may answer. */
+function waitsOf({ roles, escalate = [] }: Approvers): Map<string, number> {
+  const waits = [{ after: "0s", roles }, ...escalate].flatMap((step) =>
+    step.roles.map((role): [string, number] => [role, msOf(step.after)]),
+  );
+  return new Map(waits.sort(([, a], [, b]) => b - a));
 }
 
 function clausesOf(spec: RestrictionSpec, subject: string, holder?: string): RuleClause[] {
@@ -98,8 +111,11 @@ function effectsOf({ deny, obligations = [] }: RestrictionSpec): Effect[] {
   return obligations.flatMap((it): Effect | Effect[] => {
     if (it.kind === "redact") return it.fields.map((field) => ({ is: "redact", field }));
     if (!it.approvers) return { is: "requester" };
-    const { roles, count = 1 } = it.approvers;
-    return { is: "approvers", approvers: { roles: [...new Set(roles)].sort(), count } };
+    const { roles = [], count = 1, principals: source, escalate } = it.approvers;
+    // Two expressions are taken to name the same people only if they are the same text.
+    const principals = source === undefined ? undefined : [source.trim()];
+    const approvers = { roles: [...new Set(roles)].sort(), count, principals, escalate };
+    return { is: "approvers", approvers };
   });
 }
 

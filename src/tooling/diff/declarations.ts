@@ -1,6 +1,6 @@
-/** Totals, resource types and the webhook. What one of these opens depends on whoever reads it. */
+/** Totals, resource types, the webhook and channels. What one of these opens depends on whoever reads it. */
 import type { CompiledBundle, ResourceType, Total } from "../../core/policy/compile.ts";
-import type { Webhook } from "../../core/policy/spec.ts";
+import type { Channel, Webhook } from "../../core/policy/spec.ts";
 import { formatDuration } from "../../core/protocol/time.ts";
 import {
   about,
@@ -8,7 +8,9 @@ import {
   type Change,
   type ChangeDetail,
   change,
+  grown,
   paired,
+  switched,
   without,
 } from "./change.ts";
 import type { DiffContext } from "./tools.ts";
@@ -60,6 +62,27 @@ export function diffWebhook(was: Webhook | undefined, now: Webhook | undefined):
     ...moved,
     ...altered("may_widen", "is signed with another secret", was.secret.secret, now.secret.secret),
     ...altered("may_widen", "sends approvers to another console", was.consoleUrl, now.consoleUrl),
+    ...switched(
+      was.details === true,
+      now.details === true,
+      "is now sent each call's summary and recipients",
+      "is no longer sent summaries and recipients",
+    ),
+  ];
+}
+
+export function diffChannel(was: Channel | undefined, now: Channel | undefined): ChangeDetail[] {
+  if (!now) return change("narrows", "is removed");
+  if (!was) return change("widens", `is new, and takes answers for ${now.tenants.join(", ")}`);
+  const settingsOf = ({ tenants: _, ...settings }: Channel): Map<string, string> =>
+    new Map(
+      Object.entries(settings).map(([key, it]) => [key, typeof it === "object" ? it.secret : it]),
+    );
+  return [
+    ...grown(was.tenants, now.tenants, "now serves", "no longer serves"),
+    ...paired(settingsOf(was), settingsOf(now)).flatMap(([key, old, fresh]) =>
+      altered("may_widen", `has another ${key}`, old, fresh),
+    ),
   ];
 }
 

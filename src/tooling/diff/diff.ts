@@ -4,7 +4,14 @@ import { Expressions } from "../conditions/expressions.ts";
 import { diffAgent } from "./agents.ts";
 import { about, altered, type Change, DIRECTIONS, mapOf, paired } from "./change.ts";
 import { grantsOf, type RuleClause, restrictionClausesOf } from "./clauses.ts";
-import { closureOf, diffResourceType, diffRoles, diffTotal, diffWebhook } from "./declarations.ts";
+import {
+  closureOf,
+  diffChannel,
+  diffResourceType,
+  diffRoles,
+  diffTotal,
+  diffWebhook,
+} from "./declarations.ts";
 import { diffRules, type RuleSet } from "./rules.ts";
 
 /** Pure. What differs between two checked bundles, widenings first. */
@@ -45,6 +52,9 @@ export function diffBundles(oldBundle: Bundle, newBundle: Bundle): Change[] {
       about(`resource type ${name}`, diffResourceType(old, fresh)),
     ),
     webhook: about("webhook", diffWebhook(was.webhook, now.webhook)),
+    channels: paired(was.channels, now.channels).flatMap(([name, old, fresh]) =>
+      about(`channel ${name}`, diffChannel(old, fresh)),
+    ),
     defaultAgent: about(
       "defaultAgent",
       altered(

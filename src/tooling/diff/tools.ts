@@ -59,12 +59,26 @@ export function diffTool(
     runsAt: fresh.runsAt
       ? altered("widens", "runs where no guard sees its calls", old.runsAt, fresh.runsAt)
       : altered("narrows", "now runs behind the guard", old.runsAt, fresh.runsAt),
-    editable: switched(
-      was.editable,
-      now.editable,
-      "now lets the requester edit a call",
-      "no longer lets the requester edit a call",
+    summary: altered(
+      now.summary ? "may_widen" : "other",
+      now.summary ? "tells approvers and the audit log something else of a call" : "has no summary",
+      was.summary && oneLine(was.summary.source),
+      now.summary && oneLine(now.summary.source),
     ),
+    editable: [
+      ...switched(
+        was.editable !== false,
+        now.editable !== false,
+        "now lets the requester edit a call",
+        "no longer lets the requester edit a call",
+      ),
+      ...switched(
+        was.editable === "anyone",
+        now.editable === "anyone",
+        "now lets approvers edit a call",
+        "no longer lets approvers edit a call",
+      ),
+    ],
     remember: diffRemember(was.remember?.source, now.remember?.source, context.expressions),
     untrusted: diffUntrusted(was.untrusted, now.untrusted, context),
   };

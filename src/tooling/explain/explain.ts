@@ -14,8 +14,15 @@ import { type CompiledBundle, type Policy, principalOf } from "../../core/policy
 import { permissionsOn, presentAttributes } from "../../core/policy/decide.ts";
 import { findInputProblem } from "../../core/policy/input.ts";
 import { variablesFor } from "../../core/policy/lazy-condition.ts";
-import type { Permission, Restriction, RuleIndex, RuleTarget } from "../../core/policy/rules.ts";
+import type {
+  KeyedObligation,
+  Permission,
+  Restriction,
+  RuleIndex,
+  RuleTarget,
+} from "../../core/policy/rules.ts";
 import { chargesOf } from "../../core/policy/totals.ts";
+import type { Obligation } from "../../core/protocol/decision.ts";
 import type { Json } from "../../core/protocol/json.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
 import type {
@@ -69,7 +76,7 @@ export function explain(policy: Policy, testCase: TestCase, nowMs: number): Expl
       id: rule.id,
       source,
       deny: rule.deny,
-      obligations: rule.obligations.map(({ obligation }) => obligation),
+      obligations: rule.obligations.map(asWritten),
       ...examine(rule),
     })),
     ...checksOfCall(prepared),
@@ -188,4 +195,10 @@ function readingOf(name: string, value: unknown): ValueRead {
   return json.length > MAX_VALUE_LENGTH
     ? { name, excerpt: json.slice(0, MAX_VALUE_LENGTH).toWellFormed(), length: json.length }
     : { name, value: value as Json };
+}
+
+/** With the expression that names its approvers, in place of their ids. */
+function asWritten({ obligation, principals }: KeyedObligation): Obligation {
+  if (!principals || obligation.kind === "redact" || !obligation.approvers) return obligation;
+  return { ...obligation, approvers: { ...obligation.approvers, principals: [principals.source] } };
 }

@@ -1,6 +1,6 @@
 /** An explanation in words, which the command line and the console each lay out in their own way. */
 import type { RequiredApprovals } from "../../core/approvals/decision.ts";
-import type { Obligation } from "../../core/protocol/decision.ts";
+import { describeEligible, type Obligation } from "../../core/protocol/decision.ts";
 import type {
   ConditionResult,
   Explanation,
@@ -83,10 +83,10 @@ function enforcedInWords(outcome: PolicyOutcome): ExplanationEntry {
 }
 
 export function whom({ requester, approvers }: RequiredApprovals): string {
-  const others = approvers.map(
-    ({ roles, count = 1 }) =>
-      `${count} other ${count === 1 ? "person" : "people"} with the role ${roles.join(" or ")}`,
-  );
+  const others = approvers.map((quorum) => {
+    const { count = 1 } = quorum;
+    return `${count} other ${count === 1 ? "person" : "people"} ${describeEligible(quorum)}`;
+  });
   return [...(requester ? ["the requester"] : []), ...others].join(" and ");
 }
 

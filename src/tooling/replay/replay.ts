@@ -160,8 +160,8 @@ function effectOf(outcome: PolicyOutcome): string {
   if (outcome.is === "free")
     return JSON.stringify([outcome.redacts, observed && outcome.redacts.length > 0]);
   if (outcome.is !== "asks") return `refused ${observed}`;
-  const quorums = outcome.needs.approvers.map(({ roles, count = 1 }) =>
-    JSON.stringify([roles, count]),
+  const quorums = outcome.needs.approvers.map(({ roles, count = 1, principals, escalate }) =>
+    JSON.stringify([roles, count, principals, escalate]),
   );
   return `asks ${outcome.needs.requester} ${[...new Set(quorums)].sort()} ${observed}`;
 }

@@ -42,7 +42,11 @@ function stated(outcome: PolicyOutcome): ExpectedOutcome {
   if (outcome.is === "hidden") return { is };
   if (outcome.is === "asks") {
     const { requester, approvers } = outcome.needs;
-    const counted = approvers.map(({ roles, count = 1 }) => ({ roles: [...roles], count }));
+    const counted = approvers.map(({ roles, principals, count = 1 }) => ({
+      roles: [...roles],
+      principals,
+      count,
+    }));
     return { is, by: [...outcome.askedBy], requester, approvers: counted };
   }
   const by = outcome.ruleId === undefined ? [] : [outcome.ruleId];
@@ -58,7 +62,14 @@ function spell(outcome: ExpectedOutcome, asIn: ExpectedOutcome): string {
     code,
     redacts: redacts && listOf(redacts),
     requester,
-    approvers: approvers && listOf(approvers.map((it) => `${it.count} of ${listOf(it.roles)}`)),
+    approvers:
+      approvers &&
+      listOf(
+        approvers.map(
+          ({ count, roles, principals }) =>
+            `${count} of ${listOf(roles)}${principals ? ` or the principals ${listOf(principals)}` : ""}`,
+        ),
+      ),
   };
   const shown = DETAILS.filter((key) => asIn[key] !== undefined && details[key] !== undefined);
   return [outcome.is, ...shown.map((key) => `${key}: ${details[key]}`)].join(", ");

@@ -60,7 +60,15 @@ const outcomeSchema = z.strictObject({
   code: z.string().optional(),
   redacts: names.optional(),
   requester: z.boolean().optional(),
-  approvers: z.array(z.strictObject({ roles: names, count: z.int().min(1).default(1) })).optional(),
+  approvers: z
+    .array(
+      z.strictObject({
+        roles: names.default([]),
+        principals: names.optional(),
+        count: z.int().min(1).default(1),
+      }),
+    )
+    .optional(),
 });
 
 const rowsSchema = z.strictObject({

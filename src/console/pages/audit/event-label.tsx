@@ -21,6 +21,7 @@ export function labelOf(event: AuditEvent): EventLabel {
     case "denied":
       if (observed) return { label: "Would refuse", tone: "bad" };
       if (code === "denied_by_person") return { label: "Denied", tone: "bad" };
+      if (code === "paused") return { label: "Paused", tone: "bad" };
       if (code === "unclaimed") return { label: "Unclaimed" };
       return event.waitedMs === undefined
         ? { label: "Refused", tone: "bad" }
@@ -35,6 +36,8 @@ export function labelOf(event: AuditEvent): EventLabel {
     case "misconfigured":
       return { label: "Misconfigured", tone: "bad" };
     case "policy_changed":
+      if (event.resource.type === "pause") return { label: "Pause changed", tone: "held" };
+      if (event.resource.type === "key") return { label: "Key changed" };
       if (event.resource.type !== "grant") return { label: "Policy changed" };
       return { label: event.action === "revoke" ? "Answer revoked" : "Answer remembered" };
   }

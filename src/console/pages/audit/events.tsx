@@ -85,7 +85,7 @@ function EventTable({ page: { events, more } }: { page: EventPage }): ReactNode 
 }
 
 function EventRow({ event }: { event: AuditEvent }): ReactNode {
-  const { at, action, resource, principalId, reason } = event;
+  const { at, action, resource, principalId, reason, summary, via } = event;
   const { type, id } = resource;
   const name = type === "tool" && id ? id : [action, type, id].filter(Boolean).join(" ");
   const timeline = timelineHref(event);
@@ -111,12 +111,18 @@ function EventRow({ event }: { event: AuditEvent }): ReactNode {
         <ExactText text={principalId} />
       </td>
       <td>
+        {summary && (
+          <p>
+            <ExactText text={summary} />
+          </p>
+        )}
         {answerer && (
           <p>
             by{" "}
             <strong>
               <ExactText text={answerer} />
             </strong>
+            {via && ` via ${via}`}
           </p>
         )}
         {reason && (

@@ -11,10 +11,11 @@ const KINDS: Record<AuditKind, string> = {
   executed: "Ran",
   outcome_unknown: "Outcome unknown",
   misconfigured: "Misconfigured",
-  policy_changed: "Policy or remembered answers changed",
+  policy_changed: "Policy, pauses, keys or remembered answers changed",
 };
 
 const IDS: [AuditFilterName, string][] = [
+  ["q", "Summary holds"],
   ["resourceId", "Tool or resource"],
   ["principalId", "Requester"],
   ["approverId", "Approver"],

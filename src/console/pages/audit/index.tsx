@@ -6,6 +6,7 @@ import { useSWRConfig } from "swr";
 import type { AuditStats } from "../../../core/audit/stats.ts";
 import { useApi, useSession } from "../../session.ts";
 import { ErrorNotice, Loading } from "../../ui/notice.tsx";
+import { CallOfRequest } from "./call-of-request.tsx";
 import { Chart } from "./chart.tsx";
 import { Events } from "./events.tsx";
 import { formatMinute } from "./format.ts";
@@ -17,7 +18,8 @@ import { searchOf, useView } from "./view.ts";
 
 export function AuditPage(): ReactNode {
   const { rest, query } = useRoute();
-  const [eventId] = rest;
+  const [eventId, authorizationId] = rest;
+  if (authorizationId) return <CallOfRequest authorizationId={authorizationId} />;
   return eventId ? <CallTimeline key={eventId} eventId={eventId} query={query} /> : <Overview />;
 }
 

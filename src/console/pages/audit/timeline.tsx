@@ -95,6 +95,7 @@ function Step({ event, call }: { event: AuditEvent; call: AuditEvent[] }): React
   const person = before ? answererOf(event) : event.principalId;
   const remarks = [
     waitedMs !== undefined && `after ${formatWait(waitedMs)}`,
+    event.via && `via ${event.via}`,
     event.kind === "denied" && event.code,
     ruleId && event.kind !== "obligation" && `rule ${ruleId}`,
     policyVersion !== before?.policyVersion && `policy version ${policyVersion}`,
@@ -116,6 +117,11 @@ function Step({ event, call }: { event: AuditEvent; call: AuditEvent[] }): React
       {reason && (
         <p>
           <ExactText text={reason} />
+        </p>
+      )}
+      {event.summary && event.summary !== before?.summary && (
+        <p>
+          <ExactText text={event.summary} />
         </p>
       )}
       {input && event.inputDigest !== before?.inputDigest && <Arguments value={input} />}
@@ -160,7 +166,8 @@ function Particulars({ call, first }: CallProps): ReactNode {
           ))}
       </dl>
       <p className="muted">
-        Of the arguments, the log keeps only those in the tool’s <code>auditFields</code>.
+        Of the arguments, the log keeps only the tool’s <code>summary</code> and{" "}
+        <code>auditFields</code>.
       </p>
     </section>
   );

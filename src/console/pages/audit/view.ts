@@ -5,6 +5,7 @@ import { hrefOf, useRoute } from "../../route.ts";
 /** Named as the API names them. */
 export const FILTERS = [
   "kind",
+  "q",
   "resourceId",
   "principalId",
   "approverId",

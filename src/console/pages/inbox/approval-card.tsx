@@ -1,5 +1,4 @@
-import { type ReactElement, useId, useState } from "react";
-import type { ApprovalStatus } from "../../../core/protocol/approvals.ts";
+import { type FocusEvent, type ReactElement, useId, useState } from "react";
 import type { CountersignError } from "../../../core/protocol/errors.ts";
 import type { Answer } from "../../../sdk/client/types.ts";
 import { hrefOf } from "../../route.ts";
@@ -19,8 +18,9 @@ import {
   RepeatWarning,
   RequestTitle,
 } from "../../ui/request-details.tsx";
+import { Time } from "../../ui/time.tsx";
 import type { InboxItem } from "./entries.ts";
-import { describeStatus, OutcomeLink, useStatus } from "./outcome.tsx";
+import { describeStatus, type KnownStatus, OutcomeLink, useStatus } from "./outcome.tsx";
 
 interface ApprovalCardProps {
   entry: InboxItem;
@@ -48,7 +48,8 @@ export function ApprovalCard({ entry, isStale, refresh }: ApprovalCardProps): Re
   const evidence = {
     ...options,
     reader,
-    isDeferred: request.deferred,
+    remark:
+      request.paused === undefined ? request.deferred && "deferred" : `paused: ${request.paused}`,
     isListed,
     isStale,
     sent,
@@ -75,6 +76,7 @@ export function ApprovalCard({ entry, isStale, refresh }: ApprovalCardProps): Re
     <article
       className={isClosed ? "approval-request closed" : "approval-request"}
       aria-labelledby={`${id}-title ${id}-requester`}
+      onFocus={showWholeCard}
     >
       <header>
         <span role="status" title={label}>
@@ -86,9 +88,9 @@ export function ApprovalCard({ entry, isStale, refresh }: ApprovalCardProps): Re
           <Countdown deadline={entry.deadline} />
         )}
       </header>
-      <RequestTitle id={`${id}-title`} tool={request.tool} />
+      <RequestTitle id={`${id}-title`} request={request} />
       <RepeatWarning request={request} />
-      <CallDetails request={request} />
+      <CallDetails request={request} message={request.message} />
       <dl className="particulars">
         <dt>Asked by</dt>
         <dd id={`${id}-requester`}>
@@ -100,7 +102,7 @@ export function ApprovalCard({ entry, isStale, refresh }: ApprovalCardProps): Re
         <dt>Asked at</dt>
         <dd>
           <a href={hrefOf(["inbox", authorizationId])} title="A link to this request">
-            <time dateTime={askedAt}>{TIME.format(new Date(askedAt))}</time>
+            <Time at={askedAt} />
           </a>
           {request.replaces && " (changed since, and asked again)"}
         </dd>
@@ -121,7 +123,10 @@ export function ApprovalCard({ entry, isStale, refresh }: ApprovalCardProps): Re
   );
 }
 
-const TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+/** A browser scrolls only the focused button into view, and may leave what it answers out of sight. */
+function showWholeCard({ target, currentTarget }: FocusEvent): void {
+  if (target.matches("button:focus-visible")) currentTarget.scrollIntoView({ block: "nearest" });
+}
 
 /** The reader's latest answer. */
 export interface Sent {
@@ -133,7 +138,7 @@ export interface Sent {
 
 interface Evidence {
   reader: string;
-  isDeferred?: boolean | undefined;
+  remark?: string | undefined;
   isListed: boolean;
   /** The list's last poll failed. */
   isStale: boolean;
@@ -141,7 +146,7 @@ interface Evidence {
   mayAllow: boolean;
   sent?: Sent;
   /** If it is pending, it was read after `sent`. */
-  status?: ApprovalStatus;
+  status?: KnownStatus;
 }
 
 interface CardState {
@@ -164,10 +169,14 @@ function cardStateOf(evidence: Evidence): CardState {
   if (!isListed) return { label: "No longer listed", isClosed: true };
   const whom = mayAllow ? "your answer" : "others";
   const label = isStale ? `Last seen waiting for ${whom}` : `Waiting for ${whom}`;
-  return { label: evidence.isDeferred ? `${label} (deferred)` : label, isClosed: false, warning };
+  return {
+    label: evidence.remark ? `${label} (${evidence.remark})` : label,
+    isClosed: false,
+    warning,
+  };
 }
 
-function warningOf(failure: Error, known: ApprovalStatus | undefined): string | undefined {
+function warningOf(failure: Error, known: KnownStatus | undefined): string | undefined {
   if (!known || known.status === "unknown") return couldNotConfirm(failure);
   if (known.status === "pending") return "The gateway shows no such answer yet. Answer again.";
   return undefined;

@@ -2,6 +2,7 @@ import type { ReactElement } from "react";
 import type { InboxPage, OpenApproval } from "../../../core/protocol/approvals.ts";
 import type { CountersignError, ErrorCode } from "../../../core/protocol/errors.ts";
 import type { Api } from "../../api.ts";
+import { poll } from "../../polling.ts";
 import { hrefOf } from "../../route.ts";
 import { useSession } from "../../session.ts";
 import { ErrorNotice, Loading } from "../../ui/notice.tsx";
@@ -28,11 +29,9 @@ const ABSENCES: Partial<Record<ErrorCode, Absence>> = {
 /** Where a webhook's link leads, on whichever page of the inbox the request is. */
 export function LinkedRequest({ id }: { id: string }): ReactElement {
   const { api } = useSession();
-  const live = useEntries(
-    `/v1/approvals/${encodeURIComponent(id)}`,
-    (path) => load(api, path),
-    ({ absence }) => absence !== undefined,
-  );
+  const live = useEntries(`/v1/approvals/${encodeURIComponent(id)}`, (path) => load(api, path), {
+    isFinal: ({ absence }) => absence === ABSENCES.conflict,
+  });
   const { page, entries, error, refresh } = live;
   const [entry] = entries;
   return (
@@ -64,7 +63,7 @@ function AbsentRequest({ id, absence }: { id: string; absence: Absence }): React
 
 async function load(api: Api, path: string): Promise<InboxPage & { absence?: Absence }> {
   try {
-    return { approvals: [await api.get<OpenApproval>(path)] };
+    return { approvals: [await poll<OpenApproval>(api, path)] };
   } catch (error) {
     const absence = ABSENCES[(error as CountersignError).code];
     if (!absence) throw error;

@@ -1,54 +1,38 @@
 import { type ReactNode, useState } from "react";
 import useSWR from "swr";
 import type { ApprovalStatus } from "../../../core/protocol/approvals.ts";
-import type { DenialCode } from "../../../core/protocol/decision.ts";
 import type { CountersignError } from "../../../core/protocol/errors.ts";
+import { describeOutcome } from "../../../core/protocol/wording.ts";
+import { POLLING, poll, REFRESH_MS } from "../../polling.ts";
 import { hrefOf } from "../../route.ts";
 import { useSession } from "../../session.ts";
-import { escapeHidden } from "../../ui/exact-text.tsx";
-import { POLLING, REFRESH_MS } from "./entries.ts";
 
-const DENIALS: Partial<Record<DenialCode, string>> = {
-  denied_by_person: "Denied by a person",
-  timeout: "Expired",
-  connection_closed: "Cancelled: the requester left",
-  run_ended: "Cancelled: its run ended",
-  unclaimed: "Approved, but never claimed",
-  no_permission: "Refused by policy",
-  restricted: "Refused by policy",
-};
+/** `hidden`: the gateway no longer shows this request to the reader. */
+export type KnownStatus = ApprovalStatus | { status: "hidden" };
 
-/** The inbox learns only of the release. Whether the tool then succeeded is in the audit log. */
-export function describeStatus(known: ApprovalStatus, reader: string): string {
+export function describeStatus(known: KnownStatus, reader: string): string {
   switch (known.status) {
     case "pending":
-      return "Still open, on another page";
-    case "approved":
-      if (known.claimBy)
-        return known.edited ? "Edited, waiting to run" : "Approved, waiting to run";
-      return known.edited ? "Edited, not yet released" : "Approved, not yet released";
-    case "released":
-      return known.edited ? "Released to run, as edited" : "Released to run";
-    case "denied": {
-      const { code, deniedBy } = known;
-      if (deniedBy === undefined) return DENIALS[code] ?? `Refused: ${code}`;
-      return `Denied by ${deniedBy === reader ? "you" : escapeHidden(deniedBy)}`;
-    }
-    case "replaced":
-      return "Replaced";
+      return known.approvedBy.includes(reader)
+        ? "You allowed it. It waits for others"
+        : "Still open, on another page";
     case "unknown":
       return "Closed. Outcome not known";
+    case "hidden":
+      return "You may no longer answer";
+    default:
+      return describeOutcome(known, reader);
   }
 }
 
 /** What a closed request offers: its replacement, a last chance to deny it, or else its events. */
-export function OutcomeLink({ id, status }: { id: string; status?: ApprovalStatus }): ReactNode {
+export function OutcomeLink({ id, status }: { id: string; status?: KnownStatus }): ReactNode {
   const { may } = useSession().me;
   if (status?.status === "replaced") {
     return <a href={hrefOf(["inbox", status.replacedBy])}>Open the new request</a>;
   }
   if (status?.status === "approved" && status.claimBy) return <LateDenial id={id} />;
-  return may.readAudit && <a href={hrefOf(["audit"], { authorizationId: id })}>Outcome</a>;
+  return may.readAudit && <a href={hrefOf(["audit", "request", id])}>Outcome</a>;
 }
 
 /** The polled status shows what came of it. A conflict means that the call was settled first. */
@@ -78,13 +62,13 @@ function LateDenial({ id }: { id: string }): ReactNode {
  * An approval request's status, polled until it is final. Nothing is asked while `revision` is null.
  * When `revision` changes, an earlier "pending" is dropped, since it may predate the change.
  */
-export function useStatus(id: string, revision: string | null): ApprovalStatus | undefined {
+export function useStatus(id: string, revision: string | null): KnownStatus | undefined {
   const { api } = useSession();
   const path = `/v1/approvals/${encodeURIComponent(id)}/status`;
   const [closed, setClosed] = useState<ApprovalStatus>();
-  const { data } = useSWR<ApprovalStatus, CountersignError>(
+  const { data, error } = useSWR<ApprovalStatus, CountersignError>(
     revision === null ? null : [path, revision],
-    () => api.get<ApprovalStatus>(path),
+    () => poll<ApprovalStatus>(api, path),
     {
       ...POLLING,
       refreshInterval,
@@ -93,7 +77,7 @@ export function useStatus(id: string, revision: string | null): ApprovalStatus |
       },
     },
   );
-  return closed ?? data;
+  return closed ?? (error?.code === "not_found" ? { status: "hidden" } : data);
 }
 
 function refreshInterval(latest: ApprovalStatus | undefined): number {

@@ -58,7 +58,7 @@ const CONFLICT = new CountersignError(
 );
 
 function explain(error: CountersignError): CountersignError {
-  if (error.code === "conflict") return CONFLICT;
+  if (error.code === "conflict" && error.message.startsWith("If-Match")) return CONFLICT;
   if (error.code !== "unavailable") return error;
   const message = `Could not confirm the change: ${error.message}. If it was made, the history will list it.`;
   return unavailable(message);

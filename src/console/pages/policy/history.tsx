@@ -3,11 +3,11 @@ import useSWRImmutable from "swr/immutable";
 import { useSession } from "../../session.ts";
 import { ExactText } from "../../ui/exact-text.tsx";
 import { ErrorNotice } from "../../ui/notice.tsx";
+import { usePages } from "../../use-pages.ts";
 import { Diff } from "./diff.tsx";
 import { type DocumentVersion, readText, useChange, type VersionSummary } from "./documents.ts";
 import { Loaded } from "./loaded.tsx";
 import { Problems, problemsOf } from "./problems.tsx";
-import { usePages } from "./use-pages.ts";
 
 const TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 

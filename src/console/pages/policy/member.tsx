@@ -1,25 +1,40 @@
 import { type ReactNode, useState } from "react";
-import { type JsonObject, parseJson } from "../../../core/protocol/json.ts";
+import { escapeHidden } from "../../../core/protocol/hidden-characters.ts";
+import { type Json, parseJson } from "../../../core/protocol/json.ts";
+import type { Membership, TemporaryRole } from "../../../core/protocol/membership.ts";
 import { hrefOf } from "../../route.ts";
 import { useSession } from "../../session.ts";
-import { ExactText, escapeHidden } from "../../ui/exact-text.tsx";
+import { ExactText } from "../../ui/exact-text.tsx";
 import { ErrorNotice } from "../../ui/notice.tsx";
 import { type DocumentVersion, useChange, useDocument, useNames } from "./documents.ts";
 import { EditConflict, mergeTexts } from "./edit-conflict.tsx";
 import { History } from "./history.tsx";
 import { JsonField } from "./json-field.tsx";
 import { Loaded } from "./loaded.tsx";
+import { mergeTemporaryRoles, TemporaryRoles } from "./temporary-roles.tsx";
 
-export interface MemberDocument {
-  roles: string[];
-  attributes?: JsonObject;
-}
+/** The fields that only the administrator sets. They are edited as JSON text. */
+const JSON_FIELDS = {
+  attributes: {
+    label: "Attributes",
+    hint: "Conditions read them as principal.attributes. Only the administrator sets them.",
+    example: '{"region": "eu"}',
+  },
+  identities: {
+    label: "Identities",
+    hint: "Their user id in each channel. Only the administrator, or they themselves, can link one.",
+    example: '{"slack": "U012AB3CDE"}',
+  },
+};
+type JsonFieldName = keyof typeof JSON_FIELDS;
+const JSON_FIELD_NAMES = Object.keys(JSON_FIELDS) as JsonFieldName[];
 
 /** Only what the person changed, so that it can be laid over somebody else's change. */
 interface MemberDraft {
   base: DocumentVersion;
   ticks: Map<string, boolean>;
-  attributes?: string;
+  temporaryRoles?: TemporaryRole[];
+  texts: Partial<Record<JsonFieldName, string>>;
 }
 
 export function MemberView({ principalId }: { principalId: string }): ReactNode {
@@ -48,9 +63,13 @@ export function MemberView({ principalId }: { principalId: string }): ReactNode 
   );
 }
 
-function membershipIn({ text }: DocumentVersion): { roles: string[]; attributes: string } {
-  const { roles, attributes }: MemberDocument = text ? JSON.parse(text) : { roles: [] };
-  return { roles, attributes: attributes ? escapeHidden(JSON.stringify(attributes, null, 2)) : "" };
+function membershipIn({ text }: DocumentVersion): Membership {
+  return text ? JSON.parse(text) : { roles: [] };
+}
+
+function textIn(document: DocumentVersion, name: JsonFieldName): string {
+  const value = membershipIn(document)[name];
+  return value ? escapeHidden(JSON.stringify(value, null, 2)) : "";
 }
 
 function MemberForm(props: {
@@ -68,13 +87,16 @@ function MemberForm(props: {
   const [mistake, setMistake] = useState<Error>();
   const change = useChange();
 
-  const edit: MemberDraft = pending ?? { base: current, ticks: new Map() };
+  const edit: MemberDraft = pending ?? { base: current, ticks: new Map(), texts: {} };
   const stored = membershipIn(edit.base);
-  const attributes = edit.attributes ?? stored.attributes;
+  const textOf = (name: JsonFieldName): string => edit.texts[name] ?? textIn(edit.base, name);
   const holds = (role: string): boolean => edit.ticks.get(role) ?? stored.roles.includes(role);
   const offered = [
     ...new Set([...(declared ?? (isAdministrator ? [] : me.roles)), ...stored.roles]),
   ];
+  const grantable = offered.filter(
+    (role) => mayEdit && (isAdministrator || me.roles.includes(role)),
+  );
   const hasConflict = edit.base.version !== current.version && !change.isSending;
   const isUnconfirmed = change.error?.code === "unavailable";
   const canSave = !hasConflict && (pending !== undefined || !current.text);
@@ -91,10 +113,15 @@ function MemberForm(props: {
     setMistake(undefined);
     try {
       const roles = [...new Set([...stored.roles, ...edit.ticks.keys()])].filter(holds);
-      // A user sends no attributes, and the stored ones stay. The administrator replaces them.
-      const given = isAdministrator && attributes.trim();
-      const parsed = given ? parseJson(given, "the text of the attributes") : undefined;
-      void send("PUT", "Saved", { roles, attributes: parsed });
+      const parse = (name: JsonFieldName): Json | undefined =>
+        textOf(name).trim() ? parseJson(textOf(name), `the text of the ${name}`) : undefined;
+      // What is not sent stays, except that the administrator always replaces the attributes.
+      void send("PUT", "Saved", {
+        roles,
+        attributes: isAdministrator ? parse("attributes") : undefined,
+        temporaryRoles: edit.temporaryRoles,
+        identities: edit.texts.identities === undefined ? undefined : (parse("identities") ?? {}),
+      });
     } catch (error) {
       setMistake(error as Error);
     }
@@ -102,12 +129,20 @@ function MemberForm(props: {
 
   function merge(): void {
     change.dismiss();
-    const theirs = membershipIn(current).attributes;
-    const merged =
-      edit.attributes === undefined
-        ? undefined
-        : mergeTexts(stored.attributes, edit.attributes, theirs);
-    setEdit({ base: current, ticks: edit.ticks, attributes: merged });
+    const merged = JSON_FIELD_NAMES.filter((name) => name in edit.texts).map((name) => [
+      name,
+      mergeTexts(textIn(edit.base, name), textOf(name), textIn(current, name)),
+    ]);
+    const [before = [], mine, theirs = []] = [stored, edit, membershipIn(current)].map(
+      ({ temporaryRoles }) => temporaryRoles,
+    );
+    const temporaryRoles = mine && mergeTemporaryRoles(before, mine, theirs);
+    setEdit({
+      base: current,
+      ticks: edit.ticks,
+      temporaryRoles,
+      texts: Object.fromEntries(merged),
+    });
   }
 
   return (
@@ -120,7 +155,7 @@ function MemberForm(props: {
             <input
               type="checkbox"
               checked={holds(role)}
-              disabled={!isAdministrator && !me.roles.includes(role)}
+              disabled={!grantable.includes(role)}
               onChange={({ target }) =>
                 setEdit({ ...edit, ticks: new Map(edit.ticks).set(role, target.checked) })
               }
@@ -139,16 +174,22 @@ function MemberForm(props: {
       {mayEdit && !isAdministrator && (
         <p className="muted">You can give and take only the roles that you hold.</p>
       )}
-      {(isAdministrator || attributes) && (
+      <TemporaryRoles
+        value={edit.temporaryRoles ?? stored.temporaryRoles ?? []}
+        grantable={grantable}
+        onChange={(temporaryRoles) => setEdit({ ...edit, temporaryRoles })}
+      />
+      {JSON_FIELD_NAMES.filter((name) => isAdministrator || textOf(name)).map((name) => (
         <JsonField
-          label="Attributes"
-          hint="Conditions read them as principal.attributes. Only the administrator sets them."
-          example='{"region": "eu"}'
-          value={attributes}
+          key={name}
+          {...JSON_FIELDS[name]}
+          value={textOf(name)}
           readOnly={!isAdministrator}
-          onChange={(event) => setEdit({ ...edit, attributes: event.target.value })}
+          onChange={({ target }) =>
+            setEdit({ ...edit, texts: { ...edit.texts, [name]: target.value } })
+          }
         />
-      )}
+      ))}
       {hasConflict ? (
         <EditConflict base={edit.base} current={current} onMerge={merge} />
       ) : (

@@ -1,14 +1,16 @@
 import type { ReactNode } from "react";
 import { LIMITS } from "../../../core/protocol/limits.ts";
+import type { Membership } from "../../../core/protocol/membership.ts";
 import { hrefOf, navigate, useRoute } from "../../route.ts";
 import { useSession } from "../../session.ts";
 import { ExactText } from "../../ui/exact-text.tsx";
 import { ErrorNotice, Loading } from "../../ui/notice.tsx";
+import { usePages } from "../../use-pages.ts";
 import { useNames } from "./documents.ts";
-import { type MemberDocument, MemberView } from "./member.tsx";
-import { usePages } from "./use-pages.ts";
+import { MemberView } from "./member.tsx";
+import { hasEnded } from "./temporary-roles.tsx";
 
-type MemberRow = MemberDocument & { principalId: string };
+type MemberRow = Membership & { principalId: string };
 
 export function MembersTab(): ReactNode {
   const [, principalId] = useRoute().rest;
@@ -64,16 +66,17 @@ function Members(): ReactNode {
       {items?.length === 0 && !more && <p className="empty">This tenant has no members yet.</p>}
       {items && items.length > 0 && (
         <Table
-          headings={["Principal", "Roles", "Attributes"]}
-          rows={items.map(({ principalId, roles, attributes = {} }) => (
+          headings={["Principal", "Roles", "Attributes", "Linked in"]}
+          rows={items.map(({ principalId, attributes = {}, identities = {}, ...member }) => (
             <tr key={principalId}>
               <th scope="row">
                 <a href={hrefOfMember(principalId)}>
                   <ExactText text={principalId} />
                 </a>
               </th>
-              <Names names={roles} />
+              <Names names={rolesToList(member)} />
               <Names names={Object.keys(attributes)} />
+              <Names names={Object.keys(identities)} />
             </tr>
           ))}
         />
@@ -85,6 +88,11 @@ function Members(): ReactNode {
       )}
     </section>
   );
+}
+
+function rolesToList({ roles, temporaryRoles = [] }: Membership): string[] {
+  const current = temporaryRoles.filter((it) => !hasEnded(it));
+  return [...roles, ...new Set(current.map(({ role }) => `${role} (temporary)`))];
 }
 
 function Roles(): ReactNode {

@@ -54,7 +54,7 @@ export function checkWebhook({ bundle }: Outline, report: Report): void {
   }
 }
 
-function findUrlProblem(text: string): string | undefined {
+export function findUrlProblem(text: string): string | undefined {
   if (!/^https?:\/\//i.test(text) || !URL.canParse(text)) {
     return "url must be a whole address that starts with http:// or https://";
   }

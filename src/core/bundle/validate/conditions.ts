@@ -3,15 +3,17 @@ import type { ConditionProblem, Expr } from "../../cel/index.ts";
 import { fieldTypesOf } from "../../policy/compile.ts";
 import { ANSWER_PATH_KEYS } from "../../policy/compile-agent.ts";
 import {
+  PRINCIPALS_VARIABLES,
   REMEMBER_VARIABLES,
   REQUEST_VARIABLES,
   SUM_VARIABLES,
+  SUMMARY_VARIABLES,
   variablesFor,
 } from "../../policy/lazy-condition.ts";
 import { BUILT_IN_ACTIONS } from "../../policy/spec.ts";
 import type { AttributeType } from "../../protocol/scope.ts";
 import type { Path, Report } from "../document/problem.ts";
-import type { BundleDraft, Outline } from "./outline.ts";
+import { approversOf, type BundleDraft, type Outline } from "./outline.ts";
 
 /**
  * Every condition must parse, and read only the variables that exist where it stands. One on a
@@ -37,6 +39,7 @@ export function checkConditions(outline: Outline, report: Report): void {
   for (const { spec, path } of tools) {
     check(spec.authorize, variablesFor("tool"), [...path, "authorize"]);
     check(spec.remember, REMEMBER_VARIABLES, [...path, "remember"]);
+    check(spec.summary, SUMMARY_VARIABLES, [...path, "summary"]);
   }
   for (const [name, total] of Object.entries(bundle.totals ?? {})) {
     check(total?.sum, SUM_VARIABLES, ["totals", name, "sum"]);
@@ -48,6 +51,9 @@ export function checkConditions(outline: Outline, report: Report): void {
       [...path, "when"],
       spec.resourceType,
     );
+  }
+  for (const { spec, path } of rules.flatMap(approversOf)) {
+    check(spec.principals, PRINCIPALS_VARIABLES, [...path, "principals"]);
   }
 }
 

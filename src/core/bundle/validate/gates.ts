@@ -5,6 +5,7 @@ import { LazyCondition, type Parser, variablesFor } from "../../policy/lazy-cond
 import { formatPath, type Report } from "../document/problem.ts";
 import {
   type AgentPart,
+  approversOf,
   type Outline,
   partsOf,
   type RulePart,
@@ -125,11 +126,18 @@ export function checkApprovals({ tools, rules }: Outline, report: Report): void 
       report.error("unguarded_tool", [...path, key], message);
     }
   }
-  for (const { spec, path } of rules) {
-    for (const obligation of partsOf(spec.obligations, [...path, "obligations"])) {
-      if (spec.resourceType === "tool" || !("approvers" in obligation.spec)) continue;
-      const message = "approvers can be asked only about a tool's call";
-      report.error("approvers_without_call", [...obligation.path, "approvers"], message);
+  for (const rule of rules) {
+    for (const { spec, path } of approversOf(rule)) {
+      if (rule.spec.resourceType !== "tool") {
+        const message = "approvers can be asked only about a tool's call";
+        report.error("approvers_without_call", path, message);
+      } else if (!wrote(spec, "roles") && !wrote(spec, "principals")) {
+        report.error(
+          "missing_key",
+          [...path, "roles"],
+          "approvers needs roles, principals or both",
+        );
+      }
     }
   }
 }

@@ -11,7 +11,13 @@ import {
 } from "../../cel/index.ts";
 import { toolAttributes } from "../../policy/compile-agent.ts";
 import { REMEMBER_VARIABLES, SUM_VARIABLES, variablesFor } from "../../policy/lazy-condition.ts";
-import type { AgentSpec, Bundle, RestrictionSpec, ToolSpec } from "../../policy/spec.ts";
+import type {
+  AgentSpec,
+  ApproversSpec,
+  Bundle,
+  RestrictionSpec,
+  ToolSpec,
+} from "../../policy/spec.ts";
 import type { Path } from "../document/problem.ts";
 import type { PartlyValid } from "../document/shape.ts";
 
@@ -83,6 +89,18 @@ export function outlineOf(bundle: BundleDraft): Outline {
 export function partsOf<T>(list: readonly (T | undefined)[] | undefined, path: Path): Part<T>[] {
   return (list ?? []).flatMap((spec, index) =>
     spec === undefined ? [] : [{ spec, path: [...path, index] }],
+  );
+}
+
+/** The `approvers` of a rule's obligations. */
+export function approversOf({
+  spec,
+  path,
+}: Omit<RulePart, "kind">): Part<PartlyValid<ApproversSpec>>[] {
+  return partsOf(spec.obligations, [...path, "obligations"]).flatMap((it) =>
+    "approvers" in it.spec && it.spec.approvers
+      ? [{ spec: it.spec.approvers, path: [...it.path, "approvers"] }]
+      : [],
   );
 }
 

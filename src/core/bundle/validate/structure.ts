@@ -1,6 +1,6 @@
 import { BUILT_IN_ACTIONS } from "../../policy/spec.ts";
 import { formatPath, type Path, type Report } from "../document/problem.ts";
-import { type Outline, type Part, partsOf, type RulePart, wrote } from "./outline.ts";
+import { approversOf, type Outline, type Part, partsOf, type RulePart, wrote } from "./outline.ts";
 
 /** Every name must lead somewhere: a restriction on a misspelt tool would restrict nothing. */
 export function checkReferences({ bundle, agents, tools, rules }: Outline, report: Report): void {
@@ -39,9 +39,9 @@ export function checkReferences({ bundle, agents, tools, rules }: Outline, repor
     expect("resource_type", namesAt(spec, "resourceType", path));
     if (spec.resourceType === "tool") expect("tool", namesAt(spec, "ids", path));
     if (spec.resourceType === "conversation") expect("agent", namesAt(spec, "ids", path));
-    for (const { spec: it, path: at } of partsOf(spec.obligations, [...path, "obligations"])) {
-      if ("approvers" in it)
-        expect("role", namesAt(it.approvers ?? {}, "roles", [...at, "approvers"]));
+    for (const approvers of approversOf(rule)) {
+      const steps = partsOf(approvers.spec.escalate, [...approvers.path, "escalate"]);
+      for (const it of [approvers, ...steps]) expect("role", namesAt(it.spec, "roles", it.path));
     }
     checkActions(rule, report);
   }

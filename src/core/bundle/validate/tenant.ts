@@ -2,7 +2,7 @@ import { walk } from "../../cel/ast.ts";
 import { createRequestBudget, type RequestBudget, withinBudget } from "../../cel/budget.ts";
 import { ConditionError, parseCondition } from "../../cel/index.ts";
 import { spendOnCompiling } from "../../cel/regex.ts";
-import { variablesFor } from "../../policy/lazy-condition.ts";
+import { PRINCIPALS_VARIABLES, variablesFor } from "../../policy/lazy-condition.ts";
 import { ADMINISTRATION_TYPES, type Bundle, type RestrictionSpec } from "../../policy/spec.ts";
 import type { Report } from "../document/problem.ts";
 import type { PartlyValid } from "../document/shape.ts";
@@ -15,7 +15,14 @@ import {
   ToolRules,
   withDelegates,
 } from "./gates.ts";
-import { type AgentPart, type Outline, outlineOf, partsOf, type RulePart } from "./outline.ts";
+import {
+  type AgentPart,
+  approversOf,
+  type Outline,
+  outlineOf,
+  partsOf,
+  type RulePart,
+} from "./outline.ts";
 import { checkDuplicates, checkReferences, checkRestrictions } from "./structure.ts";
 
 /** A tool on which a rule would ask for something that the bundle gives no way to do. */
@@ -61,12 +68,29 @@ export function checkRuleConditions(outline: Outline, report: Report): void {
   checkConditions({ ...outline, agents: [], tools: [] }, report);
 }
 
+/** A rule's condition, and the expressions that name its approvers. */
+export function expressionsOf(
+  spec: RulePart["spec"],
+): { source: string; variables: readonly string[] }[] {
+  const naming = approversOf({ spec, path: [] }).map((it) => ({
+    source: it.spec.principals,
+    variables: PRINCIPALS_VARIABLES,
+  }));
+  const all = [
+    { source: spec.when, variables: variablesFor(spec.resourceType ?? "tool") },
+    ...naming,
+  ];
+  return all.flatMap(({ source, variables }) =>
+    source === undefined ? [] : { source, variables },
+  );
+}
+
 /** A short pattern can compile to a large program that stays in memory, so all share one budget. */
 function checkPatternCost({ rules }: Outline, report: Report): void {
   const patterns: string[] = [];
-  for (const { when, resourceType = "tool" } of rules.map(({ spec }) => spec)) {
-    if (!when?.includes("matches")) continue;
-    const parsed = parseCondition(when, variablesFor(resourceType));
+  for (const { source, variables } of rules.flatMap(({ spec }) => expressionsOf(spec))) {
+    if (!source.includes("matches")) continue;
+    const parsed = parseCondition(source, variables);
     if (!parsed.ok) continue;
     walk(parsed.expr, (expr) => {
       const last = expr.kind === "call" && expr.name === "matches" ? expr.args.at(-1) : undefined;

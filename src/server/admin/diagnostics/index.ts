@@ -1,4 +1,5 @@
 import { formatPath, type Path } from "../../../core/bundle/document/problem.ts";
+import { secretsOfAgents } from "../../../core/bundle/validate/channels.ts";
 import type { Bundle } from "../../../core/policy/spec.ts";
 import {
   type DiagnosticResult,
@@ -7,11 +8,12 @@ import {
   settingFailure,
 } from "../../../core/protocol/diagnostics.ts";
 import { toErrorBody } from "../../../core/protocol/errors.ts";
-import { signingKeysOf } from "../../conversation/webhook.ts";
+import { signingKeysOf } from "../../channels/webhook.ts";
 import { PolicyCache } from "../../db/policy-cache.ts";
 import { assertMigrated } from "../../db/query.ts";
 import { backendSecret, type Env, settingsOf } from "../../settings/settings.ts";
-import { checkBackends, checkIssuers, endpointsOf } from "./network.ts";
+import { checkChannels } from "./channels.ts";
+import { checkBackends, checkIssuers } from "./network.ts";
 
 /** Checks all that can be checked, however much of the deployment is broken. It changes nothing. */
 export async function diagnose(env: Env): Promise<DiagnosticResult[]> {
@@ -23,7 +25,8 @@ export async function diagnose(env: Env): Promise<DiagnosticResult[]> {
   }
   const { result, bundle } = await loadBundle(env);
   if (!bundle) return [...results, result];
-  return [...results, result, ...checkSecrets(env, bundle), ...(await checkBackends(bundle))];
+  const probed = [...(await checkBackends(bundle)), ...(await checkChannels(env, bundle))];
+  return [...results, result, ...checkSecrets(env, bundle), ...probed];
 }
 
 async function checkMigrations(env: Env): Promise<DiagnosticResult> {
@@ -105,17 +108,17 @@ function checkSecrets(env: Env, bundle: Bundle): DiagnosticResult[] {
 }
 
 function usesIn(bundle: Bundle): Use[] {
-  const { agents = {}, webhook } = bundle;
-  const uses: Use[] = [];
-  for (const [agent, { attach }] of Object.entries(agents)) {
-    if (attach) uses.push({ name: attach.secret, path: ["agents", agent, "attach"], as: "header" });
-  }
-  for (const { path, headers = {} } of endpointsOf(bundle)) {
-    for (const [header, value] of Object.entries(headers)) {
-      if (typeof value === "string") continue;
-      uses.push({ name: value.secret, path: [...path, "headers", header], as: "header" });
-    }
-  }
+  const { channels = {}, webhook } = bundle;
+  const ofChannels = Object.entries(channels).flatMap(([channel, settings]) =>
+    Object.entries(settings).flatMap(([key, value]) =>
+      typeof value === "object" && "secret" in value
+        ? { name: value.secret, path: ["channels", channel, key] }
+        : [],
+    ),
+  );
+  const uses = [...secretsOfAgents(bundle), ...ofChannels].map(
+    (use): Use => ({ ...use, as: "header" }),
+  );
   if (webhook) {
     uses.push({ name: webhook.secret.secret, path: ["webhook", "secret"], as: "signing key" });
   }

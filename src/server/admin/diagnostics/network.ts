@@ -18,7 +18,7 @@ const AT_ONCE = 6;
 const MAX_PROBES = 36;
 
 /** Runs checks that use the network, a few at a time, each with its own time limit. */
-async function probeEach<T>(
+export async function probeEach<T>(
   check: string,
   targets: T[],
   probe: (target: T, signal: AbortSignal) => Promise<DiagnosticResult>,
@@ -82,13 +82,12 @@ async function hasKeyFor(keys: JWTVerifyGetKey, alg: string): Promise<boolean> {
 }
 
 /** An address that the gateway calls, and where the bundle gives it. */
-export interface Endpoint {
+interface Endpoint {
   path: Path;
   url: string;
-  headers?: Record<string, string | { secret: string }> | undefined;
 }
 
-export function endpointsOf({ agents = {}, webhook }: Bundle): Endpoint[] {
+function endpointsOf({ agents = {}, webhook }: Bundle): Endpoint[] {
   const ofAgents = Object.entries(agents).flatMap(([name, { backend, mcp = [] }]) => [
     ...(backend ? [{ ...backend, path: ["agents", name, "backend"] }] : []),
     ...mcp.map((upstream, index) => ({ ...upstream, path: ["agents", name, "mcp", index] })),

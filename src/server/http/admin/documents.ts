@@ -3,12 +3,14 @@ import * as z from "zod";
 import { CountersignError } from "../../../core/protocol/errors.ts";
 import { findInexact } from "../../../core/protocol/json.ts";
 import { LIMITS } from "../../../core/protocol/limits.ts";
+import type { Membership } from "../../../core/protocol/membership.ts";
 import { parseWith } from "../../../core/protocol/parse.ts";
 import { membershipBody } from "../../../core/protocol/requests.ts";
 import { testCaseSchema } from "../../../tooling/explain/test-case.ts";
+import { changeMember } from "../../admin/change-member.ts";
 import { readCurrent, readHistory, readVersion, restoreVersion } from "../../admin/documents.ts";
 import { explainInTenant } from "../../admin/explain.ts";
-import { changeMember, eraseConversations, readMembers } from "../../admin/members.ts";
+import { eraseConversations, readMembers } from "../../admin/members.ts";
 import {
   authorizeBundle,
   bundleNames,
@@ -17,7 +19,7 @@ import {
   tenantPolicyProblems,
 } from "../../admin/policies.ts";
 import { BUNDLE, policySubject, type Subject, type Versioned } from "../../db/documents.ts";
-import { type Membership, memberSubject } from "../../db/memberships.ts";
+import { memberSubject } from "../../db/memberships.ts";
 import { type AppEnv, type Ctx, readBody, readJson, readText } from "../request.ts";
 import {
   actorOf,

@@ -13,7 +13,7 @@ export async function actorOf(c: Ctx): Promise<Actor> {
   return { kind: "user", identity: await userOf(c) };
 }
 
-export function idInPath(c: Ctx, name: "tenant" | "principal" | "callId"): string {
+export function idInPath(c: Ctx, name: string): string {
   return parseWith(idSchema, c.req.param(name), `the ${name} in the path`);
 }
 

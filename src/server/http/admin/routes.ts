@@ -12,6 +12,8 @@ import { adminTokenOf, settingsOf } from "../../settings/settings.ts";
 import { auditQuery, auditStatsQuery, callsQuery, cursorOf } from "../queries.ts";
 import { type AppEnv, bearerOf, readBody, uncached } from "../request.ts";
 import { bundleRoutes, memberRoutes, tenantPolicyRoutes } from "./documents.ts";
+import { identityRoutes } from "./identities.ts";
+import { keyRoutes, pauseRoutes } from "./pauses-and-keys.ts";
 import { actorOf, answerPage, idInPath, readQuery, tenantInPath } from "./request.ts";
 
 export const meRoutes = new Hono<AppEnv>()
@@ -68,4 +70,7 @@ export const adminRoutes = new Hono<AppEnv>()
   .route("/", bundleRoutes)
   .route("/", tenantPolicyRoutes)
   .route("/", memberRoutes)
+  .route("/", identityRoutes)
+  .route("/", pauseRoutes)
+  .route("/", keyRoutes)
   .route("/", auditRoutes);

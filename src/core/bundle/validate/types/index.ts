@@ -1,10 +1,12 @@
 import { pathOf, readOf } from "../../../cel/ast.ts";
 import type { Expr } from "../../../cel/index.ts";
+import { variablesFor } from "../../../policy/lazy-condition.ts";
 import { EFFECTS } from "../../../policy/spec.ts";
 import type { JsonObject } from "../../../protocol/json.ts";
-import type { Report } from "../../document/problem.ts";
+import type { Path, Report } from "../../document/problem.ts";
 import { filterableTypesOf } from "../conditions.ts";
 import {
+  approversOf,
   type Outline,
   type Site,
   settledFor,
@@ -65,6 +67,30 @@ export function checkTypes(outline: Outline, report: Report): void {
       const hint = misspelt ? report.suggest(misspelt.name, misspelt.known) : "";
       report[isError ? "error" : "warning"](code, path, message + hint, at.span.offset);
     }
+  }
+}
+
+/** Warnings only: a summary that fails stops no call, and `principals` that fail deny it. */
+export function checkValueTypes(outline: Outline, report: Report): void {
+  const types = new VariableTypes(outline, report);
+  const operations = new Operations();
+  function check(source: unknown, path: Path, variables: Variables, kind: "string" | "list"): void {
+    if (typeof source !== "string" || report.mentions(path)) return;
+    const parsed = outline.parse(source, variablesFor("tool"));
+    if (!parsed.ok) return;
+    const inference = new Inference(source, operations);
+    inference.expect(parsed.expr, { variables }, [kind]);
+    for (const { code, at, message, misspelt } of inference.findings) {
+      const hint = misspelt ? report.suggest(misspelt.name, misspelt.known) : "";
+      report.warning(code, path, message + hint, at.span.offset);
+    }
+  }
+  for (const tool of outline.isTenant ? [] : outline.tools) {
+    if (tool.spec.summary === undefined) continue;
+    check(tool.spec.summary, [...tool.path, "summary"], types.forTool(tool), "string");
+  }
+  for (const { spec, path } of outline.rules.flatMap(approversOf)) {
+    check(spec.principals, [...path, "principals"], types.forResourceType("tool"), "list");
   }
 }
 

@@ -1,13 +1,13 @@
 import useSWRInfinite from "swr/infinite";
-import type { CountersignError } from "../../../core/protocol/errors.ts";
-import { useSession } from "../../session.ts";
+import type { CountersignError } from "../core/protocol/errors.ts";
+import { useSession } from "./session.ts";
 
 const PAGE_SIZE = 25;
 
 export interface Pages<T> {
   items?: T[];
   error?: CountersignError;
-  retry(): void;
+  retry(): Promise<unknown>;
   /** Absent on the last page. */
   more?(): void;
 }

@@ -1,0 +1,38 @@
+import type { JsonObject } from "./json.ts";
+
+/** What a tenant keeps about one principal. */
+export interface Membership {
+  roles: string[];
+  attributes?: JsonObject;
+  temporaryRoles?: TemporaryRole[];
+  /** By channel: the principal's user id there. */
+  identities?: Record<string, string>;
+}
+
+export interface TemporaryRole {
+  role: string;
+  /** ISO 8601, in UTC. */
+  until: string;
+}
+
+export function rolesAt({ roles, temporaryRoles }: Membership, now: number): string[] {
+  if (!temporaryRoles) return roles;
+  const current = temporaryRoles.filter(({ until }) => now < Date.parse(until));
+  return [...roles, ...current.map(({ role }) => role)];
+}
+
+/** A channel may be named like a property of every object. */
+export function identityIn(
+  { identities = {} }: Pick<Membership, "identities">,
+  channel: string,
+): string | undefined {
+  return Object.hasOwn(identities, channel) ? identities[channel] : undefined;
+}
+
+/** A channel that serves the caller's tenant, as `GET /v1/me/identities` lists it. */
+export interface ChannelLink {
+  channel: string;
+  type: "slack" | "bot";
+  /** Absent until it is linked. */
+  user?: string;
+}
