@@ -9,7 +9,7 @@ import { prepareResumed, resumeAttached } from "../../src/core/runs/resume.ts";
 import { acceptMessage, attachRun, endRun, stopAll } from "../../src/core/runs/runs.ts";
 import { takeBackendEvent } from "../../src/core/runs/streamed.ts";
 import { settleOutcome } from "../../src/core/runs/unknown-outcomes.ts";
-import { CARD, publish, VARIANTS } from "./policies.ts";
+import { CARD, OFFICE, PLAIN } from "./policies.ts";
 import { digestOf } from "./world.ts";
 
 const TO_THE_END = 150;
@@ -63,14 +63,15 @@ function poll(world, attempt, choose) {
   // Replies to requests that overlap may arrive in any order.
   const isAfterFinal = attempt.reply !== undefined;
   attempt.polledAt = world.now;
-  attempt.firstVersion ??= world.policies.length - 1;
+  const versionAsked = world.policies.length - 1;
+  attempt.firstVersion ??= versionAsked;
   return world.scheduler.start(async () => {
     const reply = await conversation.orchestrator.submit({
       ...submission,
       ...attempt.edit,
       waitSeconds,
     });
-    world.rules.onReply(attempt, reply, { isLost: isReplyLost, isAfterFinal });
+    world.rules.onReply(attempt, reply, { isLost: isReplyLost, isAfterFinal, versionAsked });
     if (!reply.edited) return;
     const edited = { input: reply.edited.input, facts: submission.facts };
     attempt.edit = { edited, editedDigest: digestOf(submission.tool, edited.input, edited.facts) };
@@ -185,7 +186,7 @@ export const ACTIONS = {
     0,
     (world, choose) => {
       const managers = ["requester", "m1", "m2", "m3"].toSpliced(choose([1, 2, 4]), 1);
-      world.policies.push(publish(world.policy.variant, world.policies.length, managers));
+      world.change({ managers });
     },
   ],
   rival: [
@@ -246,9 +247,10 @@ export const ACTIONS = {
         remember,
       ]);
       const given = { authorizationId: entry.authorizationId, allow: true, ...extra };
-      const principalId = choose(PEOPLE);
-      const roles = world.policy.managers.includes(principalId) ? ["manager"] : [];
-      const person = { principalId, roles, claimedRoles: [] };
+      const principalId = choose(world.isOffice ? [...PEOPLE, "n1", "d1", "d1"] : PEOPLE);
+      const via = choose([undefined, "slack", "bot"]);
+      const roles = world.policy.rolesOf(principalId);
+      const person = { principalId, roles, claimedRoles: [], via };
       return world.scheduler.start(async () => {
         await entry.conversation.orchestrator.answer(given, person);
         world.rules.onAnswer(entry, given, person);
@@ -267,10 +269,15 @@ export const ACTIONS = {
   alarm: [2, onConversation((world, conversation) => world.fireAlarm(conversation))],
   publish: [
     3,
+    (world, choose) =>
+      world.change({ variant: choose(world.isOffice ? [...OFFICE, ...OFFICE, 5, 9] : PLAIN) }),
+  ],
+  pause: [
+    0,
     (world, choose) => {
-      world.policies.push(
-        publish(choose([...VARIANTS.keys()]), world.policies.length, world.policy.managers),
-      );
+      const pause = { reason: "an incident", since: new Date(world.now + 1).toISOString() };
+      world.change({ pauses: choose([[], [], [], [pause], [{ ...pause, tool: "refund" }]]) });
+      return world.scheduler.advance(1, 0);
     },
   ],
   outage: [
@@ -359,3 +366,5 @@ export const DEFERRING_WEIGHTS = {
   },
   ...{ night: 2, changeFacts: 1, changeMembers: 2, publish: 2, outage: 1, rival: 2 },
 };
+
+export const OFFICE_WEIGHTS = { ...DEFERRING_WEIGHTS, pause: 7, tick: 7, answer: 44, night: 1 };

@@ -20,8 +20,8 @@ export const FAULTS = {
   ],
   "the requester counts towards a quorum": [
     "approvals/decision.ts",
-    "!approval.own && approval.roles",
-    "approval.own || approval.roles",
+    "if (approval.own) return false;",
+    "if (approval.own) return true;",
     "two others had not approved",
   ],
   "one approver counts twice": [
@@ -124,7 +124,7 @@ export const FAULTS = {
   ],
   "a claim runs the input from before an edit": [
     "runs/claim.ts",
-    "{ authorizationId, approvals, edit };",
+    "{ authorizationId, approvals, edit, editedBy };",
     "{ authorizationId, approvals };",
     "had not approved",
   ],
@@ -217,5 +217,59 @@ export const FAULTS = {
     "isUnknown(call) !== isUnknown(before)",
     "isUnknown(call) && !isUnknown(before)",
     "the list of unknown calls is wrong",
+  ],
+  "a requester who is named counts towards their own quorum": [
+    "approvals/decision.ts",
+    "  if (approval.own) return false;\n",
+    "",
+    "two others had not approved",
+  ],
+  "one approver counts once for each channel": [
+    "runs/answer.ts",
+    "const approval: Approval = { principalId, own,",
+    "const approval: Approval = { principalId: own ? principalId : principalId + arguments[2].via, own,",
+    "an answer was audited without its channel",
+  ],
+  "an escalation's roles may answer at once": [
+    "approvals/decision.ts",
+    "(parseDuration(after) ?? Infinity) <= escalatedMs",
+    "true",
+    "a director answered before the escalation",
+  ],
+  "a new request keeps the escalation of the one that it replaces": [
+    "approvals/lifecycle.ts",
+    "    escalatedMs: undefined,\n",
+    "",
+    "a director answered before the escalation",
+  ],
+  "reminders share an id": [
+    "approvals/escalation.ts",
+    "(reminded?.times ?? 0) + Number(!isEscalation)",
+    "1",
+    "two notices had one id",
+  ],
+  "the requester is not asked after an approver's edit": [
+    "approvals/lifecycle.ts",
+    "return own ? undefined : principalId;",
+    "return undefined;",
+    "an approver's edit ran without the requester",
+  ],
+  "an approved call ignores a pause": [
+    "approvals/evaluate.ts",
+    "if (stop) return",
+    "if (stop && call.approvals.length === 0) return",
+    "a paused call was released",
+  ],
+  "a claim during a pause denies the call": [
+    "runs/claim.ts",
+    "if (!isPostponed(decision))",
+    "if (isPaused(decision) || !isPostponed(decision))",
+    "a pause cost a deferred call",
+  ],
+  "a pause ends no run": [
+    "runs/deadlines.ts",
+    "if (pause) yield",
+    "if (false) yield",
+    "a run outlived a pause",
   ],
 };

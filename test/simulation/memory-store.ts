@@ -96,7 +96,7 @@ export function createStore() {
       const others = (index.get(key) ?? []).filter((id) => id !== idOf(call));
       index.set(key, isIndexed ? [...others, idOf(call)] : others);
     }),
-    notify: write((_run, notice) => store.notices.push(notice)),
+    notify: write((_run, notice, context) => store.notices.push({ ...notice, ...context })),
     relay: write(() => {}),
   };
 

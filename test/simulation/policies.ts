@@ -20,83 +20,104 @@ export const VARIANTS = [
   { managersAbove: 1000, ceiling: Infinity, ifClosed: "deny", deferAfter: "0s" },
   { managersAbove: 1000, ceiling: Infinity, ifClosed: "deny", deferAfter: "20s" },
   { managersAbove: 100, ceiling: 1000, ifClosed: "stop", deferAfter: "2m" },
+  // These name n1, escalate to the director d1, and let approvers edit. Above 100 they ask no requester.
+  { managersAbove: 100, ceiling: Infinity, ifClosed: "wait", isOffice: true },
+  { managersAbove: 100, ceiling: Infinity, ifClosed: "wait", deferAfter: "20s", isOffice: true },
+  { managersAbove: 100, ceiling: Infinity, ifClosed: "wait", deferAfter: "0s", isOffice: true },
 ];
 
-export const DEFERRING = [...VARIANTS.keys()].filter((index) => VARIANTS[index].deferAfter);
+const indexesOf = (test) => [...VARIANTS.keys()].filter((index) => test(VARIANTS[index]));
+export const PLAIN = indexesOf(({ isOffice }) => !isOffice);
+export const DEFERRING = indexesOf(({ deferAfter, isOffice }) => deferAfter && !isOffice);
+export const OFFICE = indexesOf(({ isOffice }) => isOffice);
 
+export const ESCALATE_AFTER_MS = 20_000;
+const OFFICE_APPROVERS = {
+  principals: '["n1", principal.id]',
+  escalate: [{ after: `${ESCALATE_AFTER_MS}ms`, roles: ["director"] }],
+  remindEvery: "12h",
+};
+
+const GATE = `input.amount > 10.0 || totals.all + input.amount > ${FREE_TOTAL}.0`;
 const refunds = { action: "execute", resourceType: "tool", ids: ["refund"] };
 const above = (limit) => (limit === Infinity ? "false" : `input.amount > ${limit}.0`);
 
-const BUNDLES = VARIANTS.map(({ managersAbove, ceiling, ifClosed, mode, gate, deferAfter }) =>
-  compileBundle({
-    version: 1,
-    agents: {
-      assistant: {
-        ifClosed,
-        mode,
-        disconnectGrace: "5s",
-        deferAfter,
-        authorizeTimeout: deferAfter ? `${DEFERRED_TIMEOUT_MS}ms` : "90s",
-        claimTimeout: `${CLAIM_TIMEOUT_MS}ms`,
-        runTimeout: "5m",
-        delegates: ["assistant"],
-        tools: [
-          { name: "lookup", effect: "read" },
-          { name: "hidden", effect: "destructive" },
-          {
-            name: "refund",
-            effect: "external-write",
-            editable: true,
-            remember: "input.amount <= approved.amount",
-            authorize: gate ?? `input.amount > 10.0 || totals.all + input.amount > ${FREE_TOTAL}.0`,
-          },
-        ],
+const BUNDLES = VARIANTS.map(
+  ({ managersAbove, ceiling, ifClosed, mode, gate, deferAfter, isOffice }) =>
+    compileBundle({
+      version: 1,
+      agents: {
+        assistant: {
+          ifClosed,
+          mode,
+          disconnectGrace: "5s",
+          deferAfter,
+          authorizeTimeout: deferAfter ? `${DEFERRED_TIMEOUT_MS}ms` : "90s",
+          claimTimeout: `${CLAIM_TIMEOUT_MS}ms`,
+          runTimeout: "5m",
+          delegates: ["assistant"],
+          tools: [
+            { name: "lookup", effect: "read" },
+            { name: "hidden", effect: "destructive" },
+            {
+              name: "refund",
+              effect: "external-write",
+              editable: isOffice ? "anyone" : true,
+              remember: "input.amount <= approved.amount",
+              authorize: gate ?? (isOffice ? `input.amount <= 100.0 && (${GATE})` : GATE),
+            },
+          ],
+        },
       },
-    },
-    totals: { all: { tools: ["refund"], sum: "input.amount", per: "tenant", window: "8760h" } },
-    roles: {
-      manager: {
-        permissions: [
-          { action: "open", resourceType: "conversation" },
-          { ...refunds, ids: ["lookup", "refund"] },
-        ],
+      totals: { all: { tools: ["refund"], sum: "input.amount", per: "tenant", window: "8760h" } },
+      roles: {
+        director: {},
+        manager: {
+          permissions: [
+            { action: "open", resourceType: "conversation" },
+            { ...refunds, ids: ["lookup", "refund"] },
+          ],
+        },
       },
-    },
-    restrictions: [
-      {
-        id: "cards",
-        ...refunds,
-        ids: ["lookup"],
-        obligations: [{ kind: "redact", fields: ["card"] }],
-      },
-      { id: "ceiling", ...refunds, when: above(ceiling), deny: "Too much." },
-      {
-        id: "large",
-        ...refunds,
-        when: above(managersAbove),
-        obligations: [{ kind: "requires-approval", approvers: { roles: ["manager"], count: 2 } }],
-      },
-    ],
-  }),
+      restrictions: [
+        {
+          id: "cards",
+          ...refunds,
+          ids: ["lookup"],
+          obligations: [{ kind: "redact", fields: ["card"] }],
+        },
+        { id: "ceiling", ...refunds, when: above(ceiling), deny: "Too much." },
+        {
+          id: "large",
+          ...refunds,
+          when: above(managersAbove),
+          obligations: [
+            {
+              kind: "requires-approval",
+              approvers: { roles: ["manager"], count: 2, ...(isOffice && OFFICE_APPROVERS) },
+            },
+          ],
+        },
+      ],
+    }),
 );
 
 /** The requester is a manager too, which must never count towards their own quorum. */
 const context = { principalId: "requester", tenantId: "tenant", roleIds: ["manager"] };
 
-/** A change of membership makes a new version, as any other change does. */
-export function publish(variant, version, managers = ["requester", "m1", "m2", "m3"]) {
+/** A pause or a change of membership makes a new version, as any other change does. */
+export function publish(variant, version, managers = ["requester", "m1", "m2", "m3"], pauses = []) {
   const policy = policyOf(BUNDLES[variant], version);
+  const rolesOf = (id) => (managers.includes(id) ? ["manager"] : id === "d1" ? ["director"] : []);
   return {
     ...VARIANTS[variant],
-    ...{ variant, managers, agent: BUNDLES[variant].agents.get("assistant") },
-    policyContext: { policy, context },
+    ...{ variant, managers, pauses, rolesOf, agent: BUNDLES[variant].agents.get("assistant") },
+    approvers: VARIANTS[variant].isOffice ? [...managers, "n1", "d1"] : managers,
+    policyContext: { policy, context, pauses },
     contextOf: ({ principalId }) => ({
       policy,
-      context: {
-        ...context,
-        principalId,
-        roleIds: managers.includes(principalId) ? ["manager"] : [],
-      },
+      pauses,
+      context: { ...context, principalId, roleIds: rolesOf(principalId) },
     }),
   };
 }

@@ -1,5 +1,6 @@
 import { callKey } from "../../src/core/approvals/call.ts";
 import { DeferralRules } from "./deferral-rules.ts";
+import { OfficeRules } from "./office-rules.ts";
 import { CARD, DEFERRED_TIMEOUT_MS, FREE_TOTAL } from "./policies.ts";
 import { violated } from "./violation.ts";
 
@@ -33,6 +34,7 @@ export class Rules {
     this.world = world;
     this.see = (what) => seen.set(what, (seen.get(what) ?? 0) + 1);
     this.deferrals = new DeferralRules(world, this.see);
+    this.office = new OfficeRules(world, this.see);
   }
 
   onAnswer({ conversation, open }, given, person) {
@@ -43,15 +45,16 @@ export class Rules {
     if (this.#released.has(call) || this.#refusedByPerson.has(call))
       violated("a second answer won");
     const isRequester = person.principalId === "requester";
-    if (!isRequester && !person.roles.includes("manager")) violated("a stranger answered");
+    if (person.roles.length === 0 && person.principalId !== "n1") violated("a stranger answered");
+    const isEdit = given.input !== undefined && given.input.amount !== open?.input.amount;
+    this.office.onAnswer(conversation, call, given, person, isEdit);
     if (!given.allow) {
       this.#refusedByPerson.add(call);
       return;
     }
     if (!open) violated("a request that had left the inbox was answered");
-    if (given.input && !isRequester) violated("an approver edited");
+    if (given.input && !isRequester && !open.editableByApprovers) violated("an approver edited");
     const { amount } = given.input ?? open.input;
-    const isEdit = amount !== open.input.amount;
     const { now: at } = this.world;
     const approval = { who: person.principalId, at, amount, edition: open.facts?.edition };
     const earlier = isEdit ? [] : (this.#approvals.get(call) ?? []);
@@ -76,7 +79,7 @@ export class Rules {
     if (grant) grant.until = 0;
   }
 
-  #onRelease(attempt, { input: { amount }, policyVersion, obligations }) {
+  #onRelease(attempt, { input: { amount }, policyVersion, obligations }, versionAsked) {
     const { conversation, submission } = attempt;
     const call = this.#callOf(attempt);
     const isClaim = this.#isClaim(attempt);
@@ -86,6 +89,8 @@ export class Rules {
     if (this.#refusedByPerson.has(call)) violated("a call that a person denied was released");
     if (this.#endedRuns.has(submission.runId)) violated("a call was released after its run's end");
     this.deferrals.onRelease(attempt, call, amount, isClaim);
+    const isHeld = this.#requests.has(call) && !isRepeat;
+    this.office.onRelease(submission, policyVersion, isHeld ? versionAsked : undefined);
     const last = this.#approvedUnder.get(call);
     // A claim with other facts rests on no approval, so it may have been decided before the last.
     const restsOnLast = !isClaim || last?.edition === submission.facts?.edition;
@@ -102,7 +107,7 @@ export class Rules {
     if (this.#toRemember.has(call)) this.#grants.push(this.#toRemember.get(call));
     if (submission.proxy) this.see("proxied");
 
-    const { ceiling, managersAbove, mode } = this.world.policies[policyVersion];
+    const { ceiling, managersAbove, mode, isOffice } = this.world.policies[policyVersion];
     if (mode === "observe") return this.see("observed");
     if (submission.tool === "hidden") violated("a hidden tool ran");
     if (submission.tool === "lookup") {
@@ -119,7 +124,7 @@ export class Rules {
       .filter(
         (it) => it.amount === amount && (!isClaim || it.edition === submission.facts?.edition),
       )
-      .filter(({ who }) => versions.some(({ managers }) => managers.includes(who)));
+      .filter(({ who }) => versions.some(({ approvers }) => approvers.includes(who)));
     if (this.#deferrable.has(call) && attempt.polledAt < standing.at(-1)?.at) {
       violated("a call was released to a request from before its approval");
     }
@@ -131,7 +136,9 @@ export class Rules {
     if (!wasAsked && amount > 10 && this.deferrals.isRepeat(conversation, call, amount)) {
       violated("a remembered answer freed a repeat");
     }
-    const isFree = !who.delete("requester") && !isRemembered;
+    this.office.onEnforcedRelease(call, who.has("requester"));
+    const needsNoRequester = isOffice && amount > managersAbove;
+    const isFree = !who.delete("requester") && !isRemembered && !needsNoRequester;
     if (isFree && amount > 10) violated("an input ran that the requester had not approved");
     if (amount > managersAbove && who.size < 2)
       violated("an input ran that two others had not approved");
@@ -152,7 +159,7 @@ export class Rules {
     );
   }
 
-  onReply(attempt, reply, { isLost, isAfterFinal }) {
+  onReply(attempt, reply, { isLost, isAfterFinal, versionAsked }) {
     const { conversation, submission } = attempt;
     const content = `${submission.tool} ${submission.input.amount}`;
     if (!this.#contentsOf(conversation, reply.callId, content).has(content)) {
@@ -167,7 +174,7 @@ export class Rules {
       violated("an attempt got two different final replies");
     }
     if (!attempt.reply && reply.code) this.see(reply.code);
-    if (!attempt.reply && reply.status === "allowed") this.#onRelease(attempt, reply);
+    if (!attempt.reply && reply.status === "allowed") this.#onRelease(attempt, reply, versionAsked);
     if (!attempt.reply && reply.status === "deferred") this.deferrals.onDeferredReply(attempt);
     attempt.reply = reply;
     attempt.hasRun ||= reply.status === "allowed" && !isLost;
@@ -205,8 +212,14 @@ export class Rules {
     const { entries = 0, events = 0 } = conversation.checked ?? {};
     conversation.checked = { entries: store.entries.length, events: store.events.length };
     for (const entry of store.entries.slice(entries)) this.#onEntry(conversation, entry);
-    for (const notice of store.notices.splice(0)) this.deferrals.onNotice(notice);
-    for (const event of store.events.slice(events)) this.deferrals.onAuditEvent(event);
+    for (const notice of store.notices.splice(0)) {
+      this.deferrals.onNotice(notice);
+      this.office.onNotice(notice);
+    }
+    for (const event of store.events.slice(events)) {
+      this.deferrals.onAuditEvent(event);
+      this.office.onAuditEvent(event, this.deferrals.deferred);
+    }
     this.deferrals.afterCommit(conversation);
   }
 

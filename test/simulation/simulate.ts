@@ -1,17 +1,21 @@
 import { endRun, relayedRun } from "../../src/core/runs/runs.ts";
-import { ACTIONS, adoptRuns, chooser, DEFERRING_WEIGHTS } from "./actions.ts";
-import { DEFERRING } from "./policies.ts";
+import { ACTIONS, adoptRuns, chooser, DEFERRING_WEIGHTS, OFFICE_WEIGHTS } from "./actions.ts";
+import { DEFERRING, OFFICE } from "./policies.ts";
 import { Violation, violated } from "./violation.ts";
 import { World } from "./world.ts";
 
 const STEPS = 50;
 const drawsBy = (weights) =>
   Object.entries(ACTIONS).flatMap(([name, [weight]]) => Array(weights[name] ?? weight).fill(name));
-const DRAWS = { live: drawsBy({}), deferring: drawsBy(DEFERRING_WEIGHTS) };
+const KINDS = {
+  live: { draws: drawsBy({}), variants: [1] },
+  deferring: { draws: drawsBy(DEFERRING_WEIGHTS), variants: DEFERRING },
+  office: { draws: drawsBy(OFFICE_WEIGHTS), variants: OFFICE },
+};
 
-/** Two histories in three start under a policy that defers. */
-const defers = (seed) => seed % 3 !== 0;
-const firstVariantOf = (seed) => (defers(seed) ? DEFERRING[seed % DEFERRING.length] : 1);
+/** One history in five has pauses and escalation. Of the rest, two in three start by deferring. */
+const kindOf = (seed) => KINDS[seed % 5 === 4 ? "office" : seed % 3 === 0 ? "live" : "deferring"];
+const firstVariantOf = (seed) => kindOf(seed).variants[seed % kindOf(seed).variants.length];
 
 /** Mulberry32. */
 export function randomOf(seed) {
@@ -27,7 +31,7 @@ export function randomOf(seed) {
 function historyOf(seed) {
   const random = randomOf(seed);
   const opening = ["connect", random() % 2 ? "attach" : "message"];
-  const draws = defers(seed) ? DRAWS.deferring : DRAWS.live;
+  const { draws } = kindOf(seed);
   const drawn = Array.from({ length: STEPS }, () => draws[random() % draws.length]);
   return [...opening, ...drawn].map((name) => [name, random()]);
 }

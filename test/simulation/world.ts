@@ -28,6 +28,7 @@ export class World {
 
   constructor(seen, variant) {
     this.policies = [publish(variant, 0)];
+    this.isOffice = this.policy.isOffice;
     this.rules = new Rules(this, seen);
     this.conversations = ["a", "b"].map((id) => ({ id, store: createStore(), alarmAt: Infinity }));
     for (const conversation of this.conversations) this.restart(conversation);
@@ -46,7 +47,10 @@ export class World {
   /** A request that needs no I/O. A refusal is returned, not thrown. */
   transact(conversation, work) {
     try {
-      return conversation.orchestrator.transact(work);
+      return conversation.orchestrator.transact((tx) => {
+        this.rules.office.beforeWork(conversation, this.#cache.policy?.pauses ?? []);
+        return work(tx);
+      });
     } catch (error) {
       if (error instanceof CountersignError) return error;
       throw error;
@@ -93,6 +97,7 @@ export class World {
       randomId: this.randomId,
       digest: async (...parts) => digestOf(...parts),
       commit: (work) => this.#commit(conversation, work),
+      knownPauses: () => this.#cache.policy?.pauses ?? [],
       isConnected: () => conversation.tabs > 0,
       wakeBy: (at) => {
         conversation.alarmAt = Math.min(conversation.alarmAt, at);
@@ -121,6 +126,12 @@ export class World {
     if (store.writes !== writes) conversation.orchestrator.onChanged();
     this.rules.afterCommit(conversation);
     return result;
+  }
+
+  /** Publishes a version that differs from the last in what is given. */
+  change(changes) {
+    const { variant, managers, pauses } = { ...this.policy, ...changes };
+    this.policies.push(publish(variant, this.policies.length, managers, pauses));
   }
 
   #cachedPolicy() {
