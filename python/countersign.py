@@ -458,6 +458,9 @@ _MAX_REQUEST_BYTES = 4 * 1024 * 1024
 _tls_context = functools.cache(ssl.create_default_context)
 
 
+_PROGRAM_KEY_PREFIX = "csk_"
+
+
 def _setting(option: str, given: str | None, variable: str) -> str:
     if value := given or os.environ.get(variable):
         return value
@@ -1039,11 +1042,30 @@ def relayed(agent: str, headers: _Headers, *, url: str | None = None) -> RunScop
     return RunScope(lambda: Run(gateway, agent))
 
 
+def _opener(url: str | None, token: str | None, key: str | None) -> _Gateway:
+    is_key = token is not None and token.startswith(_PROGRAM_KEY_PREFIX)
+    secret = _setting("key", token if is_key else key, "COUNTERSIGN_BACKEND_KEY")
+    if not secret.startswith(_PROGRAM_KEY_PREFIX):
+        return _Gateway(url, token, secret)
+    if token not in (None, secret):
+        message = "a key for programs acts for its own principal, so pass no token with it"
+        raise CountersignError("capability_unavailable", message)
+    return _Gateway(url, secret)
+
+
 def attach(
-    agent: str, *, token: str, thread_id: str, url: str | None = None, key: str | None = None
+    agent: str,
+    *,
+    token: str | None = None,
+    thread_id: str,
+    url: str | None = None,
+    key: str | None = None,
 ) -> RunScope:
-    """A run for a backend that keeps its own chat transport. `token` is the user's JWT."""
-    gateway = _Gateway(url, token, _setting("key", key, "COUNTERSIGN_BACKEND_KEY"))
+    """A run for a backend that keeps its own chat transport.
+
+    `token` is the user's JWT. Leave it out if `key` is a key for programs.
+    """
+    gateway = _opener(url, token, key)
     body = {"agent": agent, "threadId": thread_id}
     return RunScope(lambda: _open_run(gateway, "POST /v1/runs", body, None))
 
@@ -1052,7 +1074,7 @@ def resume(
     agent: str, *, resume_id: str, url: str | None = None, key: str | None = None
 ) -> RunScope:
     """A run for a deferred call that is approved. Entering it may raise `NotResumableError`."""
-    gateway = _Gateway(url, None, _setting("key", key, "COUNTERSIGN_BACKEND_KEY"))
+    gateway = _opener(url, None, key)
     body = {"agent": agent, "resumeId": resume_id}
     return RunScope(lambda: _open_run(gateway, "POST /v1/runs", body, None))
 

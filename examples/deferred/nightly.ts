@@ -8,7 +8,8 @@ import {
 import { type Payout, pay } from "./bank.ts";
 import { load, save } from "./store.ts";
 
-const [token = "", tonights = "[]"] = process.argv.slice(2);
+// COUNTERSIGN_BACKEND_KEY holds a key for programs, so the job needs nobody's JWT.
+const [tonights = "[]"] = process.argv.slice(2);
 const waiting = new Set(load<string>("waiting"));
 
 // Pay what has been approved since last night.
@@ -23,7 +24,7 @@ for (const resumeId of [...waiting]) {
 }
 
 // Submit tonight's. The small ones are paid now, and the others wait for a manager.
-await using run = await attach({ agent: "payouts", token, threadId: "nightly" });
+await using run = await attach({ agent: "payouts", threadId: "nightly" });
 await run.discover(["send_payout"]);
 for (const payout of JSON.parse(tonights)) await send(run, payout);
 save("waiting", [...waiting]);

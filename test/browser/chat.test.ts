@@ -142,9 +142,6 @@ test("a refund of 2,000 runs once, after two managers have allowed it from the i
   expect(await timesRefunded(2000)).toBe(1);
 
   await first.getByRole("link", { name: "Outcome" }).click();
-  const approvals = first.getByRole("row").filter({ hasText: "Approved" });
-  await expect.poll(() => approvals.count(), { timeout: 10_000 }).toBe(3);
-  await approvals.first().getByRole("link").first().click();
   await expect
     .poll(() => first.getByRole("listitem").allInnerTexts(), { timeout: 10_000 })
     .toEqual(

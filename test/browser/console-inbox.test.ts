@@ -125,7 +125,7 @@ test("a long inbox comes in pages, oldest first", async () => {
   await page.getByRole("link", { name: "Later requests" }).click();
   await page.getByText("3 open on this page").waitFor();
   expect(await amounts(page)).toEqual(asked.slice(20));
-  await page.getByRole("link", { name: "Back to the oldest" }).click();
+  await page.getByRole("link", { name: "Back to the first page" }).click();
   await page.getByText("20 open on this page").waitFor();
 });
 

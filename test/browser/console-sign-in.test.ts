@@ -120,6 +120,26 @@ describe("with the demo issuer", () => {
     await page.waitForURL(/#\/inbox$/);
   });
 
+  test("whoever follows a link as the wrong person finds that request after signing in again", async () => {
+    const route = `#/inbox/auth_${"0".repeat(32)}`;
+    const page = await signedIn("Demo member", route);
+    await button(page, "Sign out").click();
+    await choose(page, "Demo manager");
+    await button(page, "Sign out").waitFor();
+    expect(page.url()).toBe(`${site.gateway.url}/console/${route}`);
+  });
+
+  test("going Back and choosing another account says who is still signed in", async () => {
+    const page = await signedIn("Demo member");
+    await page.goBack();
+    await page.getByText("Demo manager", { exact: true }).click();
+    expect(await alertOf(page)).toContain("You are still signed in as demo-member");
+    expect(await axeViolations(page)).toEqual([]);
+    await button(page, "Use another account").click();
+    await choose(page, "Demo manager");
+    expect(await offeredPages(page)).toEqual(["Inbox", "Audit"]);
+  });
+
   test("an expired token leaves the page standing, and signing in again returns to it", async () => {
     const page = await signedIn("Demo manager");
     await expireToken(page);
@@ -186,7 +206,7 @@ describe("with the demo issuer", () => {
       expect(await alertOf(page)).toMatch(/not this gateway's ADMIN_TOKEN/);
     }
     await paste(page, ` ADMIN_TOKEN='${site.gateway.adminToken}' `);
-    expect(await offeredPages(page)).toEqual(["Audit", "Policy"]);
+    expect(await offeredPages(page)).toEqual(["Audit", "Policy", "Pauses", "Keys"]);
 
     const tenant = page.getByRole("banner").getByLabel("Tenant");
     expect(await tenant.inputValue()).toBe("demo");
@@ -207,6 +227,16 @@ test("with a refresh token, an expiry goes unnoticed, each time", async () => {
     await expect.poll(() => storedToken(page)).not.toBe(before);
     expect(await page.getByRole("alert").count()).toBe(0);
   }
+});
+
+test("a renewal that fails on the network is tried again", async () => {
+  await configure({ scope: "openid offline_access" });
+  const page = await signedIn("Demo manager");
+  const before = await storedToken(page);
+  await page.route(`${issuer.url}/token`, (route) => route.abort(), { times: 2 });
+  await expireToken(page);
+  await expect.poll(() => storedToken(page)).not.toBe(before);
+  await expect.poll(() => page.getByRole("alert").count()).toBe(0);
 });
 
 test("an issuer's ID token can stand in for its access token", async () => {

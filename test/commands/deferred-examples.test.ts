@@ -32,9 +32,9 @@ afterAll(async () => {
   await rm(store, { recursive: true, force: true });
 });
 
-function start(file: string, ...args: string[]) {
+function start(file: string, args: string[] = [], key = gateway.backendKey) {
   const env = {
-    ...{ COUNTERSIGN_URL: gateway.url, COUNTERSIGN_BACKEND_KEY: gateway.backendKey },
+    ...{ COUNTERSIGN_URL: gateway.url, COUNTERSIGN_BACKEND_KEY: key },
     ...{ BACKEND_WEBHOOK, STORE: store, PORT: String(port) },
   };
   const argv = ["--conditions=countersign-source", `examples/deferred/${file}`, ...args];
@@ -64,13 +64,17 @@ test("the serverless route ends its turn, and a later deployment pays on the web
 });
 
 test("the nightly job pays each payout once, on the night after its approval", async () => {
-  const { token, who } = await newChat(gateway, "payouts");
+  const who = { tenant: "nightly" };
+  await gateway.setMember(who.tenant, "owner", ["support"]);
+  const {
+    body: { key },
+  } = await gateway.request("POST", `/v1/admin/tenants/${who.tenant}/keys`, {
+    token: gateway.adminToken,
+    body: { principalId: "owner", agent: "payouts" },
+  });
   async function night(...payouts: [string, number][]) {
-    const job = start(
-      "nightly.ts",
-      token,
-      JSON.stringify(payouts.map(([payee, amount]) => ({ payee, amount }))),
-    );
+    const tonights = JSON.stringify(payouts.map(([payee, amount]) => ({ payee, amount })));
+    const job = start("nightly.ts", [tonights], key);
     expect(await job.exited, job.output()).toBe(0);
     return job.output().match(/(?<=paid )\d+ to \w+/g) ?? [];
   }

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { attach } from "countersign/guard";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { colleague, officeBundle } from "../support/approvals.ts";
 import { type Gateway, startGateway } from "../support/gateway.ts";
@@ -73,6 +74,17 @@ test("its call waits for the inbox, though the agent denies when nobody is conne
   const call = refund(await attach());
   await owner.answer((await call.ask()).authorizationId);
   expect((await call.ask()).status).toBe("allowed");
+});
+
+test("the guard takes a key in place of either secret, and never beside a user's token", async () => {
+  const { key, tenant } = await newProgram();
+  const options = { agent: "assistant", threadId: "night", url: gateway.url };
+  for (const secrets of [{ key }, { token: key }]) {
+    await using run = await attach({ ...options, ...secrets });
+    expect((await run.discover()).context.principalId).toBe("owner");
+  }
+  const token = await gateway.token({ tenant, sub: "somebody" });
+  await expect(attach({ ...options, key, token })).rejects.toThrow("pass no token");
 });
 
 test("its conversations are apart from its principal's, and from another key's", async () => {

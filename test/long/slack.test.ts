@@ -1,9 +1,10 @@
 // No real Slack is reached here: `support/slack.ts` stands in for it.
 import { spawnSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { mkdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { WebClient } from "@slack/web-api";
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from "vitest";
+import { parse } from "yaml";
 import { colleague, needs, officeBundle, onRefunds, refundWith } from "../support/approvals.ts";
 import { type Gateway, startGateway } from "../support/gateway.ts";
 import { attachRun } from "../support/run.ts";
@@ -411,12 +412,13 @@ describe("the stand-in", () => {
     await expect(client.auth.test()).rejects.toMatchObject({ retryAfter: 7 });
   });
 
-  test("was sent only what fits Slack's types", () => {
+  test("was sent only what fits Slack's types, as the app manifest does", () => {
     const TYPES = {
       "chat.postMessage": "ChatPostMessageArguments",
       "chat.update": "ChatUpdateArguments",
       "chat.postEphemeral": "ChatPostEphemeralArguments",
       "conversations.info": "ConversationsInfoArguments",
+      manifest: "AppsManifestCreateArguments",
     };
     const sent = slack.requests.filter(({ method }) => method in TYPES);
     expect(new Set(sent.map(({ method }) => method)).size).toBe(4);
@@ -424,7 +426,8 @@ describe("the stand-in", () => {
       method: "chat.update",
       parameters: { channel: "C1", ts: "1", blocks: [{ type: "actions", elements: 1 }] },
     };
-    const lines = [wrong, ...sent].map(
+    const manifest = parse(readFileSync("templates/slack-app.yaml", "utf8"));
+    const lines = [wrong, ...sent, { method: "manifest", parameters: { manifest } }].map(
       ({ method, parameters }) =>
         `(${JSON.stringify(parameters)}) satisfies import("@slack/web-api").${TYPES[method]};`,
     );

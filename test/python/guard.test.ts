@@ -248,3 +248,16 @@ for _ in range(200):
     "claimed",
   ]);
 });
+
+test("a key for programs opens a run with no token, and is refused beside one", async () => {
+  const body = { principalId: "owner", agent: "assistant" };
+  const created = await gateway.request("POST", "/v1/admin/tenants/jobs/keys", {
+    token: gateway.adminToken,
+    body,
+  });
+  const script = `
+with attach("assistant", thread_id="night") as run: print(run.id[:4])
+show(opened)`;
+  const { lines } = await play(script, { COUNTERSIGN_BACKEND_KEY: created.body.key });
+  expect(await lines()).toEqual(["run_", expect.stringContaining("pass no token with it")]);
+});

@@ -6,7 +6,7 @@ test("an approver's role that is lost while a claim is being charged does not co
 });
 
 test("no seeded history breaks a rule, and between them they reach every outcome", async () => {
-  const { failure, seen } = await simulate(1, 1500);
+  const { failure, seen } = await simulate(1, 2000);
   expect(failure).toBeUndefined();
   expect(Object.keys(seen)).toEqual(
     expect.arrayContaining([

@@ -2,7 +2,7 @@ import { type ReactNode, useState } from "react";
 import type { ProgramKey } from "../../core/protocol/keys.ts";
 import { useSession } from "../session.ts";
 import { ExactText } from "../ui/exact-text.tsx";
-import { type Fields, Form, TextField } from "../ui/form.tsx";
+import { type Fields, Form, SelectField, TextField } from "../ui/form.tsx";
 import { ErrorNotice, Loading } from "../ui/notice.tsx";
 import { Time } from "../ui/time.tsx";
 import { useAction } from "../ui/use-action.ts";
@@ -64,14 +64,7 @@ function NewKey({ path, refresh }: ListProps): ReactNode {
       <h2>Create a key</h2>
       <Form label="New key" onSend={send}>
         <TextField label="Acts for the principal" name="principalId" required />
-        <label className="field">
-          At the agent
-          <select name="agent" required>
-            {agents.map(({ name }) => (
-              <option key={name}>{name}</option>
-            ))}
-          </select>
-        </label>
+        <SelectField label="At the agent" name="agent" options={agents.map(({ name }) => name)} />
         <TextField label="Expires (optional)" name="expires" type="datetime-local" />
         <button type="submit" className="primary" aria-disabled={isBusy}>
           Create
@@ -79,7 +72,7 @@ function NewKey({ path, refresh }: ListProps): ReactNode {
       </Form>
       <ErrorNotice error={error} />
       {created && (
-        <div role="status" className="notice good stack">
+        <div role="status" className="notice good">
           <p>Created {created.id}. Copy it now: it is shown only this once.</p>
           <TextField
             label="The key"

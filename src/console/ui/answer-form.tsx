@@ -9,6 +9,7 @@ export interface AnswerOptions {
   isOwn: boolean;
   hasAllowed: boolean;
   mayAllow: boolean;
+  /** These two say what an allow of theirs may carry, also once they have given it. */
   mayEdit: boolean;
   mayRemember: boolean;
 }
@@ -25,8 +26,8 @@ export function answerOptionsFor(
     isOwn,
     hasAllowed,
     mayAllow,
-    mayEdit: mayAllow && (isOwn ? request.editable : request.editableByApprovers) === true,
-    mayRemember: isOwn && mayAllow && request.rememberable === true,
+    mayEdit: (isOwn ? request.editable : request.editableByApprovers) === true,
+    mayRemember: isOwn && request.rememberable === true,
   };
 }
 
@@ -98,7 +99,7 @@ export function AnswerForm(props: AnswerFormProps): ReactElement {
   return (
     <div className="answer">
       {(options.mayEdit || options.mayRemember) && (
-        <div className="options">
+        <div className={options.mayAllow ? "options" : "options spent"}>
           {options.mayEdit && (
             <button
               type="button"
@@ -124,7 +125,7 @@ export function AnswerForm(props: AnswerFormProps): ReactElement {
           )}
         </div>
       )}
-      {draft && options.mayEdit && <DraftFields draft={draft} onChange={setDraft} />}
+      {draft && options.mayAllow && <DraftFields draft={draft} onChange={setDraft} />}
       <form onSubmit={deny}>
         <input
           aria-label="Note for the agent, if you deny"
@@ -139,7 +140,7 @@ export function AnswerForm(props: AnswerFormProps): ReactElement {
           Deny
         </button>
         <button type="button" className="primary" aria-disabled={!canAllow} onClick={allow}>
-          {draft && options.mayEdit ? "Allow as edited" : "Allow"}
+          {draft && options.mayAllow ? "Allow as edited" : "Allow"}
         </button>
       </form>
       {alert ? (

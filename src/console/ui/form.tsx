@@ -1,4 +1,4 @@
-import type { ComponentProps, ReactNode } from "react";
+import { type ComponentProps, type ReactNode, useId } from "react";
 import { LIMITS } from "../../core/protocol/limits.ts";
 
 /** A form's filled fields, trimmed. */
@@ -46,5 +46,21 @@ export function TextField({
         {...input}
       />
     </label>
+  );
+}
+
+export function SelectField(props: { label: string; name: string; options: string[] }): ReactNode {
+  const id = useId();
+  return (
+    <div className="field">
+      <label htmlFor={id}>{props.label}</label>
+      <select id={id} name={props.name} required>
+        {props.options.map((option) => (
+          <option key={option} value={option}>
+            {option}
+          </option>
+        ))}
+      </select>
+    </div>
   );
 }

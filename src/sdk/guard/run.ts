@@ -1,5 +1,6 @@
-import { CountersignError, toErrorBody } from "../../core/protocol/errors.ts";
+import { CountersignError, misconfigured, toErrorBody } from "../../core/protocol/errors.ts";
 import type { Json } from "../../core/protocol/json.ts";
+import { KEY_PREFIX } from "../../core/protocol/keys.ts";
 import {
   type ApprovedCall,
   BACKEND_KEY_HEADER,
@@ -130,15 +131,15 @@ async function endAtGateway(gateway: GatewayEndpoint): Promise<void> {
 export interface AttachOptions {
   /** The agent's name in the bundle. */
   agent: string;
-  /** The user's JWT. */
-  token: string;
+  /** The user's JWT. Leave it out if `key` is a key for programs. */
+  token?: string | undefined;
   /** The conversation on which the user is asked. */
   threadId: string;
   /** Aborting it ends the run. */
   signal?: AbortSignal | undefined;
   /** The gateway's address. Default: `COUNTERSIGN_URL`. */
   url?: string | undefined;
-  /** The secret that the agent's `attach` names. Default: `COUNTERSIGN_BACKEND_KEY`. */
+  /** The secret that the agent's `attach` names, or a key for programs. Default: `COUNTERSIGN_BACKEND_KEY`. */
   key?: string | undefined;
 }
 
@@ -204,9 +205,14 @@ function openRun(
   token: string | undefined,
   body: object,
 ): Promise<Json | undefined> {
-  const gateway = gatewayAt(gatewayUrl(url), token, {
-    [BACKEND_KEY_HEADER]: requireSetting("key", key),
-  });
+  const secret = token?.startsWith(KEY_PREFIX) ? token : requireSetting("key", key);
+  const isProgram = secret.startsWith(KEY_PREFIX);
+  if (isProgram && token !== undefined && token !== secret) {
+    throw misconfigured("a key for programs acts for its own principal, so pass no token with it");
+  }
+  const gateway = isProgram
+    ? gatewayAt(gatewayUrl(url), secret)
+    : gatewayAt(gatewayUrl(url), token, { [BACKEND_KEY_HEADER]: secret });
   signal?.throwIfAborted();
   return send(gateway, { path: "/v1/runs", body: JSON.stringify(body) });
 }

@@ -1,12 +1,13 @@
 /** Keys for programs. A key names its tenant, and the start of its hash is its id. */
 import { base64url } from "jose";
 import { type Identity, identityWithoutToken } from "../../core/protocol/identity.ts";
+import { KEY_PREFIX } from "../../core/protocol/keys.ts";
 import { randomId } from "../clock.ts";
 import { keySubject } from "../db/keys.ts";
 import { PolicyCache } from "../db/policy-cache.ts";
 import type { Env } from "../settings/settings.ts";
 import { unauthorized } from "./claims.ts";
-import { KEY_PREFIX, secretMatches, sha256 } from "./tokens.ts";
+import { secretMatches, sha256 } from "./tokens.ts";
 
 const KEY = new RegExp(`^${KEY_PREFIX}((?:[\\w-]{4}){0,256}(?:[\\w-]{2,3})?)_[0-9a-f]{64}$`);
 

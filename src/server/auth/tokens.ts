@@ -4,6 +4,7 @@ import { BoundedCache } from "../../core/protocol/bounded-cache.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
 import { type JsonObject, parseJson } from "../../core/protocol/json.ts";
+import { KEY_PREFIX } from "../../core/protocol/keys.ts";
 import { TIMING } from "../../core/protocol/limits.ts";
 import { PolicyCache } from "../db/policy-cache.ts";
 import type { Issuer } from "../settings/issuers.ts";
@@ -16,9 +17,6 @@ export const ALGORITHMS =
 const SHARED_SECRET_ALGORITHMS = ["HS256", "HS384", "HS512"];
 /** For `nbf` alone: `identityOf` checks `exp` with no tolerance. */
 const CLOCK_SKEW_SECONDS = 5;
-
-/** What a key for programs begins with, and no JWT does. */
-export const KEY_PREFIX = "csk_";
 
 export interface TokenUse {
   /** The agent whose MCP endpoint is asking. Without it, a token for such an endpoint is refused. */

@@ -15,13 +15,13 @@ import {
   type JsonObject,
   parseJson,
 } from "../../core/protocol/json.ts";
+import { KEY_PREFIX } from "../../core/protocol/keys.ts";
 import { formatBytes, LIMITS } from "../../core/protocol/limits.ts";
 import { parseWith } from "../../core/protocol/parse.ts";
 import { BACKEND_KEY_HEADER } from "../../core/protocol/runs.ts";
 import { type Program, verifyKey } from "../auth/program-keys.ts";
 import { RateLimitedError, spendRequest } from "../auth/rate-limit.ts";
 import {
-  KEY_PREFIX,
   type RunClaims,
   secretMatches,
   type TokenUse,

@@ -1,13 +1,21 @@
 /** Approvers are not in the chat, so a request for their approval must be able to wait for them. */
 import type { Report } from "../../core/bundle/document/problem.ts";
 import { ToolRules } from "../../core/bundle/validate/gates.ts";
-import { type AgentPart, type Outline, wrote } from "../../core/bundle/validate/outline.ts";
+import {
+  type AgentPart,
+  approversOf,
+  type Outline,
+  partsOf,
+  wrote,
+} from "../../core/bundle/validate/outline.ts";
 import { DEFAULT_TIMEOUTS } from "../../core/policy/spec.ts";
 import { parseDuration } from "../../core/protocol/time.ts";
 
 const SHORT_WAIT_MS = 3_600_000;
 
-export function checkWaits({ agents, rules, isTenant }: Outline, report: Report): void {
+export function checkWaits(outline: Outline, report: Report): void {
+  const { agents, rules, isTenant } = outline;
+  checkEscalations(outline, report);
   if (isTenant) return;
   const needingApprovers = new ToolRules(
     rules.filter(({ spec }) => spec.obligations?.some((it) => it && "approvers" in it)),
@@ -19,6 +27,11 @@ export function checkWaits({ agents, rules, isTenant }: Outline, report: Report)
       const message = "claimTimeout does nothing without deferAfter";
       report.warning("unused_setting", [...path, "claimTimeout"], message, "key");
     }
+    if (spec.showMessage && !spec.backend && spec.type !== "mcp-router") {
+      const message =
+        "showMessage does nothing without backend: the gateway sees no other run's message";
+      report.warning("unused_setting", [...path, "showMessage"], message, "key");
+    }
     const isOnlyDelegate = delegates.has(name) && !spec.backend && !spec.attach;
     if (spec.type === "mcp-router" || spec.mode === "observe" || isOnlyDelegate) continue;
     const shortfall = findShortfall(agent);
@@ -26,6 +39,20 @@ export function checkWaits({ agents, rules, isTenant }: Outline, report: Report)
     if (!need) continue;
     const at = wrote(spec, "authorizeTimeout") ? [...path, "authorizeTimeout"] : path;
     report.warning("wait_too_short", at, `${need}, but ${shortfall}`, "key");
+  }
+}
+
+function checkEscalations({ agents, rules }: Outline, report: Report): void {
+  const msOf = (duration = ""): number => parseDuration(duration) ?? 0;
+  const [longest] = agents
+    .map(({ spec }) => spec.authorizeTimeout ?? DEFAULT_TIMEOUTS.authorizeTimeout)
+    .sort((a, b) => msOf(b) - msOf(a));
+  for (const { spec, path } of rules.flatMap(approversOf)) {
+    for (const step of partsOf(spec.escalate, [...path, "escalate"])) {
+      if (longest === undefined || msOf(step.spec.after) < msOf(longest)) continue;
+      const message = `this step is never reached, since a request expires after ${longest}; raise authorizeTimeout`;
+      report.warning("unused_setting", [...step.path, "after"], message);
+    }
   }
 }
 

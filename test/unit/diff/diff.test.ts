@@ -43,6 +43,12 @@ function shop(edit = (_parts) => {}) {
 const directions = (was, now) => [...new Set(diffBundles(was, now).map((it) => it.direction))];
 
 const WIDENINGS = {
+  "a named approver": ({ approvers }) => (approvers.principals = "facts.owners"),
+  "an escalation": ({ approvers }) => (approvers.escalate = [{ after: "1h", roles: ["support"] }]),
+  "a channel": ({ bundle }) =>
+    (bundle.channels = { mail: { type: "bot", tenants: ["a"], key: { secret: "BACKEND_MAIL" } } }),
+  "an edit by approvers": ({ tool }) => (tool("send_mail").editable = "anyone"),
+  "the user's message": ({ agents }) => (agents.helper.showMessage = true),
   "an inherited role": ({ roles }) => (roles.member.inherits = ["support"]),
   "a default role": ({ bundle }) => bundle.defaultRoles.push("support"),
   "one more id": ({ roles }) => roles.member.permissions[1].ids.push("send_mail"),

@@ -19,6 +19,10 @@ function problemsOf(settings: object, obligation: object = { approvers: { roles:
 
 test.for([
   [
+    { backend: undefined, mode: "observe", showMessage: true },
+    /^warning unused_setting: showMessage/,
+  ],
+  [
     {},
     /^warning wait_too_short: "pay" needs approvers \(four-eyes\).*set deferAfter, and an authorizeTimeout longer than 5m$/,
   ],

@@ -1,5 +1,6 @@
 import { type FocusEvent, type ReactElement, useId, useState } from "react";
 import type { CountersignError } from "../../../core/protocol/errors.ts";
+import { escapeHidden } from "../../../core/protocol/hidden-characters.ts";
 import type { Answer } from "../../../sdk/client/types.ts";
 import { hrefOf } from "../../route.ts";
 import { useSession } from "../../session.ts";
@@ -48,8 +49,8 @@ export function ApprovalCard({ entry, isStale, refresh }: ApprovalCardProps): Re
   const evidence = {
     ...options,
     reader,
-    remark:
-      request.paused === undefined ? request.deferred && "deferred" : `paused: ${request.paused}`,
+    isDeferred: request.deferred,
+    paused: request.paused,
     isListed,
     isStale,
     sent,
@@ -138,7 +139,8 @@ export interface Sent {
 
 interface Evidence {
   reader: string;
-  remark?: string | undefined;
+  isDeferred?: boolean | undefined;
+  paused?: string | undefined;
   isListed: boolean;
   /** The list's last poll failed. */
   isStale: boolean;
@@ -168,12 +170,11 @@ function cardStateOf(evidence: Evidence): CardState {
   if (sent && !status) return { label: "Could not confirm", isClosed: !isListed, warning };
   if (!isListed) return { label: "No longer listed", isClosed: true };
   const whom = mayAllow ? "your answer" : "others";
-  const label = isStale ? `Last seen waiting for ${whom}` : `Waiting for ${whom}`;
-  return {
-    label: evidence.remark ? `${label} (${evidence.remark})` : label,
-    isClosed: false,
-    warning,
-  };
+  const waiting = isStale ? `Last seen waiting for ${whom}` : `Waiting for ${whom}`;
+  // The pause comes first, since a phone cuts the label short.
+  const before = evidence.paused === undefined ? "" : `Paused (${escapeHidden(evidence.paused)}). `;
+  const label = before + waiting + (evidence.isDeferred ? " (deferred)" : "");
+  return { label, isClosed: false, warning };
 }
 
 function warningOf(failure: Error, known: KnownStatus | undefined): string | undefined {

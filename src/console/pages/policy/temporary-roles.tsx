@@ -1,7 +1,7 @@
 import type { ReactNode } from "react";
 import type { TemporaryRole } from "../../../core/protocol/membership.ts";
 import { ExactText } from "../../ui/exact-text.tsx";
-import { type Fields, Form, TextField } from "../../ui/form.tsx";
+import { type Fields, Form, SelectField, TextField } from "../../ui/form.tsx";
 import { Time } from "../../ui/time.tsx";
 
 interface TemporaryRolesProps {
@@ -45,14 +45,7 @@ export function TemporaryRoles({ value, grantable, onChange }: TemporaryRolesPro
       ))}
       {grantable.length > 0 && (
         <Form label="New temporary role" onSend={add}>
-          <label className="field">
-            Stands in as
-            <select name="role">
-              {grantable.map((role) => (
-                <option key={role}>{role}</option>
-              ))}
-            </select>
-          </label>
+          <SelectField label="Stands in as" name="role" options={grantable} />
           <TextField label="Until" name="until" type="datetime-local" required />
           <button type="submit">Add to the list</button>
         </Form>
