@@ -81,7 +81,7 @@ test("the guard takes a key in place of either secret, and never beside a user's
   const options = { agent: "assistant", threadId: "night", url: gateway.url };
   for (const secrets of [{ key }, { token: key }]) {
     await using run = await attach({ ...options, ...secrets });
-    expect((await run.discover()).context.principalId).toBe("owner");
+    expect(await run.discover(["refund_order", "delete_customer"])).toEqual(["refund_order"]);
   }
   const token = await gateway.token({ tenant, sub: "somebody" });
   await expect(attach({ ...options, key, token })).rejects.toThrow("pass no token");
