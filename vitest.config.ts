@@ -86,7 +86,7 @@ export default defineConfig({
       inWorkerd("worker", "test/worker/**/*.test.ts"),
       besideGateway("e2e", "test/e2e/**/*.test.ts"),
       besideGateway("long", "test/{long,crash}/*.test.ts"),
-      besideGateway("scenarios", "test/scenarios/*.test.ts"),
+      besideGateway("scenarios", "test/scenarios/**/*.test.ts"),
       besideGateway("commands", "test/commands/**/*.test.ts"),
       // Not a test: `npm run record` writes down what a release stores.
       inWorkerd("record", "test/releases/record-storage.ts"),

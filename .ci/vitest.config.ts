@@ -1,11 +1,11 @@
 import { defineConfig } from "vitest/config";
-import { WRANGLER_ENV } from "../../scripts/lib/wrangler.ts";
+import { WRANGLER_ENV } from "../scripts/lib/wrangler.ts";
 
 Object.assign(process.env, WRANGLER_ENV);
 
 export default defineConfig({
   test: {
-    include: [".ci/authzen/*.test.ts"],
+    include: [".ci/{authzen,programs,tau-bench}/*.test.ts"],
     globalSetup: "test/support/build-worker.ts",
     testTimeout: 60_000,
     hookTimeout: 120_000,

@@ -23,8 +23,17 @@ function duration(meaning: string, byDefault?: string): Entry {
 const secret = { secret: "The name of a secret of the Worker. It must start with BACKEND_." };
 const headers = section("Sent with each request. A value is text or {secret: BACKEND_X}.", secret);
 
+function provider(description: string, example: string): Entry {
+  return section(description, {
+    url: `The base URL, as the vendor's own client takes it, such as ${example}.`,
+    key: section("The provider's API key.", secret),
+  });
+}
+
 const tool: Help = {
   name: "The tool's name, as the model calls it.",
+  match:
+    "Makes the entry stand for every tool whose name fits, such as mcp__github__*. An exact name wins, then the longest pattern.",
   effect: "What a call does. Every released call that is not a `read` is audited.",
   description: "Shown by discovery.",
   category: "A label of your own, which rules read as `resource.category`.",
@@ -67,6 +76,10 @@ const agent: Help = {
     headers,
   }),
   mcpTimeout: duration("How long an MCP call waits for a person.", DEFAULT_TIMEOUTS.mcpTimeout),
+  model: section("The providers behind this agent's model proxy.", {
+    openai: provider("Serves Chat Completions and Responses.", "https://api.openai.com/v1"),
+    anthropic: provider("Serves Messages.", "https://api.anthropic.com"),
+  }),
   authorizationPolicyId: "An entry of `policies` that narrows this agent alone.",
   delegates: "The agents that may stand in one of this agent's tool slots.",
   tools: section("A tool that is not listed can be neither seen nor called.", tool),

@@ -197,7 +197,7 @@ export const ACTIONS = {
   watch: [
     1,
     onAttempt((world, { conversation, submission: { runId, attempt } }) =>
-      world.scheduler.start(() => conversation.orchestrator.watch(runId, attempt, 20_000), 0),
+      world.scheduler.start(() => conversation.orchestrator.watch(runId, [attempt], 20_000), 0),
     ),
   ],
   report: [

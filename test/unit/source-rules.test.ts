@@ -8,12 +8,18 @@ const under = (folder, parts) => parts.split(" ").map((part) => `${folder}/${par
 /** In each list, a layer may import only itself and those after it. */
 const PURE = [
   "tooling",
-  ...under("core", "adapters runs decisions approvals audit bundle policy cel protocol"),
+  ...under(
+    "core",
+    "model-proxy adapters runs decisions approvals audit bundle policy cel protocol",
+  ),
 ];
 const SERVER = [
   "worker.ts",
-  ...under("server", "http admin mcp conversation tenant channels audit auth durable db settings"),
-  ...under("server", "outbound.ts log.ts clock.ts"),
+  ...under(
+    "server",
+    "http admin mcp model-proxy conversation tenant channels audit auth durable db settings",
+  ),
+  ...under("server", "client-stream.ts outbound.ts log.ts clock.ts"),
 ];
 const STACKS = [SERVER, ["cli", "sdk"], ["console", "sdk"]].map((top) => [...top, ...PURE]);
 

@@ -1,6 +1,6 @@
 /** Whether a request to a backend gives its model somebody else's text. */
 import { RUN_ENDED } from "../approvals/denials.ts";
-import type { Agent } from "../policy/agent.ts";
+import { type Agent, findTool } from "../policy/agent.ts";
 import { toDenialResult } from "../protocol/decision.ts";
 import { isJsonObject, type Json, type JsonObject } from "../protocol/json.ts";
 import { objectsIn, type TranscriptMessage } from "../protocol/transcript.ts";
@@ -37,7 +37,7 @@ export function holdsUntrusted(
     ...objectsIn(messages),
     ...objectsIn([message ?? null]),
   ])) {
-    const declared = typeof tool === "string" ? agent.tools.get(tool) : undefined;
+    const declared = typeof tool === "string" ? findTool(agent, tool) : undefined;
     if (declared && !declared.untrusted && !mayBeDelegates) continue;
     let harmless = texts.get(tool);
     if (!harmless) {

@@ -45,6 +45,8 @@ export interface ApprovalRequest extends RequestBase {
   reminded?: { times: number; at: number };
   /** When it got its last approval. */
   approvedAt?: number;
+  /** When its release was last held back for the other calls of its reply. */
+  heldAt?: number;
   /** Set once the call is both approved and deferred. */
   claimable?: Claimable;
 }
@@ -83,6 +85,8 @@ export interface ReleasedState {
   repeatable: boolean;
   reported: boolean;
   redact: string[];
+  /** A remembered answer freed it. */
+  remembered?: true;
   /** Its run ended before its result came. */
   outlivedRun?: true;
   outcome?: KnownOutcome | "unknown";
@@ -150,7 +154,7 @@ export type CallEffect =
   | { type: "frame"; body: FrameBody }
   | { type: "audit"; note: AuditNote }
   | { type: "notice"; about: "approval.escalated" | "approval.reminder" }
-  | { type: "history"; untrusted: boolean }
+  | { type: "history"; untrusted: boolean; toolId: string }
   | { type: "remember"; approved: Json; until: number }
   | { type: "result"; output: Json; isError: boolean };
 

@@ -48,6 +48,8 @@ export interface PermitDecision extends Decided {
   /** `write` is for an action on a resource that is not a declared tool. */
   effect: ToolEffect | "write";
   untrusted: boolean;
+  /** Set if the tool's entry has `match`: the name of that entry. */
+  toolId?: string;
   /** What the enforcement point still has to carry out. */
   obligations: Obligation[];
   charges: Charge[];

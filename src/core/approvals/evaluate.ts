@@ -1,7 +1,7 @@
 /** Decides a tool call: in the catalog, fits its schema, permitted, obligations met. */
 import type { RequestBudget } from "../cel/budget.ts";
 import { ConditionError } from "../cel/index.ts";
-import type { Tool } from "../policy/agent.ts";
+import { findTool, type Tool } from "../policy/agent.ts";
 import { findPause, type PolicyContext } from "../policy/compile.ts";
 import { decide } from "../policy/decide.ts";
 import { describeCall, findInputProblem } from "../policy/input.ts";
@@ -26,6 +26,14 @@ import { conditionError, KEY_REVOKED, notDiscovered, paused } from "./denials.ts
 export type History = { untrusted: boolean; tools: string[] };
 
 export const NO_HISTORY: History = { untrusted: false, tools: [] };
+
+/** The first history itself, if the second adds nothing. */
+export function mergeHistories(history: History, added: History | undefined): History {
+  const tools = added?.tools.filter((tool) => !history.tools.includes(tool)) ?? [];
+  if (tools.length === 0 && (history.untrusted || !added?.untrusted)) return history;
+  const untrusted = history.untrusted || added?.untrusted === true;
+  return { untrusted, tools: [...history.tools, ...tools] };
+}
 
 /** A condition that reads one of the optional fields cannot be evaluated when it is absent. */
 export interface CallToEvaluate {
@@ -65,13 +73,13 @@ export function evaluateCall(
 ): CallDecision {
   const { version, bundle } = policyContext.policy;
   const agent = bundle.agents.get(call.agent);
-  const tool = agent?.tools.get(call.tool);
+  const tool = agent && findTool(agent, call.tool);
   if (!tool) return denyDecision(notDiscovered(call.tool), version);
 
   const { input = null, facts = {} } = call;
   const description = describeCall(tool, input, facts);
   // Neither is part of the policy, so they hold in observe mode too.
-  const pause = findPause(policyContext, call.agent, call.tool);
+  const pause = findPause(policyContext, call.agent, tool.id);
   const stop = policyContext.isRevoked ? KEY_REVOKED : pause && paused(pause);
   if (stop) return { ...denyDecision(stop, version), ...description };
 
@@ -139,5 +147,5 @@ function askingRequester(asked: Asked, { agent, tool }: CallToEvaluate): Asked {
 
 function permit(tool: Tool, charges: Charge[], policyVersion: number): PermitDecision {
   const bare = permitDecision(tool.listing.effect, { obligations: [], policyVersion });
-  return { ...bare, untrusted: tool.untrusted, charges };
+  return { ...bare, untrusted: tool.untrusted, charges, ...(tool.match && { toolId: tool.id }) };
 }

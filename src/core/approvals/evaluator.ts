@@ -170,8 +170,10 @@ function withFacts(call: CallContext): CallContext {
 /**
  * Denies a call that could not be run even if it were allowed. The policy's own denial comes first,
  * except `not_discovered`: a tool that nothing can run is in no catalog, and the obstacle says why.
+ * An input that could not be read comes before both, since the policy has not seen it.
  */
 export function withObstacle(decision: CallDecision, obstacle: Denial | undefined): CallDecision {
   const isDenied = decision.is === "refused" && decision.denial.code !== "not_discovered";
-  return obstacle && !isDenied ? overrule(decision, obstacle) : decision;
+  const comesFirst = obstacle && (!isDenied || obstacle.code === "invalid_input");
+  return comesFirst ? overrule(decision, obstacle) : decision;
 }

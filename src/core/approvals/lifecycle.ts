@@ -54,6 +54,8 @@ export interface DecidedEdit {
 export type CallEvent =
   /** An attempt with no final reply asks about the call. It brings a decision if one is needed. */
   | { type: "polled"; decision?: CallDecision }
+  /** An attempt asks about the approved call, but cannot take its release yet. */
+  | { type: "held" }
   /** The inbox has the approval request, so clients may be told of it. */
   | { type: "listed" }
   | { type: "allowed"; approval: Approval; note?: string; via?: string; edit?: DecidedEdit }
@@ -130,9 +132,10 @@ export function expiryOf(call: OpenCall): { at: number; event: CallEvent } {
 }
 
 function defersAt({ deferral, deferred, state }: OpenCall): number {
-  const { announced, approvedAt, polledAt } = state.request;
+  const { announced, approvedAt, polledAt, heldAt } = state.request;
   if (!deferral || deferred || !announced) return Infinity;
   if (approvedAt === undefined) return deferral.at;
+  if (heldAt !== undefined) return heldAt + TIMING.silentGuardMs;
   // While its release is postponed, a caller that keeps asking waits as long as it would for an answer.
   const { releaseWindowMs } = TIMING;
   return Math.max(approvedAt + releaseWindowMs, Math.min(polledAt + releaseWindowMs, deferral.at));
@@ -180,6 +183,11 @@ function apply(call: Call, event: CallEvent, clock: Clock): Transition {
   switch (event.type) {
     case "listed":
       return unchanged;
+    case "held": {
+      const { now } = clock;
+      const held = withRequest(call, { heldAt: now, polledAt: now, abandonAt: undefined });
+      return { call: held, effects: [] };
+    }
     case "overdue":
       return takesAnswers ? chase(call, clock.now) : unchanged;
     case "allowed": {
@@ -247,6 +255,7 @@ function ask(
     escalatedMs: undefined,
     reminded: undefined,
     approvedAt: undefined,
+    heldAt: undefined,
     claimable: undefined,
   };
   return {

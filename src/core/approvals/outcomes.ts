@@ -4,7 +4,14 @@ import { type Denial, toDenialResult } from "../protocol/decision.ts";
 import type { Json } from "../protocol/json.ts";
 import type { OutcomeSettlement } from "../protocol/outcomes.ts";
 import { fieldsToRedact, redactOutput, WITHHELD } from "../protocol/redact.ts";
-import type { Call, CallEffect, CallRecord, FinalReply, Transition } from "./call.ts";
+import type {
+  Call,
+  CallEffect,
+  CallRecord,
+  FinalReply,
+  ReleasedState,
+  Transition,
+} from "./call.ts";
 import {
   type CallDecision,
   decisionNotes,
@@ -17,16 +24,19 @@ import {
 import { ALREADY_RELEASED } from "./denials.ts";
 
 export function release(record: CallRecord, permit: PermitDecision, input: Json): Transition {
-  const { effect, obligations, untrusted } = permit;
+  const { effect, obligations, untrusted, toolId = record.tool } = permit;
   const until = record.approvals.find(({ own }) => own)?.rememberUntil;
   const redact = fieldsToRedact(obligations);
-  const state = { is: "released" as const, repeatable: effect === "read", redact, reported: false };
+  const state: ReleasedState = {
+    ...{ is: "released", repeatable: effect === "read", redact, reported: false },
+    ...(permit.grantId !== undefined && { remembered: true }),
+  };
   return {
     call: { ...record, observed: observedFlag(permit), state },
     effects: [
       ...decisionNotes(permit, record.approvals).map(audit),
       ...signal(record, { allowed: true, ...record.edit }),
-      { type: "history", untrusted },
+      { type: "history", untrusted, toolId },
       ...(until === undefined ? [] : [{ type: "remember" as const, approved: input, until }]),
     ],
     reply: allowed(record, permit),

@@ -2,7 +2,7 @@ import { type Bundle, bundleSchema } from "../policy/spec.ts";
 import { isError, type Problem, Report } from "./document/problem.ts";
 import { readDocument } from "./document/read.ts";
 import { checkShape } from "./document/shape.ts";
-import { checkBackends, checkTimeouts, checkWebhook } from "./validate/backends.ts";
+import { checkBackends, checkProviders, checkTimeouts, checkWebhook } from "./validate/backends.ts";
 import { checkChannels } from "./validate/channels.ts";
 import { checkConditions } from "./validate/conditions.ts";
 import { checkApprovals, checkGates, checkRunsAt, checkTotals } from "./validate/gates.ts";
@@ -12,6 +12,7 @@ import { type Outline, outlineOf } from "./validate/outline.ts";
 import {
   checkDuplicates,
   checkInheritance,
+  checkPatterns,
   checkReferences,
   checkResourceTypes,
   checkRestrictions,
@@ -52,6 +53,7 @@ export function readBundleWith(
 const CHECKS = [
   checkReferences,
   checkDuplicates,
+  checkPatterns,
   checkInheritance,
   checkResourceTypes,
   checkRestrictions,
@@ -63,6 +65,7 @@ const CHECKS = [
   checkTimeouts,
   checkBackends,
   checkMcp,
+  checkProviders,
   checkWebhook,
   checkChannels,
   checkInputSchemas,

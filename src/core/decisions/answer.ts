@@ -11,7 +11,7 @@ import {
 } from "../approvals/decision.ts";
 import { evaluateCall } from "../approvals/evaluate.ts";
 import { type AuditNote, auditEvent } from "../audit/event.ts";
-import type { Tool } from "../policy/agent.ts";
+import { findTool, type Tool } from "../policy/agent.ts";
 import { decide } from "../policy/decide.ts";
 import { describeCall } from "../policy/input.ts";
 import type { Decision, ResourceRef } from "../policy/port.ts";
@@ -132,7 +132,7 @@ function decideOnTool(
     const decision = denyDecision({ code: "no_permission", reason }, policy.version);
     return { decision, agent: acting };
   }
-  const tool = owner.tools.get(name);
+  const tool = findTool(owner, name);
   // Only somebody who may see a tool learns about its schema, or can have an input checked.
   const hasSchema = input !== undefined && tool?.listing.inputSchema && owner.mode === "enforce";
   const isHidden = hasSchema && !isToolVisible(policy, context, owner, tool);

@@ -1,8 +1,10 @@
 import type { RunFrameType } from "../protocol/frames.ts";
 import type { JsonObject } from "../protocol/json.ts";
+import { LIMITS } from "../protocol/limits.ts";
 import type { ListedTool } from "../protocol/runs.ts";
 import type { LazyCondition } from "./lazy-condition.ts";
 import type { Restriction, RuleIndex } from "./rules.ts";
+import { fitsPattern } from "./tool-pattern.ts";
 
 export interface SecretRef {
   secret: string;
@@ -20,8 +22,19 @@ export interface McpServer extends Pick<Backend, "url" | "headers"> {
   name: string;
 }
 
+export const VENDORS = ["openai", "anthropic"] as const;
+export type Vendor = (typeof VENDORS)[number];
+
+export interface Provider {
+  url: string;
+  key: SecretRef;
+}
+
 export interface Tool {
-  /** What discovery shows of it. */
+  /** The name of its entry in the bundle, which rules, totals and pauses use. */
+  id: string;
+  match?: string;
+  /** What discovery shows of it. If it was found by `match`, this has its real name. */
   listing: ListedTool;
   auditFields: readonly string[];
   /** What conditions see as `resource`. */
@@ -74,11 +87,24 @@ export interface Agent {
   /** The servers whose tools the gateway runs itself. */
   mcp: readonly McpServer[];
   mcpTimeoutMs: number;
+  model: Readonly<Partial<Record<Vendor, Provider>>>;
   /** The agents that may stand in one of its tool slots. */
   delegates: readonly string[];
+  /** By the names of their entries. `findTool` looks up the name in a call. */
   tools: ReadonlyMap<string, Tool>;
+  /** The entries that have `match`, longest pattern first. */
+  patterns: readonly { match: string; id: string }[];
   settings: RunSettings;
   /** The entry of `policies` that its `authorizationPolicyId` names. */
   restrictions?: RuleIndex;
   answerPath?: AnswerPath;
+}
+
+/** The entry of that name, or else the one with the longest pattern that fits. */
+export function findTool({ tools, patterns }: Agent, name: string): Tool | undefined {
+  const exact = tools.get(name);
+  if (exact || name.length > LIMITS.idLength) return exact;
+  const pattern = patterns.find(({ match }) => fitsPattern(match, name));
+  const tool = pattern && tools.get(pattern.id);
+  return tool && { ...tool, listing: { ...tool.listing, name } };
 }

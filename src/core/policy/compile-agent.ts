@@ -39,8 +39,12 @@ export function compileAgent(
     attach,
     mcp: (spec.mcp ?? []).map((server) => ({ headers: {}, ...server })),
     mcpTimeoutMs: msOf(spec.mcpTimeout ?? DEFAULT_TIMEOUTS.mcpTimeout),
+    model: spec.model ?? {},
     delegates: spec.delegates ?? [],
     tools: new Map(tools.map((tool) => [tool.name, compileTool(name, tool)])),
+    patterns: tools
+      .flatMap(({ name: id, match }) => (match === undefined ? [] : { id, match }))
+      .sort((a, b) => b.match.length - a.match.length),
     settings: { ...settingsOf(spec), ...listeners },
     restrictions,
     answerPath: answerPathOf(spec),
@@ -55,7 +59,7 @@ export function toolAttributes(agent: string, { name, effect, category }: ToolSp
 
 function compileTool(agent: string, spec: ToolSpec): Tool {
   const { authorize = false, auditFields = [], editable = false, ...rest } = spec;
-  const { summary, remember, untrusted, ...listing } = rest;
+  const { match, summary, remember, untrusted, ...listing } = rest;
   const gate =
     authorize === false
       ? undefined
@@ -67,6 +71,8 @@ function compileTool(agent: string, spec: ToolSpec): Tool {
           obligations: [{ kind: "requires-approval" }],
         });
   return {
+    id: spec.name,
+    match,
     listing,
     auditFields,
     resource: toolAttributes(agent, spec),

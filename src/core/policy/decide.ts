@@ -2,7 +2,7 @@ import { type RequestBudget, withinRequestBudget } from "../cel/budget.ts";
 import { ConditionError, type Scope, timestampOf } from "../cel/index.ts";
 import type { Obligation, PolicyDenialCode } from "../protocol/decision.ts";
 import type { Json, JsonObject } from "../protocol/json.ts";
-import type { Agent, Tool } from "./agent.ts";
+import { type Agent, findTool, type Tool } from "./agent.ts";
 import { type Policy, principalOf } from "./compile.ts";
 import { withNamedApprovers } from "./named-approvers.ts";
 import type { Decision, ExecutionContext, ResourceRef } from "./port.ts";
@@ -181,7 +181,8 @@ function applicableRules(
   const { agents } = policy.bundle;
   const owner = type === "tool" ? resource.attributes?.agent : id;
   const agent = typeof owner === "string" && hasOwner(type) ? agents.get(owner) : undefined;
-  const tool = type === "tool" && id !== undefined ? agent?.tools.get(id) : undefined;
+  const tool = type === "tool" && agent && id !== undefined ? findTool(agent, id) : undefined;
+  const listedId = tool?.id ?? id;
   const acting = actor === undefined ? agent : agents.get(actor);
 
   const unknown = findUnknown(request, owner, agent, tool, acting);
@@ -195,10 +196,11 @@ function applicableRules(
     agent?.restrictions,
     ofActor,
   ]) {
-    for (const rule of index?.on(type, action, id) ?? NONE) restrictions.push(rule);
+    for (const rule of index?.on(type, action, listedId) ?? NONE) restrictions.push(rule);
   }
   if (tool?.gate) restrictions.push(tool.gate);
-  return { permissions: permissionsOn(policy, roles, type, action, id), restrictions, tool };
+  const permissions = permissionsOn(policy, roles, type, action, listedId);
+  return { permissions, restrictions, tool };
 }
 
 /** In the order of the roles. */

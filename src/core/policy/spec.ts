@@ -71,8 +71,11 @@ const backend = z.strictObject({
   threadIds: z.enum(["conversation", "client"]).optional(),
 });
 
+const provider = z.strictObject({ url: z.string(), key: secret });
+
 const tool = z.strictObject({
   name,
+  match: name.regex(/\*/, 'must have a "*"; a single tool needs only its name').optional(),
   effect: z.enum(EFFECTS),
   description: z.string().optional(),
   category: name.optional(),
@@ -95,6 +98,7 @@ const agent = z.strictObject({
     .max(LIMITS.mcpServers, `has more than the limit of ${LIMITS.mcpServers} servers`)
     .optional(),
   mcpTimeout: timeout.optional(),
+  model: z.strictObject({ openai: provider.optional(), anthropic: provider.optional() }).optional(),
   authorizationPolicyId: name.optional(),
   delegates: z.array(name).optional(),
   tools: z.array(tool).optional(),

@@ -4,8 +4,10 @@ import {
   withinRequestBudget,
 } from "../cel/budget.ts";
 import type { PossibleResults } from "../cel/index.ts";
-import type { Agent, Tool } from "./agent.ts";
-import { type Policy, principalOf } from "./compile.ts";
+import type { Json } from "../protocol/json.ts";
+import { fieldsToRedact } from "../protocol/redact.ts";
+import { type Agent, findTool, type Tool } from "./agent.ts";
+import { type Policy, type PolicyContext, principalOf } from "./compile.ts";
 import { permissionsOn } from "./decide.ts";
 import type { LazyCondition } from "./lazy-condition.ts";
 import type { ExecutionContext, ResourceRef } from "./port.ts";
@@ -26,7 +28,7 @@ export function visibleTools(
   agent: Agent,
   names: Iterable<string> = agent.tools.keys(),
 ): Tool[] {
-  const tools = [...new Set(names)].flatMap((name) => agent.tools.get(name) ?? []);
+  const tools = [...new Set(names)].flatMap((name) => findTool(agent, name) ?? []);
   return requireWithinRequestBudget(() => tools.filter(visibilityTest(policy, context, agent)));
 }
 
@@ -48,7 +50,7 @@ function visibilityTest(
   const principal = principalOf(policy, context);
   const sameForAllTools = new Map<LazyCondition, PossibleResults>();
 
-  return ({ listing: { name }, resource, gate }) => {
+  return ({ id, listing: { name }, resource, gate }) => {
     function evaluateBeforeCall(when: LazyCondition): PossibleResults {
       const outcomes =
         sameForAllTools.get(when) ??
@@ -61,20 +63,44 @@ function visibilityTest(
       const { canBeTrue, canBeFalse } = evaluateBeforeCall(when);
       return !canBeFalse && (deny !== undefined || !canBeTrue);
     }
-    const permissions = permissionsOn(policy, principal.roles, "tool", "execute", name);
+    const permissions = permissionsOn(policy, principal.roles, "tool", "execute", id);
     return (
       permissions.some(({ when }) => !when || evaluateBeforeCall(when).canBeTrue) &&
       !(gate && alwaysDenies(gate)) &&
-      !restrictionsOn(policy, agent, name).some(alwaysDenies)
+      !restrictionsOn(policy, agent, id).some(alwaysDenies)
     );
   };
 }
 
 /** Whether any restriction could remove fields from the tool's output, whatever its condition. */
-export function mayBeRedacted(policy: Policy, agent: Agent, name: string): boolean {
-  return restrictionsOn(policy, agent, name).some(({ obligations }) =>
+export function mayBeRedacted(policy: Policy, agent: Agent, { id }: Tool): boolean {
+  return restrictionsOn(policy, agent, id).some(({ obligations }) =>
     obligations.some(({ obligation }) => obligation.kind === "redact"),
   );
+}
+
+/**
+ * The fields that the policy may remove from the output of a call that it did not decide. A rule counts
+ * unless its condition is false on what is known. All count once `budget` has run out.
+ */
+export function possibleRedactions(
+  { policy, context }: PolicyContext,
+  agent: Agent,
+  tool: Tool,
+  inputOf: (() => Json | undefined) | undefined,
+  budget: RequestBudget,
+): string[] {
+  if (agent.mode === "observe") return [];
+  return restrictionsOn(policy, agent, tool.id).flatMap(({ when, obligations }) => {
+    const fields = fieldsToRedact(obligations.map(({ obligation }) => obligation));
+    if (fields.length === 0 || !when) return fields;
+    const scope = {
+      principal: principalOf(policy, context),
+      resource: tool.resource,
+      ...(inputOf && { tool: { name: tool.listing.name }, input: inputOf() }),
+    };
+    return withinRequestBudget(() => when.test(scope), budget) === false ? [] : fields;
+  });
 }
 
 /**
@@ -88,9 +114,9 @@ export function needsGuard(
   tool: Tool,
   budget: RequestBudget,
 ): boolean {
-  const { name } = tool.listing;
+  const { id, listing } = tool;
   const principal = principalOf(policy, context);
-  const scope = { principal, resource: tool.resource, tool: { name } };
+  const scope = { principal, resource: tool.resource, tool: { name: listing.name } };
   const alwaysGrants = ({ when }: Permission): boolean => {
     const outcomes = when?.evaluateBeforeCall(scope);
     return !outcomes?.canBeFalse && !outcomes?.canFail;
@@ -100,15 +126,15 @@ export function needsGuard(
     return !outcomes || outcomes.canBeTrue || outcomes.canFail;
   };
   const isNeeded = (): boolean =>
-    !permissionsOn(policy, principal.roles, "tool", "execute", name).some(alwaysGrants) ||
+    !permissionsOn(policy, principal.roles, "tool", "execute", id).some(alwaysGrants) ||
     (tool.gate !== undefined && mayApply(tool.gate)) ||
-    restrictionsOn(policy, agent, name).some(mayApply) ||
-    policy.bundle.totals.some(({ tools }) => tools.includes(name));
+    restrictionsOn(policy, agent, id).some(mayApply) ||
+    policy.bundle.totals.some(({ tools }) => tools.includes(id));
   return withinRequestBudget(isNeeded, budget) !== false;
 }
 
-function restrictionsOn(policy: Policy, agent: Agent, name: string): Restriction[] {
+function restrictionsOn(policy: Policy, agent: Agent, id: string): Restriction[] {
   return [policy.bundle.restrictions, policy.tenantRestrictions, agent.restrictions].flatMap(
-    (rules) => rules?.on("tool", "execute", name) ?? [],
+    (rules) => rules?.on("tool", "execute", id) ?? [],
   );
 }

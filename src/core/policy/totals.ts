@@ -11,12 +11,12 @@ export interface Charge {
 
 export function chargesOf(
   { policy, context }: PolicyContext,
-  { listing, resource }: Tool,
+  { id, resource }: Tool,
   call: { input: Json; facts: JsonObject },
 ): Charge[] | ConditionError {
   const charges: Charge[] = [];
   for (const { name, tools, sum } of policy.bundle.totals) {
-    if (!tools.includes(listing.name)) continue;
+    if (!tools.includes(id)) continue;
     const value = sum.evaluate({ ...call, resource, principal: principalOf(policy, context) });
     const amount = typeof value === "bigint" ? Number(value) : value;
     if (typeof amount !== "number" || !Number.isFinite(amount)) {

@@ -18,9 +18,16 @@ export function byteLength(text: string): number {
 
 /**
  * What becomes of a number that parsing would change. A request is refused. What a tool has already
- * returned cannot be, so there the number keeps its digits, as a string.
+ * returned cannot be, so there the number keeps its digits, as a string. In what is only passed on,
+ * it is kept as a value that `JSON.stringify` writes as it came.
  */
-export type IfInexact = "refuse" | "quote";
+export type IfInexact = "refuse" | "quote" | "keep";
+
+/** ES2026's source text access, which TypeScript's libraries lack. */
+export const RawJson = JSON as unknown as {
+  rawJSON(text: string): Json;
+  isRawJSON?(value: unknown): boolean;
+};
 
 /** Three bytes of `{},` parse to ten times as many, so the size of a text does not bound its memory. */
 const MAX_VALUES = 500_000;
@@ -87,6 +94,7 @@ export function parseJson(text: string, what: string, ifInexact: IfInexact = "re
   return JSON.parse(text, (_key, item, { source = "" }: { source?: string } = {}) => {
     if (typeof item !== "number" || survivesParsing(source, item)) return item;
     if (ifInexact === "quote") return source;
+    if (ifInexact === "keep") return RawJson.rawJSON(source);
     throw new CountersignError("invalid_input", `${what} is invalid: ${findInexact(value, "$")}`);
   });
 }

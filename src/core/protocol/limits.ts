@@ -62,6 +62,20 @@ export const LIMITS = {
   replyLength: 16 * MiB,
   /** How much of the log one page of the transcript, or a backend's history, is read from. */
   transcriptPageLength: 8 * MiB,
+  /** The entries of one agent that have `match`. */
+  toolPatterns: 256,
+  /** A request to the model proxy, images included. */
+  modelRequestBytes: 32 * MiB,
+  /** What is left of such a request without its long strings. */
+  modelStructureBytes: 8 * MiB,
+  /** The tools that one conversation has offered to its model. */
+  offeredTools: 4096,
+  /** The keys by which one tenant's programs that name no thread are recognized. */
+  threadKeys: 500_000,
+  /** In one reply of a model. */
+  replyCalls: 128,
+  /** How often the model is asked for one reply, while none of its calls is released. */
+  modelRounds: 5,
   mcpServers: 16,
   /** Of one MCP server's list of tools. */
   mcpListPages: 64,
@@ -104,6 +118,8 @@ export const TIMING = {
   grantMs: 86_400_000,
   /** How long an MCP server has to connect and list its tools. A call has no such limit. */
   mcpListMs: 8000,
+  /** How long an unstreamed model request waits for people. Clients give up at 300 s. */
+  unstreamedWaitMs: 240_000,
   /** The oldest that a cached policy may be when it decides. */
   policyMaxAgeMs: 5000,
 } as const;

@@ -1,5 +1,5 @@
 import type { Obligation } from "./decision.ts";
-import { isJsonObject, type Json, type JsonObject } from "./json.ts";
+import { isJsonObject, type Json, type JsonObject, RawJson } from "./json.ts";
 
 /** Stands in for an output from which the fields could not be removed. */
 export const WITHHELD =
@@ -153,12 +153,6 @@ function isProse(value: Json): boolean {
   const embedded = parseEmbedded(value);
   return embedded === undefined || isProse(embedded);
 }
-
-/** ES2026's source text access, which TypeScript's libraries lack. */
-const RawJson = JSON as unknown as {
-  rawJSON(text: string): Json;
-  isRawJSON?(value: unknown): boolean;
-};
 
 function hasFields(value: Json): value is JsonObject {
   return isJsonObject(value) && !RawJson.isRawJSON?.(value);

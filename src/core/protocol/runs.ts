@@ -3,6 +3,7 @@ import type { Json, JsonObject } from "./json.ts";
 
 export const RUN_TOKEN_HEADER = "Countersign-Run-Token";
 export const BACKEND_KEY_HEADER = "Countersign-Backend-Key";
+export const THREAD_HEADER = "Countersign-Thread";
 export const PRINCIPAL_HEADER = "Countersign-Principal";
 export const TENANT_HEADER = "Countersign-Tenant";
 

@@ -1,4 +1,14 @@
 import { distance } from "fastest-levenshtein";
+import { CountersignError } from "./errors.ts";
+
+/** Drops a byte order mark. `what` names the bytes in the error. */
+export function decodeUtf8(bytes: Uint8Array, what: string): string {
+  try {
+    return new TextDecoder("utf-8", { fatal: true, ignoreBOM: false }).decode(bytes);
+  } catch {
+    throw new CountersignError("invalid_input", `${what} is not valid UTF-8`);
+  }
+}
 
 /** At three UTF-8 bytes for each UTF-16 unit at worst, a chunk stays well inside a 2 MB row. */
 const CHUNK_LENGTH = 500_000;

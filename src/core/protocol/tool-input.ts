@@ -1,6 +1,6 @@
 import canonicalize from "canonicalize";
 import { CountersignError } from "./errors.ts";
-import { byteLength, findInexact, type Json, type JsonObject } from "./json.ts";
+import { byteLength, findInexact, type Json, type JsonObject, parseJson } from "./json.ts";
 import { formatBytes, LIMITS } from "./limits.ts";
 
 /** Refuses an input that could not be shown to a person, stored and run exactly as it came. */
@@ -39,4 +39,18 @@ export interface EditNotice {
 
 export function editTo(input: Json): EditNotice {
   return { edited: true, note: EDIT_NOTE, input };
+}
+
+/** What a model is told in place of the text that an edited call gave. */
+export function editedResultText(input: Json, said: string): string {
+  return JSON.stringify({ ...editTo(input), output: exactJsonIn(said) ?? said });
+}
+
+function exactJsonIn(text: string): Json | undefined {
+  try {
+    const value = parseJson(text, "the output");
+    return findInexact(value, "output") ? undefined : value;
+  } catch {
+    return undefined;
+  }
 }

@@ -1,6 +1,7 @@
 /** An attempt at a call: what it submits, what it is told, and how it ends. */
 import type { Attempt, Call, FinalReply, OpenCall } from "../approvals/call.ts";
 import { RUN_ENDED } from "../approvals/denials.ts";
+import type { History } from "../approvals/evaluate.ts";
 import { loseResult } from "../approvals/outcomes.ts";
 import type { Denial } from "../protocol/decision.ts";
 import { CountersignError } from "../protocol/errors.ts";
@@ -15,6 +16,8 @@ export interface ProxyOptions {
   timeoutMs: number;
   /** Why the call could not be run, even if it were allowed. */
   obstacle?: Denial;
+  /** The caller has not seen the call: it goes from the model to the gateway, and on only if released. */
+  withholds?: true;
 }
 
 export interface Submission extends CallRequest {
@@ -31,6 +34,11 @@ export interface Submission extends CallRequest {
 /** A submission, and when its request reached the conversation. */
 export interface Poll extends Submission {
   arrivedAt: number;
+  /**
+   * Set while other calls that must be released together with this one may still need an answer. It
+   * is then asked about or denied, but not released. This is the history as those before it will leave it.
+   */
+  heldWith?: History;
 }
 
 /**

@@ -1,8 +1,10 @@
 /** Gathers what a conversation knows about a call, and checks that an evaluation still fits it. */
-import { type CallDecision, denyDecision } from "../approvals/decision.ts";
+import { type CallDecision, denyDecision, type PermitDecision } from "../approvals/decision.ts";
 import { AUDIT_BACKLOG, RUN_ENDED } from "../approvals/denials.ts";
+import { mergeHistories } from "../approvals/evaluate.ts";
 import type { CallContext, CallEvaluation } from "../approvals/evaluator.ts";
 import { LIMITS } from "../protocol/limits.ts";
+import type { Poll } from "./attempts.ts";
 import { activeGrants } from "./grants.ts";
 import { identityOf } from "./presence.ts";
 import { reportMisconfiguration } from "./record.ts";
@@ -15,6 +17,19 @@ export interface NeedsEvaluation {
   call: CallContext;
 }
 
+/** The call would be released, if its poll did not have `heldWith`. */
+export interface Held {
+  is: "held";
+  permit: PermitDecision;
+}
+
+/** Why a submission ends with no transition. */
+export type Interruption = NeedsEvaluation | Held;
+
+export function isInterruption(found: CallDecision | Interruption): found is Interruption {
+  return found.is === "needs_evaluation" || found.is === "held";
+}
+
 interface Stage extends Pick<CallContext, "approvals" | "editedBy" | "fresh" | "charging"> {
   /** The call repeats an earlier one, so no remembered answer frees it. */
   mustAsk?: boolean;
@@ -23,7 +38,8 @@ interface Stage extends Pick<CallContext, "approvals" | "editedBy" | "fresh" | "
 export function contextOf(
   tx: Transaction,
   run: Run,
-  call: Pick<CallContext, "tool" | "toolCallId" | "input" | "facts" | "inputDigest" | "honours">,
+  call: Pick<CallContext, "tool" | "toolCallId" | "input" | "facts" | "inputDigest" | "honours"> &
+    Pick<Poll, "heldWith">,
   { mustAsk, ...stage }: Stage,
 ): CallContext {
   const grants = mustAsk ? [] : activeGrants(tx);
@@ -36,7 +52,7 @@ export function contextOf(
     agent: run.agent,
     knownVersion: run.policyVersion,
     discovered: run.catalog?.includes(tool) ?? false,
-    history: tx.store.history(),
+    history: mergeHistories(tx.store.history(), call.heldWith),
     grants: grants.filter((grant) => grant.agent === run.agent && grant.tool === tool),
   };
 }
@@ -56,9 +72,10 @@ export function decisionFor(
 export function decideInRun(
   tx: Transaction,
   run: Run,
+  { heldWith }: Poll,
   current: CallContext,
   evaluation: CallEvaluation | undefined,
-): CallDecision | NeedsEvaluation {
+): CallDecision | Interruption {
   if (run.ended) return denyDecision(run.denial ?? RUN_ENDED, run.policyVersion);
   const decision = decisionFor(tx, current, evaluation);
   if (decision.is === "refused" && decision.denial.code === "capability_unavailable") {
@@ -68,7 +85,8 @@ export function decideInRun(
   const mayWrite =
     decision.is === "asks" || (decision.is === "permitted" && decision.effect !== "read");
   const isBehind = mayWrite && tx.store.auditBacklog() >= LIMITS.outboxEvents;
-  return isBehind ? denyDecision(AUDIT_BACKLOG, decision.policyVersion) : decision;
+  if (isBehind) return denyDecision(AUDIT_BACKLOG, decision.policyVersion);
+  return heldWith && decision.is === "permitted" ? { is: "held", permit: decision } : decision;
 }
 
 function fingerprintOf(call: CallContext): string {

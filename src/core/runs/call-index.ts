@@ -29,7 +29,8 @@ function keysOf(call: Call): string[] {
   if (state.is !== "released") return keys;
   if (call.repeatsUntil !== undefined) add("claimed");
   if (state.repeatable || state.reported) return keys;
-  if (call.authorizationId || state.outlivedRun || state.outcome) add("unreported");
+  const wasApproved = call.authorizationId !== undefined || state.remembered;
+  if (wasApproved || state.outlivedRun || state.outcome) add("unreported");
   return state.outcome ? [...keys, callId] : keys;
 }
 
@@ -77,8 +78,16 @@ export interface Repetition {
   mustAsk: boolean;
 }
 
-/** The earlier call that a new one would repeat, if a person should be warned of it. */
-export function findRepetition(tx: Transaction, run: Run, digest: string): Repetition | undefined {
+/**
+ * The earlier call that a new one would repeat, if a person should be warned of it. `resultsComeFirst`:
+ * the caller reports a result before its model can call again, so one that is missing is lost.
+ */
+export function findRepetition(
+  tx: Transaction,
+  run: Run,
+  digest: string,
+  resultsComeFirst = false,
+): Repetition | undefined {
   const alike = [
     ...findAlike(tx, "unreported", digest, MOST_UNREPORTED),
     ...findAlike(tx, "claimed", digest),
@@ -86,7 +95,8 @@ export function findRepetition(tx: Transaction, run: Run, digest: string): Repet
   const found = alike.flatMap(({ callId, runId, repeatsUntil = 0, state }): Repetition[] => {
     if (state.is !== "released" || state.outcome === "not_run") return [];
     const { outcome = "unknown", reported, outlivedRun } = state;
-    const isLost = !reported && (outlivedRun === true || state.outcome === "unknown");
+    const isLost =
+      !reported && (resultsComeFirst || outlivedRun === true || state.outcome === "unknown");
     const mustAsk = isLost || tx.now < repeatsUntil;
     // The run of a backend that has crashed stays open until its `runTimeout`.
     const mayBeLost = !reported && runId !== run.id;

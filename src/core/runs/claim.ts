@@ -20,7 +20,7 @@ import type { CallEvaluation } from "../approvals/evaluator.ts";
 import { begin, refreshFacts } from "../approvals/lifecycle.ts";
 import { audit, deniedResult } from "../approvals/outcomes.ts";
 import { type Poll, predatesApproval, type Submission } from "./attempts.ts";
-import { contextOf, decideInRun, type NeedsEvaluation } from "./call-context.ts";
+import { contextOf, decideInRun, type Interruption, isInterruption } from "./call-context.ts";
 import { wasCancelled } from "./proxied.ts";
 import { applyEvent, applyTransition, record } from "./record.ts";
 import type { Run } from "./run.ts";
@@ -58,7 +58,7 @@ export function pollJoined(
   call: JoinedCall,
   poll: Poll,
   evaluation: CallEvaluation | undefined,
-): Transition | NeedsEvaluation {
+): Transition | Interruption {
   const target = tx.store.findCall(call.state.target);
   if (!target || !isOpen(target)) return takeOutcome(tx, call, target);
   const unchanged: Transition = { call, effects: [] };
@@ -74,7 +74,7 @@ export function pollJoined(
   const hasOtherFacts = current?.inputDigest !== target.inputDigest;
   if (current && (isApproved || (hasOtherFacts && mayReplace))) {
     const decision = decideClaim(tx, run, current, poll, evaluation);
-    if (decision.is === "needs_evaluation") return decision;
+    if (isInterruption(decision)) return decision;
     if (!isPostponed(decision)) return claim(tx, run, call, { target, current, decision }, poll);
     // A guard waits for the pause to be lifted. The client of a proxied call cannot.
     if (isApproved && isPaused(decision) && call.proxyKey === undefined) return unchanged;
@@ -109,7 +109,7 @@ function decideClaim(
   { approvals, editedBy, inputDigest, state }: OpenCall,
   poll: Poll,
   evaluation: CallEvaluation | undefined,
-): CallDecision | NeedsEvaluation {
+): CallDecision | Interruption {
   const { input, facts, repeats, staleFacts } = state.request;
   const stage = {
     approvals,
@@ -119,7 +119,7 @@ function decideClaim(
     mustAsk: repeats !== undefined,
   };
   const context = contextOf(tx, run, { ...poll, input, facts, inputDigest }, stage);
-  const decision = decideInRun(tx, run, context, evaluation);
+  const decision = decideInRun(tx, run, poll, context, evaluation);
   return decision.is === "asks" && staleFacts ? overrule(decision, STALE_FACTS) : decision;
 }
 

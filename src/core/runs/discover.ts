@@ -1,6 +1,6 @@
 import { approvedCallOf } from "../approvals/deferral.ts";
 import { createRequestBudget } from "../cel/budget.ts";
-import type { Agent, Tool } from "../policy/agent.ts";
+import { type Agent, findTool, type Tool } from "../policy/agent.ts";
 import { findPause, type PolicyContext } from "../policy/compile.ts";
 import { needsGuard, visibleTools } from "../policy/tools.ts";
 import { CountersignError } from "../protocol/errors.ts";
@@ -22,52 +22,78 @@ export function discover(
   names: string[] | undefined,
   unguardedNames?: string[],
 ): Catalog {
-  const { policy, context } = policyContext;
   const run = requireOpenRun(tx, runId);
-  const agent = policy.bundle.agents.get(run.agent);
-  if (!agent) throw new CountersignError("not_found", `the bundle has no agent "${run.agent}"`);
+  const listing = listTools(policyContext, run.agent, names, unguardedNames);
+  noteListing(tx, run, listing);
+  const agent = agentOf(policyContext, run.agent);
+  return {
+    context: runContextOf(run, policyContext),
+    tools: listing.names.flatMap((name) => findTool(agent, name)?.listing ?? []),
+    undeclared: listing.undeclared,
+    ...(unguardedNames && { unguarded: agent.mode === "observe" ? [] : listing.unguarded }),
+    ...(run.resumes && { resume: callsToClaim(tx, run).map(approvedCallOf) }),
+  };
+}
 
+/** Which of some tools a model is shown. */
+export interface ToolListing {
+  names: string[];
+  undeclared: string[];
+  /** Those that need a guard and have none. They are shown only in observe mode. */
+  unguarded: string[];
+  /** No guard says when a tool runs elsewhere, so an untrusted one is taken to have run once it is shown. */
+  isUntrusted: boolean;
+}
+
+export function listTools(
+  policyContext: PolicyContext,
+  agentName: string,
+  names: string[] | undefined,
+  unguardedNames: string[] | undefined,
+): ToolListing {
+  const { policy, context } = policyContext;
+  const agent = agentOf(policyContext, agentName);
   const asked = [...new Set(names ?? agent.tools.keys())];
-  const runsElsewhere = new Set(unguardedNames);
+  const lacksGuard = new Set(unguardedNames);
+  const runsElsewhere = ({ listing }: Tool): boolean =>
+    listing.runsAt !== undefined || lacksGuard.has(listing.name);
   // A call that no guard sees cannot be denied, so a pause hides its tool.
   const allowed = toolsToShow(policyContext, agent, asked).filter(
-    ({ listing: { name, runsAt } }) =>
-      !((runsAt || runsElsewhere.has(name)) && findPause(policyContext, agent.name, name)),
+    (tool) => !(runsElsewhere(tool) && findPause(policyContext, agent.name, tool.id)),
   );
   const budget = createRequestBudget();
   const unguarded = allowed
-    .filter(({ listing }) => !listing.runsAt && runsElsewhere.has(listing.name))
-    .filter((tool) => needsGuard(policy, context, agent, tool, budget))
-    .map(({ listing }) => listing.name);
+    .filter(({ listing }) => !listing.runsAt && lacksGuard.has(listing.name))
+    .filter((tool) => needsGuard(policy, context, agent, tool, budget));
   const leftOut = new Set(agent.mode === "observe" ? [] : unguarded);
-  const shown = allowed.filter(({ listing }) => !leftOut.has(listing.name));
-  const tools = shown.map(({ listing }) => listing);
-  const catalog = new Set([...(run.catalog ?? []), ...tools.map(({ name }) => name)]);
-  tx.store.saveRun({ ...run, catalog: [...catalog] });
-  // No guard says when a tool runs elsewhere, so it is taken to have run once it is listed.
-  addToHistory(
-    tx,
-    shown.some(
-      ({ listing, untrusted }) => untrusted && (listing.runsAt || runsElsewhere.has(listing.name)),
-    ),
-  );
+  const shown = allowed.filter((tool) => !leftOut.has(tool));
+  return {
+    names: shown.map(({ listing }) => listing.name),
+    undeclared: asked.filter((name) => !findTool(agent, name)),
+    unguarded: unguarded.map(({ listing }) => listing.name),
+    isUntrusted: shown.some((tool) => tool.untrusted && runsElsewhere(tool)),
+  };
+}
 
-  const undeclared = asked.filter((name) => !agent.tools.has(name));
-  for (const name of undeclared) {
-    const reason = `the backend has a tool "${name}" that the bundle lacks; declare it under agents.${agent.name}.tools`;
+/** Adds the shown tools to the run's catalog, and reports those that a mistake keeps out. */
+export function noteListing(tx: Transaction, run: Run, listing: ToolListing): void {
+  const catalog = new Set([...(run.catalog ?? []), ...listing.names]);
+  if (catalog.size !== run.catalog?.length) tx.store.saveRun({ ...run, catalog: [...catalog] });
+  addToHistory(tx, listing.isUntrusted);
+  for (const name of listing.undeclared) {
+    const reason = `the backend has a tool "${name}" that the bundle lacks; declare it under agents.${run.agent}.tools`;
     reportMisconfiguration(tx, run, name, { mistake: "undeclared", reason });
   }
-  for (const name of unguarded) {
-    const reason = `the policy gates the tool "${name}", but no guard sees its calls; run it in the backend, or remove its gates and set runsAt under agents.${agent.name}.tools`;
+  for (const name of listing.unguarded) {
+    const reason = `the policy gates the tool "${name}", but no guard sees its calls; run it in the backend, or remove its gates and set runsAt under agents.${run.agent}.tools`;
     reportMisconfiguration(tx, run, name, { mistake: "unguarded", reason });
   }
-  return {
-    context: runContextOf(run, policyContext),
-    tools,
-    undeclared,
-    ...(unguardedNames && { unguarded: [...leftOut] }),
-    ...(run.resumes && { resume: callsToClaim(tx, run).map(approvedCallOf) }),
-  };
+}
+
+function agentOf({ policy }: PolicyContext, name: string): Agent {
+  const agent = policy.bundle.agents.get(name);
+  if (agent) return agent;
+  throw new CountersignError("not_found", `the bundle has no agent "${name}"`);
 }
 
 export function runContextOf({ conversationId }: Run, { context }: PolicyContext): RunContext {
@@ -81,6 +107,6 @@ export function toolsToShow(
   names: string[],
 ): Tool[] {
   return agent.mode === "observe"
-    ? names.flatMap((name) => agent.tools.get(name) ?? [])
+    ? names.flatMap((name) => findTool(agent, name) ?? [])
     : visibleTools(policy, context, agent, names);
 }

@@ -3,7 +3,13 @@
  * lacks is fetched here, and the transaction is run again. Production and the simulation both use
  * this class, each with its own `Platform`.
  */
-import { type CallDecision, isOutage, isPaused } from "../approvals/decision.ts";
+import {
+  type CallDecision,
+  isOutage,
+  isPaused,
+  type PermitDecision,
+} from "../approvals/decision.ts";
+import { type History, mergeHistories, NO_HISTORY } from "../approvals/evaluate.ts";
 import {
   type CallEvaluation,
   discard,
@@ -20,7 +26,7 @@ import { type Answerer, answer, type CheckedAnswer, requireAnswerable } from "./
 import type { Poll, Submission } from "./attempts.ts";
 import { enforceDeadlines, interruptLostRun, nextDeadline } from "./deadlines.ts";
 import { noteDrop, noteIdentity, noteLostConnections, notePresence } from "./presence.ts";
-import { awaitProxies, isAwaitingProxy, waitsForPeopleUntil } from "./proxied.ts";
+import { awaitProxies, isAwaitingProxy, leaveProxied, waitsForPeopleUntil } from "./proxied.ts";
 import type { ConversationStore, Transaction } from "./store.ts";
 import { findStreamed, type StreamState } from "./stream-state.ts";
 import { type Replied, submit } from "./submit.ts";
@@ -39,6 +45,24 @@ export interface Platform extends PolicySource {
   wakeBy(at: number): void;
   /** Tries once to deliver what the tenant's inbox is owed. */
   flushInbox(): Promise<void>;
+}
+
+export type SettledReply = Exclude<CallReply, { status: "parked" }>;
+
+/** The reply to each call, or the attempts that are still pending. */
+export type Batch = { replies: SettledReply[] } | { parked: string[] };
+
+/** What it added to the totals stands until its evaluation is discarded. */
+interface HeldCall {
+  permit: PermitDecision;
+  evaluation: CallEvaluation | undefined;
+}
+
+interface Advance {
+  held?: HeldCall;
+  replied?: Replied;
+  decision?: CallDecision;
+  changed: Promise<void>;
 }
 
 const OUTAGE_RETRY_MS = 1000;
@@ -102,12 +126,66 @@ export class Orchestrator {
 
   /** Submits a call, and holds the request for up to `waitSeconds` while the call is pending. */
   async submit(submission: Submission): Promise<CallReply> {
+    const reply = await this.#submit(submission);
+    if ("permit" in reply) throw new Error("a call that was submitted alone was held");
+    return reply;
+  }
+
+  /**
+   * Submits the calls of one reply of a model. None is released while another is pending, so that all
+   * are released together, on the policy of that moment. It does not wait for people.
+   */
+  async submitTogether(submissions: Submission[]): Promise<Batch> {
+    const parked = submissions.length > 1 ? await this.#findParked(submissions) : [];
+    if (parked.length > 0) return { parked };
+    const replies: SettledReply[] = [];
+    for (const submission of submissions) {
+      const { runId, attempt } = submission;
+      let reply = await this.submit(submission);
+      while (reply.status === "parked") {
+        if (!replies.some(({ status }) => status === "allowed")) return { parked: [attempt] };
+        // The policy or a total has just changed. The calls that are released must not wait for this one.
+        this.transact((tx) => leaveProxied(tx, runId, attempt));
+        reply = await this.submit(submission);
+      }
+      replies.push(reply);
+    }
+    return { replies };
+  }
+
+  /** Each call is decided as if those before it had been released: on their history, and their totals. */
+  async #findParked(submissions: Submission[]): Promise<string[]> {
+    const parked: string[] = [];
+    const charged: CallEvaluation[] = [];
+    let history = NO_HISTORY;
+    try {
+      for (const submission of submissions) {
+        const reply = await this.#submit(
+          submission,
+          submission.proxy?.obstacle ? undefined : history,
+        );
+        if ("permit" in reply) {
+          const { untrusted, toolId = submission.tool } = reply.permit;
+          history = mergeHistories(history, { untrusted, tools: [toolId] });
+          if (reply.evaluation) charged.push(reply.evaluation);
+        } else if (reply.status === "parked") {
+          parked.push(submission.attempt);
+        }
+      }
+      return parked;
+    } finally {
+      for (const evaluation of charged) await discard(this.#platform, evaluation);
+    }
+  }
+
+  async #submit(submission: Submission, heldWith?: History): Promise<CallReply | HeldCall> {
     const platform = this.#platform;
-    const poll = { ...submission, arrivedAt: platform.now() };
+    const poll = { ...submission, arrivedAt: platform.now(), heldWith };
     const until = poll.arrivedAt + (submission.waitSeconds ?? TIMING.maxWaitSeconds) * 1000;
     await this.#awaitStream(submission);
     for (;;) {
-      const { replied, decision, changed } = await this.#advance(poll);
+      const { held, replied, decision, changed } = await this.#advance(poll);
+      if (held) return held;
       const now = platform.now();
       if (replied?.reply.status === "parked" && decision && isPaused(decision)) {
         // The request ends before the pause does, so that the release goes to a caller who is alive.
@@ -124,11 +202,13 @@ export class Orchestrator {
     }
   }
 
-  /** Resolves once an attempt's call stops waiting for people, or after `forMs`. Releases nothing. */
-  async watch(runId: string, attempt: string, forMs: number): Promise<void> {
+  /** Resolves once one attempt's call stops waiting for people, or after `forMs`. Releases nothing. */
+  async watch(runId: string, attempts: string[], forMs: number): Promise<void> {
     const until = this.#platform.now() + forMs;
     while (this.#platform.now() < until) {
-      const waitsUntil = this.transact((tx) => waitsForPeopleUntil(tx, runId, attempt));
+      const waitsUntil = this.transact((tx) =>
+        Math.min(...attempts.map((attempt) => waitsForPeopleUntil(tx, runId, attempt))),
+      );
       if (waitsUntil <= this.#platform.now()) return;
       await this.#wait(Math.min(until, waitsUntil));
     }
@@ -159,15 +239,14 @@ export class Orchestrator {
   }
 
   /** Takes a call as far as it can go without a person. It has no reply while the inbox is down. */
-  async #advance(
-    poll: Poll,
-  ): Promise<{ replied?: Replied; decision?: CallDecision; changed: Promise<void> }> {
+  async #advance(poll: Poll): Promise<Advance> {
     let evaluation: CallEvaluation | undefined;
     let hasFlushed = false;
     for (;;) {
       const progress = this.transact((tx) => submit(tx, poll, evaluation));
       const changed = this.#nextChange.promise;
       const decision = evaluation?.decision;
+      if (progress.is === "held") return { held: { permit: progress.permit, evaluation }, changed };
       // An evaluation is valid for one transaction, and is never kept across a wait.
       if (evaluation && !(progress.is === "reply" && progress.released)) {
         await discard(this.#platform, evaluation);
@@ -188,6 +267,7 @@ export class Orchestrator {
   /** A guard can be faster than its backend's stream. A short wait keeps the frames in order. */
   async #awaitStream(submission: Submission): Promise<void> {
     const { runId, attempt, proxy } = submission;
+    if (proxy?.withholds) return;
     if (!this.streams.has(runId) || this.#platform.store.findAttempt(runId, attempt)) return;
     for (let tries = proxy ? STREAM_WAIT.proxiedTries : STREAM_WAIT.tries; tries > 0; tries--) {
       const stream = this.streams.get(runId);

@@ -1,4 +1,4 @@
-/** Calls that the gateway runs itself, inside a client's request to a Worker: the call's proxy. */
+/** Calls that wait inside a client's request to a Worker, the call's proxy: MCP's, and a model's. */
 import { isAwaited, isOpen } from "../approvals/call.ts";
 import { RUN_ENDED } from "../approvals/denials.ts";
 import { TIMING } from "../protocol/limits.ts";
@@ -24,6 +24,12 @@ export function abandonProxied(tx: Transaction, runId: string, attemptId: string
   const call = callOfAttempt(tx, runId, attemptId);
   if (call?.deferral) applyEvent(tx, call, { type: "silent", graceMs: TIMING.proxyReturnMs });
   else cancel(tx, runId, attemptId);
+}
+
+/** The caller is gone for good. Its call is deferred if it can be, or else withdrawn. */
+export function leaveProxied(tx: Transaction, runId: string, attemptId: string): void {
+  const call = callOfAttempt(tx, runId, attemptId);
+  if (call && isAwaited(call)) applyEvent(tx, call, { type: "left" });
 }
 
 /** Until when the attempt's call waits for people, and for nothing from its proxy. */

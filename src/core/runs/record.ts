@@ -7,6 +7,7 @@ import {
   type Transition,
 } from "../approvals/call.ts";
 import { auditFieldsOf } from "../approvals/decision.ts";
+import { mergeHistories } from "../approvals/evaluate.ts";
 import { advance, type CallEvent } from "../approvals/lifecycle.ts";
 import {
   type AuditSubject,
@@ -57,7 +58,7 @@ export function record(
         store.audit(auditEvent(tx, callSubject(run, call), effect.note));
         break;
       case "history":
-        addToHistory(tx, effect.untrusted, call.tool);
+        addToHistory(tx, effect.untrusted, effect.toolId);
         break;
       case "remember":
         remember(tx, run, call, effect);
@@ -122,12 +123,8 @@ export function note(tx: Transaction, run: Run, body: NoteBody, position: EntryP
 
 export function addToHistory({ store }: Transaction, untrusted: boolean, tool?: string): void {
   const history = store.history();
-  const isNewTool = tool !== undefined && !history.tools.includes(tool);
-  if (!isNewTool && (history.untrusted || !untrusted)) return;
-  store.saveHistory({
-    untrusted: history.untrusted || untrusted,
-    tools: isNewTool ? [...history.tools, tool] : history.tools,
-  });
+  const merged = mergeHistories(history, { untrusted, tools: tool === undefined ? [] : [tool] });
+  if (merged !== history) store.saveHistory(merged);
 }
 
 export function reportMisconfiguration(

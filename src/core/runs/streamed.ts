@@ -9,7 +9,7 @@ import {
 } from "../approvals/call.ts";
 import { RUN_ENDED } from "../approvals/denials.ts";
 import { outputToShow } from "../approvals/outcomes.ts";
-import type { Agent } from "../policy/agent.ts";
+import { type Agent, findTool } from "../policy/agent.ts";
 import type { Json, JsonObject } from "../protocol/json.ts";
 import { formatBytes, LIMITS } from "../protocol/limits.ts";
 import { applyEvent, emit, note, reportMisconfiguration } from "./record.ts";
@@ -153,7 +153,7 @@ function takePreliminary(
   const call = slot.call && tx.store.findCall(slot.call);
   if (call?.state.is === "released") {
     takeChunk(tx, run, stream, { ...chunk, output: outputToShow(call, chunk.output ?? null) });
-  } else if (agent.tools.get(slot.tool)?.listing.runsAt) {
+  } else if (findTool(agent, slot.tool)?.listing.runsAt) {
     takeChunk(tx, run, stream, chunk);
   }
 }
@@ -207,7 +207,7 @@ function ranUnguarded(
   slot: Slot | undefined,
   isError: boolean,
 ): boolean {
-  const tool = agent.tools.get(name);
+  const tool = findTool(agent, name);
   if (tool?.listing.runsAt) return false;
   if (!isError) return true;
   // An error may be the framework's refusal, or that of a guard which could not reach us.

@@ -42,19 +42,19 @@ import {
   type Submission,
   unsubmitted,
 } from "./attempts.ts";
-import { contextOf, decideInRun, type NeedsEvaluation } from "./call-context.ts";
+import { contextOf, decideInRun, type Interruption, isInterruption } from "./call-context.ts";
 import { findCallToJoin, findRepetition } from "./call-index.ts";
 import { join, lacksFacts, pollJoined } from "./claim.ts";
 import { disconnectedAt } from "./presence.ts";
 import { wasCancelled } from "./proxied.ts";
-import { record } from "./record.ts";
+import { applyEvent, record } from "./record.ts";
 import type { Run } from "./run.ts";
 import { isSteered, requireRun } from "./runs.ts";
 import type { Transaction } from "./store.ts";
 import { announceSubmitted } from "./streamed.ts";
 
 export type SubmitProgress =
-  | NeedsEvaluation
+  | Interruption
   /** The call is pending, but nobody is told its id until the inbox has it. */
   | { is: "needs_listing" }
   | Replied;
@@ -73,7 +73,8 @@ export function submit(tx: Transaction, poll: Poll, evaluation?: CallEvaluation)
   const run = requireRun(tx, poll.runId);
   const key = callKey(poll.toolCallId, poll.inputDigest);
   const attempt = store.findAttempt(run.id, poll.attempt);
-  if (attempt?.call && attempt.call.key !== key) {
+  // The retry of a model request takes over a call under the id that the model first gave it.
+  if (attempt?.call && attempt.call.key !== key && !poll.proxy?.withholds) {
     throw new CountersignError(
       "conflict",
       "this attempt was already used for another call; use a new random `attempt` for each execution",
@@ -100,7 +101,10 @@ export function submit(tx: Transaction, poll: Poll, evaluation?: CallEvaluation)
   const next = existing
     ? advanceExisting(tx, run, existing, poll, evaluation)
     : open(tx, run, ref, poll, evaluation);
-  if ("is" in next) return next;
+  if ("is" in next) {
+    if (next.is === "held" && existing) hold(tx, existing, poll);
+    return next;
+  }
 
   const call = record(tx, run, existing, next);
   const { reply } = next;
@@ -112,8 +116,17 @@ export function submit(tx: Transaction, poll: Poll, evaluation?: CallEvaluation)
   return { is: "reply", reply: finalReply(reply, poll, call), released };
 }
 
+function hold(tx: Transaction, call: Call, { runId, attempt }: Poll): void {
+  applyEvent(tx, call, { type: "held" });
+  if (!tx.store.findAttempt(runId, attempt)) {
+    tx.store.saveAttempt({ runId, id: attempt, call: refOf(call) });
+  }
+}
+
 /** Whether a new attempt is a rival for this call. One that cannot defer must never be deferred. */
-function isSharedWith(call: Call, { canDefer }: Submission): boolean {
+function isSharedWith(call: Call, { canDefer, proxy }: Submission): boolean {
+  // A model may write the same call twice, id and all. Each is a call of its own.
+  if (proxy?.withholds) return call.proxyKey === proxy.key;
   const mayDefer = isJoined(call) || (isOpen(call) && call.deferral !== undefined);
   return !isClosed(call) && (canDefer === true || !mayDefer);
 }
@@ -133,14 +146,15 @@ function open(
   tx: Transaction,
   run: Run,
   ref: CallRef,
-  submission: Submission,
+  submission: Poll,
   evaluation: CallEvaluation | undefined,
-): Transition | NeedsEvaluation {
+): Transition | Interruption {
   const { tool, toolCallId, inputDigest, contentDigest, proxy } = submission;
-  const repetition = findRepetition(tx, run, contentDigest ?? inputDigest);
+  const repetition = findRepetition(tx, run, contentDigest ?? inputDigest, proxy?.withholds);
   const stage = { approvals: [], fresh: false, charging: true, mustAsk: repetition?.mustAsk };
-  const found = decideInRun(tx, run, contextOf(tx, run, submission, stage), evaluation);
-  if (found.is === "needs_evaluation") return found;
+  const current = contextOf(tx, run, submission, stage);
+  const found = decideInRun(tx, run, submission, current, evaluation);
+  if (isInterruption(found)) return found;
   const possible = withObstacle(found, obstacleTo(tx, run, submission));
   const isFull = possible.is === "asks" && tx.store.openCalls().length >= LIMITS.parkedCalls;
   const fitting = isFull ? overrule(possible, TOO_MANY_PENDING) : possible;
@@ -164,7 +178,7 @@ function advanceExisting(
   stored: Call,
   poll: Poll,
   evaluation: CallEvaluation | undefined,
-): Transition | NeedsEvaluation {
+): Transition | Interruption {
   if (isJoined(stored)) return pollJoined(tx, run, stored, poll, evaluation);
   if (stored.deferred) return advance(stored, { type: "polled" }, tx);
   const call = withFreshFacts(stored, poll);
@@ -181,8 +195,8 @@ function advanceExisting(
   const stage = { approvals, editedBy, fresh: isReleasing, charging: true, mustAsk };
   const { facts } = isReleasing ? state.request : (poll.edited ?? poll);
   const current = contextOf(tx, run, { ...poll, ...edit, facts, inputDigest }, stage);
-  const found = decideInRun(tx, run, current, evaluation);
-  if (found.is === "needs_evaluation") return found;
+  const found = decideInRun(tx, run, poll, current, evaluation);
+  if (isInterruption(found)) return found;
   const canWait = isReleasing && isPostponed(found) && tx.now < state.request.deadline;
   if (canWait) return advance(call, { type: "polled" }, tx);
   const hasStaleFacts = isReleasing && state.request.staleFacts && found.is === "asks";
@@ -224,7 +238,8 @@ function deferralOf(tx: Transaction, run: Run, submission: Submission): Deferral
     resumeId: resumeIdOf(run.conversationId, tx),
     at: tx.now + Math.min(settings.afterMs, submission.proxy?.timeoutMs ?? Infinity),
     claimTimeoutMs: settings.claimTimeoutMs,
-    isRelayed: run.kind === "relayed",
+    // A resumed backend would run the tool by itself, where nothing claims the call.
+    isRelayed: run.kind === "relayed" && !submission.proxy?.withholds,
   };
 }
 

@@ -1,4 +1,6 @@
 import { DurableObject } from "cloudflare:workers";
+import { closeExchange, type Exchange } from "../../core/model-proxy/exchanges.ts";
+import type { StoredReply } from "../../core/model-proxy/stored-reply.ts";
 import type { RunSettings } from "../../core/policy/agent.ts";
 import type { Grant } from "../../core/protocol/approvals.ts";
 import type { Denial } from "../../core/protocol/decision.ts";
@@ -14,16 +16,24 @@ import { openChild } from "../../core/runs/children.ts";
 import { revokeProgram } from "../../core/runs/deadlines.ts";
 import { discover } from "../../core/runs/discover.ts";
 import { activeGrants, revokeGrant } from "../../core/runs/grants.ts";
-import { identityOf } from "../../core/runs/presence.ts";
+import type { Batch } from "../../core/runs/orchestrator.ts";
 import { abandonProxied, cancelProxied, wasCancelled } from "../../core/runs/proxied.ts";
 import type { Caller, ConversationActor } from "../../core/runs/run.ts";
-import { attachRun, endRun, requireOpenRun, stopAll } from "../../core/runs/runs.ts";
+import { attachRun, endRun, stopAll } from "../../core/runs/runs.ts";
 import { settleOutcome } from "../../core/runs/unknown-outcomes.ts";
 import { loadPolicyContext } from "../db/policy-cache.ts";
 import { type Reply, replyWith } from "../durable/object.ts";
 import type { Env } from "../settings/settings.ts";
 import { toOpenedRun } from "./backend.ts";
 import { openSocket, postMessage, readConnection, Tickets, toResponse } from "./connect.ts";
+import {
+  type OpenRequest,
+  open,
+  type RecallRequest,
+  type Recollection,
+  recall,
+  submitTogether,
+} from "./exchanges.ts";
 import { Host } from "./host.ts";
 import { relay } from "./relay.ts";
 import { openResumedRun } from "./resume.ts";
@@ -133,7 +143,7 @@ export class Conversation extends DurableObject<Env> {
 
   openChild(parentId: string, agent: string): Promise<Reply<OpenedRun>> {
     return replyWith(async () => {
-      const policyContext = await loadPolicyContext(this.env, this.#identityOf(parentId));
+      const policyContext = await loadPolicyContext(this.env, this.#host.identityOf(parentId));
       const child = this.#host.transact((tx) => openChild(tx, parentId, policyContext, agent));
       if ("reason" in child) throw new CountersignError("forbidden", child.reason);
       return toOpenedRun(this.env, child);
@@ -142,7 +152,7 @@ export class Conversation extends DurableObject<Env> {
 
   /** Whom an open run acts for. */
   identityOf(runId: string): Promise<Reply<Identity>> {
-    return replyWith(() => this.#identityOf(runId));
+    return replyWith(() => this.#host.identityOf(runId));
   }
 
   discover(
@@ -151,7 +161,7 @@ export class Conversation extends DurableObject<Env> {
     unguarded?: string[],
   ): Promise<Reply<Catalog>> {
     return replyWith(async () => {
-      const policyContext = await loadPolicyContext(this.env, this.#identityOf(runId));
+      const policyContext = await loadPolicyContext(this.env, this.#host.identityOf(runId));
       return this.#host.transact((tx) => discover(tx, runId, policyContext, names, unguarded));
     });
   }
@@ -185,8 +195,8 @@ export class Conversation extends DurableObject<Env> {
     });
   }
 
-  watch(runId: string, attempt: string, forMs: number): Promise<Reply<void>> {
-    return replyWith(() => this.#host.orchestrator.watch(runId, attempt, forMs));
+  watch(runId: string, attempt: string | string[], forMs: number): Promise<Reply<void>> {
+    return replyWith(() => this.#host.orchestrator.watch(runId, [attempt].flat(), forMs));
   }
 
   cancelMcpRequest(runId: string, requestKey: string): Promise<Reply<void>> {
@@ -195,6 +205,25 @@ export class Conversation extends DurableObject<Env> {
 
   isMcpRequestCancelled(runId: string, requestKey: string): Promise<Reply<boolean>> {
     return replyWith(() => this.#host.transact((tx) => wasCancelled(tx, runId, requestKey)));
+  }
+
+  recall(request: RecallRequest): Promise<Reply<Recollection>> {
+    return replyWith(() => recall(this.#host, request));
+  }
+
+  openExchange(request: OpenRequest): Promise<Reply<string>> {
+    return replyWith(() => open(this.#host, request));
+  }
+
+  submitTogether(exchange: Exchange, submissions: Submission[]): Promise<Reply<Batch>> {
+    return replyWith(() => submitTogether(this.#host, exchange, submissions));
+  }
+
+  closeExchange(exchange: Exchange, attempts: string[], reply?: StoredReply): Promise<Reply<void>> {
+    const host = this.#host;
+    return replyWith(() =>
+      host.transact((tx) => closeExchange(tx, host.exchanges, exchange, attempts, reply)),
+    );
   }
 
   endRun(runId: string): Promise<Reply<void>> {
@@ -239,10 +268,6 @@ export class Conversation extends DurableObject<Env> {
     const host = new Host(this.ctx, this.env, relay);
     schedulePruning(host);
     return host;
-  }
-
-  #identityOf(runId: string): Identity {
-    return this.#host.transact((tx) => identityOf(tx, requireOpenRun(tx, runId)));
   }
 
   #inTurn(socket: WebSocket, work: () => void | Promise<void>): Promise<void> {

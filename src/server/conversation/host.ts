@@ -1,11 +1,13 @@
 /** The Durable Object's side of a conversation: its storage, connections, outboxes and alarm. */
 import { isAwaited } from "../../core/approvals/call.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
+import type { Identity } from "../../core/protocol/identity.ts";
 import { callDigestOf } from "../../core/protocol/tool-input.ts";
 import { announceListed } from "../../core/runs/answer.ts";
 import { Orchestrator } from "../../core/runs/orchestrator.ts";
+import { identityOf } from "../../core/runs/presence.ts";
 import type { RelayedTurn, Run } from "../../core/runs/run.ts";
-import { relayedRun } from "../../core/runs/runs.ts";
+import { relayedRun, requireOpenRun } from "../../core/runs/runs.ts";
 import type { Transaction } from "../../core/runs/store.ts";
 import { randomId } from "../clock.ts";
 import { PolicyCache } from "../db/policy-cache.ts";
@@ -14,6 +16,7 @@ import { logFailure } from "../log.ts";
 import type { Env } from "../settings/settings.ts";
 import { policySourceOf } from "../tenant/client.ts";
 import { EventStreams } from "./event-streams.ts";
+import { SqlExchangeStore } from "./exchange-store.ts";
 import { type Outboxes, outboxesOf } from "./outboxes.ts";
 import { PauseWatch } from "./pause-watch.ts";
 import { SCHEMA } from "./schema.ts";
@@ -30,6 +33,7 @@ export class Host {
   readonly env: Env;
   readonly storage: DurableObjectStorage;
   readonly store: SqlStore;
+  readonly exchanges: SqlExchangeStore;
   readonly outboxes: Outboxes;
   readonly sockets: Sockets;
   readonly eventStreams: EventStreams;
@@ -50,6 +54,7 @@ export class Host {
     this.outboxes = outboxesOf(state, env, (ids) => this.transact((tx) => announceListed(tx, ids)));
     this.alarm = new Alarm(state.storage);
     this.store = new SqlStore(state.storage, this.outboxes);
+    this.exchanges = new SqlExchangeStore(state.storage);
     this.sockets = new Sockets(state);
     this.eventStreams = new EventStreams({
       isUrgent: () => this.store.openCalls().some(isAwaited),
@@ -91,6 +96,11 @@ export class Host {
 
   transact<T>(work: (tx: Transaction) => T): T {
     return this.orchestrator.transact(work);
+  }
+
+  /** Whom an open run acts for. */
+  identityOf(runId: string): Identity {
+    return this.transact((tx) => identityOf(tx, requireOpenRun(tx, runId)));
   }
 
   onSocketClosed(socket: WebSocket, wasDropped: boolean): void {

@@ -40,6 +40,12 @@ export const SCHEMA: readonly string[] = [
 
   `ALTER TABLE to_webhook ADD COLUMN refusals INTEGER NOT NULL DEFAULT 0;
    ALTER TABLE to_webhook ADD COLUMN due_ms INTEGER NOT NULL DEFAULT 0;`,
+
+  `CREATE TABLE model_replies (
+     seq INTEGER NOT NULL, piece INTEGER NOT NULL, text TEXT NOT NULL, run_id TEXT NOT NULL, awaited TEXT,
+     PRIMARY KEY (seq, piece)
+   ) WITHOUT ROWID;
+   CREATE TABLE model_reply_keys (key TEXT NOT NULL, seq INTEGER NOT NULL, PRIMARY KEY (key, seq)) WITHOUT ROWID;`,
 ];
 
 /** Release 0.1.0 wrote no version. Its records are version 1. */

@@ -296,6 +296,9 @@ export class SqlStore implements ConversationStore {
     const old = "SELECT id FROM runs WHERE run ->> 'endedAt' <= ?";
     this.#write(`DELETE FROM questions WHERE call_ref ->> 'runId' IN (${old})`, time);
     this.#write(`DELETE FROM call_index WHERE call_ref ->> 'runId' IN (${old})`, time);
+    const oldReplies = `SELECT seq FROM model_replies WHERE run_id IN (${old})`;
+    this.#write(`DELETE FROM model_reply_keys WHERE seq IN (${oldReplies})`, time);
+    this.#write(`DELETE FROM model_replies WHERE run_id IN (${old})`, time);
     this.#write(`DELETE FROM attempts WHERE run_id IN (${old})`, time);
     this.#write(`DELETE FROM calls WHERE run_id IN (${old})`, time);
     this.#write(`DELETE FROM runs WHERE id IN (${old})`, time);

@@ -13,6 +13,7 @@ import { chatRoutes } from "./chat.ts";
 import { consoleRoutes } from "./console.ts";
 import { decisionRoutes } from "./decisions.ts";
 import { mcpRoutes } from "./mcp.ts";
+import { modelProxyRoutes } from "./model-proxy.ts";
 import { type AppEnv, answerError, answerNotFound, type Ctx, releaseBody } from "./request.ts";
 import { runRoutes } from "./runs.ts";
 
@@ -99,6 +100,7 @@ app.route("/", meRoutes);
 app.route("/", chatRoutes);
 app.route("/", runRoutes);
 app.route("/", mcpRoutes);
+app.route("/", modelProxyRoutes);
 app.route("/", approvalRoutes);
 app.route("/", channelRoutes);
 app.route("/", decisionRoutes);

@@ -33,11 +33,18 @@ export async function locate(
   { identity, token, body }: Omit<Approach, "agentName">,
 ): Promise<Omit<Arrival, keyof Admission>> {
   const request = { body, vars: varsOf(c, identity) };
-  const threadId = threadOf(agent, request);
-  const conversationId = await conversationIdOf({ ...identity, agent: agent.name, threadId });
-  const { origin } = new URL(c.req.url);
-  const caller = { identity, conversationId, agent: agent.name, threadId, origin };
+  const caller = await callerOf(c, identity, agent.name, threadOf(agent, request));
   return { request, caller: { ...caller, token: tokenToKeep(agent, token) } };
+}
+
+export async function callerOf(
+  c: Ctx,
+  identity: Identity,
+  agent: string,
+  threadId: string,
+): Promise<Caller> {
+  const conversationId = await conversationIdOf({ ...identity, agent, threadId });
+  return { identity, conversationId, agent, threadId, origin: new URL(c.req.url).origin };
 }
 
 function varsOf(c: Ctx, { claims }: Identity): JsonObject {

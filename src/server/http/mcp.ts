@@ -15,6 +15,7 @@ import {
   type Ctx,
   programOf,
   readJson,
+  requireKeyOf,
   requireRunOf,
   runOf,
   userOf,
@@ -76,10 +77,9 @@ async function mcpAgentOf(c: Ctx): Promise<Agent> {
 async function guardOf(c: Ctx, agent: Agent): Promise<McpGuard> {
   if (agent.type === "mcp-router") {
     const program = await programOf(c);
-    if (program && program.agent !== agent.name) {
-      throw new CountersignError("unauthorized", `this key is for the agent "${program.agent}"`);
-    }
-    const identity = program?.identity ?? (await userOf(c, bearerOf(c), { mcpAgent: agent.name }));
+    const identity = program
+      ? requireKeyOf(program, agent.name)
+      : await userOf(c, bearerOf(c), { mcpAgent: agent.name });
     return routerGuard(c.env, agent, identity);
   }
   return runGuard(c.env, agent, requireRunOf(await runOf(c), agent.name));

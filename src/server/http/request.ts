@@ -3,6 +3,7 @@ import type * as z from "zod";
 import {
   CountersignError,
   ERROR_STATUS,
+  type ErrorBody,
   NotResumableError,
   toErrorBody,
 } from "../../core/protocol/errors.ts";
@@ -19,6 +20,7 @@ import { KEY_PREFIX } from "../../core/protocol/keys.ts";
 import { formatBytes, LIMITS } from "../../core/protocol/limits.ts";
 import { parseWith } from "../../core/protocol/parse.ts";
 import { BACKEND_KEY_HEADER } from "../../core/protocol/runs.ts";
+import { decodeUtf8 } from "../../core/protocol/text.ts";
 import { type Program, verifyKey } from "../auth/program-keys.ts";
 import { RateLimitedError, spendRequest } from "../auth/rate-limit.ts";
 import {
@@ -50,16 +52,24 @@ export async function userOf(c: Ctx, token = bearerOf(c), use?: TokenUse): Promi
 }
 
 /** Undefined unless the request shows a key for programs. */
-export async function programOf(c: Ctx, { fresh = false } = {}): Promise<Program | undefined> {
-  const key = findBearer(c);
+export async function programOf(
+  c: Ctx,
+  { fresh = false, key = findBearer(c) } = {},
+): Promise<Program | undefined> {
   if (!key?.startsWith(KEY_PREFIX)) return undefined;
   const program = await verifyKey(c.env, key, fresh);
   spendRequest(c.env, "run", program.identity);
   return program;
 }
 
-export async function runOf(c: Ctx): Promise<RunClaims> {
-  const run = await verifyRunToken(c.env, bearerOf(c));
+/** Where a program's key is one credential among others, that of another agent is none at all. */
+export function requireKeyOf(program: Program, agent: string): Identity {
+  if (program.agent === agent) return program.identity;
+  throw new CountersignError("unauthorized", `this key is for the agent "${program.agent}"`);
+}
+
+export async function runOf(c: Ctx, token = bearerOf(c)): Promise<RunClaims> {
+  const run = await verifyRunToken(c.env, token);
   spendRequest(c.env, "run", run);
   return run;
 }
@@ -103,18 +113,20 @@ export async function releaseBody(c: Ctx, next: Next): Promise<void> {
   }
 }
 
-/**
- * Reads the body as UTF-8, less any byte order mark. Nothing past the limit is kept. `reserve` is
- * awaited before a large body is read, with the most that it may take.
- */
-export async function readText(
+/** Reads the body as UTF-8, less any byte order mark. */
+export async function readText(...args: Parameters<typeof readBytes>): Promise<string> {
+  return decodeUtf8(await readBytes(...args), args[2]);
+}
+
+/** Keeps nothing past the limit. `reserve` is awaited before a large body is read, with the most that it may take. */
+export async function readBytes(
   c: Ctx,
   limitBytes: number,
   what: string,
   reserve?: (bytes: number) => Promise<void>,
-): Promise<string> {
+): Promise<Uint8Array> {
   const { body } = c.req.raw;
-  if (!body) return "";
+  if (!body) return new Uint8Array();
   const stated = c.req.header("Content-Length");
   let bytes: ArrayBuffer | undefined;
   try {
@@ -132,11 +144,7 @@ export async function readText(
     const message = `${what} is larger than the limit of ${formatBytes(limitBytes)}`;
     throw new CountersignError("too_large", message);
   }
-  try {
-    return new TextDecoder("utf-8", { fatal: true, ignoreBOM: false }).decode(bytes);
-  } catch {
-    throw new CountersignError("invalid_input", `${what} is not valid UTF-8`);
-  }
+  return new Uint8Array(bytes);
 }
 
 /** Ignores the content type, as a bare `curl -d` needs. An empty body reads as `{}`. */
@@ -201,7 +209,12 @@ export function uncached(body: unknown): Response {
   return Response.json(body, { headers: { "Cache-Control": "no-store" } });
 }
 
-export function answerError(error: unknown, c: Ctx): Response {
+/** `toJson` gives the error another API's shape. */
+export function answerError(
+  error: unknown,
+  c: Ctx,
+  toJson?: (body: ErrorBody) => object,
+): Response {
   const body = toErrorBody(error);
   const status = ERROR_STATUS[body.code];
   if (status === 429) {
@@ -210,7 +223,7 @@ export function answerError(error: unknown, c: Ctx): Response {
   }
   if (status === 401) c.header("WWW-Authenticate", "Bearer");
   const state = error instanceof NotResumableError && { details: { state: error.state } };
-  return c.json({ error: { ...body, ...state } }, status);
+  return c.json(toJson?.(body) ?? { error: { ...body, ...state } }, status);
 }
 
 export function answerNotFound(c: Ctx): Response {

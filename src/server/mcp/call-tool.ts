@@ -6,13 +6,7 @@ import {
   toDenialResult,
 } from "../../core/protocol/decision.ts";
 import { toErrorBody } from "../../core/protocol/errors.ts";
-import {
-  findInexact,
-  isJsonObject,
-  type Json,
-  type JsonObject,
-  parseJson,
-} from "../../core/protocol/json.ts";
+import { isJsonObject, type Json, type JsonObject } from "../../core/protocol/json.ts";
 import { idSchema, parseWith } from "../../core/protocol/parse.ts";
 import {
   ERROR_WITHHELD,
@@ -20,11 +14,11 @@ import {
   redactOutput,
   WITHHELD,
 } from "../../core/protocol/redact.ts";
-import { callDigestOf, editTo } from "../../core/protocol/tool-input.ts";
+import { callDigestOf, editedResultText } from "../../core/protocol/tool-input.ts";
 import { logFailure } from "../log.ts";
-import { ProgressReport } from "./client-stream.ts";
 import { isDeclared, type Offer, type Route, routeTo } from "./directory.ts";
 import type { Exchange, McpRelease, McpReply } from "./guard.ts";
+import { ProgressReport } from "./progress.ts";
 import { refusalIn } from "./upstream.ts";
 
 const CANCELLATION_POLL_MS = 1000;
@@ -153,16 +147,7 @@ export function redactResult(result: CallToolResult, fields: readonly string[]):
 /** The text becomes the `output` of what every guard tells a model. Other parts follow it. */
 function withEditNote(result: CallToolResult, input: Json): CallToolResult {
   const said = result.content.flatMap((part) => (part.type === "text" ? part.text : [])).join("\n");
-  const text = JSON.stringify({ ...editTo(input), output: exactJsonIn(said) ?? said });
+  const text = editedResultText(input, said);
   const others = result.content.filter(({ type }) => type !== "text");
   return { ...result, content: [{ type: "text", text }, ...others] };
-}
-
-function exactJsonIn(text: string): Json | undefined {
-  try {
-    const value = parseJson(text, "the output");
-    return findInexact(value, "output") ? undefined : value;
-  } catch {
-    return undefined;
-  }
 }

@@ -1,6 +1,6 @@
 import type { Tool } from "@modelcontextprotocol/client";
 import type { Misconfiguration } from "../../core/audit/event.ts";
-import type { Agent } from "../../core/policy/agent.ts";
+import { type Agent, findTool } from "../../core/policy/agent.ts";
 import type { Denial } from "../../core/protocol/decision.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
 import { logFailure } from "../log.ts";
@@ -49,8 +49,8 @@ export async function survey(agent: Agent, upstreams: readonly Upstream[]): Prom
 }
 
 /** A `runsAt` tool has no gates, on the promise that it runs elsewhere. */
-export function isDeclared({ tools }: Agent, name: string): boolean {
-  const tool = tools.get(name);
+export function isDeclared(agent: Agent, name: string): boolean {
+  const tool = findTool(agent, name);
   return tool !== undefined && tool.listing.runsAt === undefined;
 }
 
@@ -80,7 +80,7 @@ export function reasonsOf(outages: readonly Outage[]): string {
 export function misconfigurationsIn(directory: Directory): McpMisconfiguration[] {
   const { agent, offers, outages } = directory;
   const tools = [...offers.keys()].flatMap((name): McpMisconfiguration | [] => {
-    if (agent.tools.has(name)) {
+    if (findTool(agent, name)) {
       const route = routeTo(directory, name);
       return ("misconfiguration" in route && route.misconfiguration) || [];
     }

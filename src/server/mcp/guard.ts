@@ -3,7 +3,7 @@ import type { PolicyContext } from "../../core/policy/compile.ts";
 import type { Denial, Obligation } from "../../core/protocol/decision.ts";
 import type { Json, JsonObject } from "../../core/protocol/json.ts";
 import type { Report } from "../../core/runs/attempts.ts";
-import type { ClientStream } from "./client-stream.ts";
+import type { ClientStream } from "../client-stream.ts";
 import type { Directory, McpMisconfiguration } from "./directory.ts";
 import type { Who } from "./upstream.ts";
 

@@ -22,10 +22,6 @@ export function runGuard(env: Env, agent: Agent, run: RunClaims): McpGuard {
     { client, signal, cancelsByClosing, onPending }: Waiter,
   ): Promise<Exclude<CallReply, { status: "parked" }> | ({ status: "denied" } & Denial)> {
     const { attempt } = submission;
-    const left = new Promise<void>((resolve) => {
-      if (signal.aborted) resolve();
-      signal.addEventListener("abort", () => resolve());
-    });
     let isSettled = false;
     try {
       do {
@@ -36,8 +32,7 @@ export function runGuard(env: Env, agent: Agent, run: RunClaims): McpGuard {
         }
         onPending(reply.expiresAt);
         const answered = ask((object) => object.watch(runId, attempt, PROGRESS_EVERY_MS));
-        await client.watchDuring(Promise.race([answered, left]));
-        await client.checkConnection();
+        await client.whileConnected(answered, signal);
       } while (!signal.aborted);
       return { status: "denied", ...RUN_ENDED };
     } finally {

@@ -9,17 +9,17 @@ import {
 } from "@modelcontextprotocol/server";
 import * as z from "zod";
 import { misconfigurationEvent } from "../../core/audit/event.ts";
-import type { Agent } from "../../core/policy/agent.ts";
+import { type Agent, findTool } from "../../core/policy/agent.ts";
 import { mayBeRedacted } from "../../core/policy/tools.ts";
 import { CountersignError, toErrorBody } from "../../core/protocol/errors.ts";
 import type { Json, JsonObject } from "../../core/protocol/json.ts";
 import { digestOf } from "../../core/protocol/tool-input.ts";
+import { ClientStream } from "../client-stream.ts";
 import { systemClock } from "../clock.ts";
 import { logFailure } from "../log.ts";
 import type { Env } from "../settings/settings.ts";
 import { recordEvents } from "../tenant/client.ts";
 import { callTool } from "./call-tool.ts";
-import { ClientStream } from "./client-stream.ts";
 import { isDeclared, misconfigurationsIn, reasonsOf, routeTo, survey } from "./directory.ts";
 import type { Exchange, McpGuard } from "./guard.ts";
 import { IMPLEMENTATION, Upstream } from "./upstream.ts";
@@ -62,9 +62,8 @@ export async function serveMcp(incoming: McpRequest): Promise<Response> {
   const init = { status: reply.status, headers };
   const isStream = headers.get("Content-Type")?.startsWith("text/event-stream");
   if (!isStream || !reply.body) return new Response(reply.body, init);
-  const carried = exchange.client.carry(reply.body);
-  waitUntil(carried.done);
-  return new Response(carried.body, init);
+  waitUntil(exchange.client.carry(reply.body));
+  return new Response(exchange.client.body, init);
 }
 
 function exchangeOf(incoming: McpRequest): Exchange {
@@ -140,14 +139,15 @@ export async function listTools(exchange: Exchange): Promise<ListToolsResult> {
     const names = await guard.discover([...offers.keys()].filter((it) => isDeclared(agent, it)));
     const tools = names.flatMap((name): Tool | [] => {
       const route = routeTo(directory, name);
-      const listing = agent.tools.get(name)?.listing;
-      if (!listing || !("offer" in route)) return [];
+      const tool = findTool(agent, name);
+      if (!tool || !("offer" in route)) return [];
+      const { listing } = tool;
       const { title, description, inputSchema, outputSchema } = route.offer.tool;
       return {
         ...{ name, title, inputSchema },
         description: listing.description ?? description,
         // Clients refuse a result that lacks a field which the schema requires.
-        outputSchema: mayBeRedacted(policy, agent, name) ? undefined : outputSchema,
+        outputSchema: mayBeRedacted(policy, agent, tool) ? undefined : outputSchema,
         annotations: {
           readOnlyHint: listing.effect === "read",
           destructiveHint: listing.effect === "destructive",

@@ -28,6 +28,7 @@ import {
 } from "./directory.ts";
 import { type Address, INBOX_SCHEMA, Inbox, type InboxOrder, type Reader } from "./inbox.ts";
 import { SINGLE_USE_SCHEMA, SingleUse } from "./single-use.ts";
+import { THREADS_SCHEMA, ThreadIndex } from "./threads.ts";
 import { TOTALS_SCHEMA, Totals } from "./totals.ts";
 import { UNKNOWN_CALLS_SCHEMA, UnknownCalls } from "./unknown-calls.ts";
 
@@ -37,6 +38,7 @@ const MIGRATIONS = [
   OUTBOX_SCHEMA + INBOX_SCHEMA + TOTALS_SCHEMA + DIRECTORY_SCHEMA,
   UNKNOWN_CALLS_SCHEMA,
   KEY_COLUMN_SCHEMA + outboxSchema(REVOCATIONS_TABLE) + SLACK_SCHEMA + SINGLE_USE_SCHEMA,
+  THREADS_SCHEMA,
 ];
 
 /** Nothing depends on pruning being prompt, so it is done in batches. */
@@ -74,6 +76,7 @@ export class Tenant extends DurableObject<Env> {
   readonly #totals = new Totals(this.ctx.storage.sql);
   readonly #unknownCalls = new UnknownCalls(this.ctx.storage.sql);
   readonly #singleUse = new SingleUse(this.ctx.storage.sql);
+  readonly #threads = new ThreadIndex(this.ctx.storage.sql);
   readonly #slackPosts = new SlackPosts(this.ctx.storage.sql);
   readonly #slack = new SlackSender(this.env, this.ctx.storage.kv, this.#slackPosts);
 
@@ -142,6 +145,14 @@ export class Tenant extends DurableObject<Env> {
 
   redeemCode(name: string, code: string): Promise<Reply<string | undefined>> {
     return replyWith(() => this.#singleUse.redeem(name, code, Date.now()));
+  }
+
+  fileReply(threadId: string, keys: string[]): Promise<Reply<void>> {
+    return replyWith(() => this.#threads.add(threadId, keys));
+  }
+
+  findThread(keys: string[]): Promise<Reply<string | undefined>> {
+    return replyWith(() => this.#threads.find(keys));
   }
 
   conversationsOf(principalId: string, limit: number): Promise<Reply<string[]>> {

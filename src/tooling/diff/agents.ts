@@ -1,7 +1,17 @@
 import canonicalize from "canonicalize";
-import type { Agent, Backend, McpServer, RunSettings } from "../../core/policy/agent.ts";
+import {
+  type Agent,
+  type Backend,
+  findTool,
+  type McpServer,
+  type Provider,
+  type RunSettings,
+  type Tool,
+  VENDORS,
+} from "../../core/policy/agent.ts";
 import type { ANSWER_PATH_KEYS } from "../../core/policy/compile-agent.ts";
 import type { AgentSpec } from "../../core/policy/spec.ts";
+import { nameFittingBoth } from "../../core/policy/tool-pattern.ts";
 import { formatDuration } from "../../core/protocol/time.ts";
 import {
   about,
@@ -35,9 +45,20 @@ export function diffAgent(
     ? diffSettings(was, now, context)
     : change("widens", now.mode === "observe" ? `is new, and ${OBSERVES}` : "is new");
   const tools = paired(was?.tools ?? new Map(), now.tools).flatMap(([tool, old, fresh]) =>
-    about(`tool ${name}/${tool}`, diffTool(old, fresh, context)),
+    about(`tool ${name}/${tool}`, fresh ? diffTool(old, fresh, context) : diffRemoval(old, now)),
   );
   return [...about(subject, own), ...tools];
+}
+
+/** The calls of a removed entry fall to any pattern that fits them, which may ask less. */
+function diffRemoval(removed: Tool | undefined, now: Agent): ChangeDetail[] {
+  const { id = "", match } = removed ?? {};
+  const heir =
+    findTool(now, id) ??
+    now.patterns.find((it) => match && nameFittingBoth(match, it.match) !== undefined);
+  return heir
+    ? change("may_widen", `is removed, and its calls may fall to the entry ${heir.id}`)
+    : change("narrows", "is removed");
 }
 
 function diffSettings(was: Agent, now: Agent, { expressions }: DiffContext): ChangeDetail[] {
@@ -80,6 +101,7 @@ function diffSettings(was: Agent, now: Agent, { expressions }: DiffContext): Cha
       now.attach?.secret,
     ),
     mcp: paired(byName(was), byName(now)).flatMap((it) => diffServer(...it)),
+    model: VENDORS.flatMap((it) => diffProvider(it, was.model[it], now.model[it])),
     delegates: grown(
       was.delegates,
       now.delegates,
@@ -161,6 +183,13 @@ function diffServer(name: string, was?: McpServer, now?: McpServer): ChangeDetai
   const server = `the MCP server ${name}`;
   if (now) return diffAddress(server, was, now);
   return change("may_widen", `no longer has ${server}, whose tools may now run elsewhere`);
+}
+
+function diffProvider(vendor: string, was?: Provider, now?: Provider): ChangeDetail[] {
+  const what = `its ${vendor} provider`;
+  if (!now) return was ? change("narrows", `no longer has ${what}`) : [];
+  const addressOf = ({ url, key }: Provider): Address => ({ url, headers: { key } });
+  return diffAddress(what, was && addressOf(was), addressOf(now));
 }
 
 type Address = Pick<Backend, "url" | "headers">;

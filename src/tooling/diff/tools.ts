@@ -20,17 +20,18 @@ export interface DiffContext {
   isRead(variable: string): boolean;
 }
 
-export function diffTool(
-  was: Tool | undefined,
-  now: Tool | undefined,
-  context: DiffContext,
-): ChangeDetail[] {
-  if (!now) return change("narrows", "is removed");
-  if (!was)
-    return change("widens", `is new: its effect is ${now.listing.effect}, and ${gateOf(now)}`);
+export function diffTool(was: Tool | undefined, now: Tool, context: DiffContext): ChangeDetail[] {
+  if (!was) {
+    const reach = now.match === undefined ? "" : `it stands for ${now.match}, `;
+    return change(
+      "widens",
+      `is new: ${reach}its effect is ${now.listing.effect}, and ${gateOf(now)}`,
+    );
+  }
   const [old, fresh] = [was.listing, now.listing];
   // Every key has an entry, so that a new one cannot be left uncompared. Gates are among the rules.
   const byKey: Record<Exclude<keyof ToolSpec, "name" | "authorize">, ChangeDetail[]> = {
+    match: altered("may_widen", "stands for other tools", was.match, now.match),
     effect: altered(
       "may_widen",
       "has another effect, by which rules may pick it",

@@ -2,7 +2,7 @@
 import * as z from "zod";
 import { type History, NO_HISTORY } from "../../core/approvals/evaluate.ts";
 import { checkResource } from "../../core/decisions/resource.ts";
-import type { Agent, Tool } from "../../core/policy/agent.ts";
+import { type Agent, findTool, type Tool } from "../../core/policy/agent.ts";
 import {
   type CompiledBundle,
   type Policy,
@@ -133,7 +133,7 @@ function prepareToolCase(
     throw new CountersignError("invalid_input", "the bundle has no default agent, so name one");
   }
   const agent = bundle.agents.get(agentName);
-  const tool = agent?.tools.get(toolName);
+  const tool = agent && findTool(agent, toolName);
   const sums = { ...Object.fromEntries(bundle.totals.map(({ name }) => [name, 0])), ...totals };
   const request = {
     action: "execute",
@@ -150,7 +150,8 @@ export function requireKnownCall(bundle: CompiledBundle, call: TestCase["call"])
   if (call.agent !== undefined) requireAmong(bundle.agents.keys(), call.agent, "agent");
   if ("tool" in call) {
     const agent = bundle.agents.get(call.agent ?? bundle.defaultAgent ?? "");
-    if (agent) requireAmong(agent.tools.keys(), call.tool, "tool", `agent "${agent.name}"`);
+    if (!agent || findTool(agent, call.tool)) return;
+    requireAmong(agent.tools.keys(), call.tool, "tool", `agent "${agent.name}"`);
     return;
   }
   const { type, id } = call.resource;

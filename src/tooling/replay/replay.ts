@@ -1,4 +1,5 @@
 /** Decides logged calls again. It never guesses: what the log leaves open is counted, not evaluated. */
+import { findTool } from "../../core/policy/agent.ts";
 import { type Policy, principalOf } from "../../core/policy/compile.ts";
 import { Expressions, remembered } from "../conditions/expressions.ts";
 import { closureOf } from "../diff/declarations.ts";
@@ -84,9 +85,10 @@ function replayerFor(
       prepareBoth(logged.isWhole ? context : lenient, call, logged, roles);
     const wasValidated = call.decision !== undefined && call.code !== "not_discovered";
     const mayNotFit = remembered(tightened, JSON.stringify([agent, tool, wasValidated]), () => {
-      const [old, fresh] = [context.was, context.now].map(
-        ({ bundle }) => bundle.agents.get(agent)?.tools.get(tool)?.listing.inputSchema,
-      );
+      const [old, fresh] = [context.was, context.now].map(({ bundle }) => {
+        const owner = bundle.agents.get(agent);
+        return owner && findTool(owner, tool)?.listing.inputSchema;
+      });
       const findings = diffSchemas(wasValidated ? old : undefined, fresh);
       return findings.some(({ direction }) => direction === "narrows" || direction === "may_widen");
     });

@@ -1,3 +1,4 @@
+import { VENDORS } from "../../policy/agent.ts";
 import { DEFAULT_TIMEOUTS } from "../../policy/spec.ts";
 import { RUN_TOKEN_HEADER } from "../../protocol/runs.ts";
 import { parseDuration } from "../../protocol/time.ts";
@@ -17,6 +18,19 @@ export function checkBackends({ agents }: Outline, report: Report): void {
     if (spec.backend?.forwardAuthorization) taken.set("authorization", "forwardAuthorization");
     const backend = { spec: spec.backend ?? {}, path: [...path, "backend"] };
     checkEndpoint(backend, "invalid_backend", taken, report);
+  }
+}
+
+export function checkProviders({ agents }: Outline, report: Report): void {
+  for (const { spec, path } of agents) {
+    if (spec.model && !VENDORS.some((vendor) => wrote(spec.model ?? {}, vendor))) {
+      report.error("invalid_model", [...path, "model"], "model needs openai, anthropic or both");
+    }
+    for (const vendor of VENDORS) {
+      const url = spec.model?.[vendor]?.url;
+      const problem = url === undefined ? undefined : findUrlProblem(url);
+      if (problem) report.error("invalid_model", [...path, "model", vendor, "url"], problem);
+    }
   }
 }
 

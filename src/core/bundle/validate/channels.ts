@@ -1,3 +1,4 @@
+import { VENDORS } from "../../policy/agent.ts";
 import { formatPath, type Path, type Report } from "../document/problem.ts";
 import { findUrlProblem } from "./backends.ts";
 import { type BundleDraft, type Outline, partsOf } from "./outline.ts";
@@ -35,9 +36,9 @@ export function checkChannels({ bundle }: Outline, report: Report): void {
   }
 }
 
-/** The secrets that an agent's backend or MCP servers hold. */
+/** The secrets that an agent's backend, MCP servers or providers hold. */
 export function secretsOfAgents({ agents = {} }: BundleDraft): SecretUse[] {
-  return Object.entries(agents).flatMap(([agent, { attach, backend, mcp } = {}]) => {
+  return Object.entries(agents).flatMap(([agent, { attach, backend, mcp, model } = {}]) => {
     const base = ["agents", agent];
     const endpoints = [
       { spec: backend ?? {}, path: [...base, "backend"] },
@@ -49,7 +50,11 @@ export function secretsOfAgents({ agents = {} }: BundleDraft): SecretUse[] {
         path: [...path, "headers", header],
       })),
     );
-    const uses = [{ name: attach?.secret, path: [...base, "attach"] }, ...headers];
+    const keys = VENDORS.map((vendor) => ({
+      name: model?.[vendor]?.key?.secret,
+      path: [...base, "model", vendor, "key"],
+    }));
+    const uses = [{ name: attach?.secret, path: [...base, "attach"] }, ...headers, ...keys];
     return uses.flatMap(({ name, path }) => (name === undefined ? [] : { name, path }));
   });
 }

@@ -184,7 +184,7 @@ export class ToolRules {
   /** Once `budget` has run out, any condition is taken to be capable of anything. */
   reaching(
     agent: AgentPart,
-    { spec: { name, effect, category } }: ToolPart,
+    { spec: { name, match, effect, category } }: ToolPart,
     budget?: RequestBudget,
   ): RuleReach[] {
     if (name === undefined || effect === undefined) return [];
@@ -198,7 +198,11 @@ export class ToolRules {
       )
       .map(({ rule, when }) => {
         if (!when) return { rule, ...ALWAYS };
-        const outcomes = withinRequestBudget(() => when.evaluateForAnyPrincipal(scope), budget);
+        // Under `match`, `tool.name` may be any of many.
+        const outcomes =
+          match && when.source.includes("tool.name")
+            ? ANYTHING
+            : withinRequestBudget(() => when.evaluateForAnyPrincipal(scope), budget);
         return {
           rule,
           readsCall: when.readsCall(),

@@ -11,7 +11,7 @@ const ASKING_KEYS = ["authorize", "editable", "remember"] as const;
 const CONVERSATION_KEYS = [
   ...(["backend", "attach", "delegates", "emit", "stream", "ifClosed", "disconnectGrace"] as const),
   ...(["authorizeTimeout", "deferAfter", "claimTimeout", "runTimeout", "mcpTimeout"] as const),
-  ...(["memoryThreadId", "authorizeId", "authorizeAllow", "showMessage"] as const),
+  ...(["memoryThreadId", "authorizeId", "authorizeAllow", "showMessage", "model"] as const),
 ];
 
 export function checkMcp({ agents }: Outline, report: Report): void {

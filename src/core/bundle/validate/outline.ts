@@ -208,6 +208,7 @@ const toolTests = new WeakMap<Expr, Condition | null>();
 
 /** What a test comes to for a tool, if it reads nothing but that tool's own attributes. */
 export function resultFor(target: ToolTarget, test: Expr): boolean | ConditionError | undefined {
+  if (target.tool.spec.match && variablesOf(test).has("tool")) return undefined;
   if (!toolTests.has(test))
     toolTests.set(test, readsOnlyTool(test) ? compileCondition(test) : null);
   return toolTests.get(test)?.test(target.scope);

@@ -1,4 +1,6 @@
 import { BUILT_IN_ACTIONS } from "../../policy/spec.ts";
+import { nameFittingBoth } from "../../policy/tool-pattern.ts";
+import { LIMITS } from "../../protocol/limits.ts";
 import { formatPath, type Path, type Report } from "../document/problem.ts";
 import { approversOf, type Outline, type Part, partsOf, type RulePart, wrote } from "./outline.ts";
 
@@ -80,6 +82,30 @@ export function checkDuplicates({ agents, rules }: Outline, report: Report): voi
     .filter(({ kind }) => kind === "restriction")
     .map(({ spec, path }) => ({ name: spec.id, path: [...path, "id"] }));
   reportRepeats("duplicate_restriction", ids, report);
+}
+
+/** The longest pattern wins, so two of one length must not fit the same name. */
+export function checkPatterns({ agents }: Outline, report: Report): void {
+  for (const agent of agents) {
+    const patterns = agent.tools.flatMap(({ spec: { match }, path }) =>
+      match === undefined ? [] : { match, path: [...path, "match"] },
+    );
+    const [excess] = patterns.splice(LIMITS.toolPatterns);
+    if (excess) {
+      const message = `an agent has a limit of ${LIMITS.toolPatterns} tools with match`;
+      report.error("too_large", excess.path, message);
+    }
+    for (const [index, { match, path }] of patterns.entries()) {
+      for (const earlier of patterns.slice(0, index)) {
+        if (earlier.match.length !== match.length) continue;
+        const name = nameFittingBoth(earlier.match, match);
+        if (name === undefined) continue;
+        const message = `"${name}" fits both this and "${earlier.match}", and neither is longer; make one more specific`;
+        report.error("ambiguous_match", path, message);
+        break;
+      }
+    }
+  }
 }
 
 function reportRepeats(

@@ -143,7 +143,10 @@ export class VariableTypes {
       ["principal", record({ id: STRING, tenantId: STRING, roles, attributes: MAP, claims: MAP })],
       ["resource", MAP],
       ["now", { kinds: ["timestamp"] }],
-      ["tool", record({ name: toolName, id: STRING })],
+      [
+        "tool",
+        record({ name: tools.some(({ spec }) => spec.match) ? STRING : toolName, id: STRING }),
+      ],
       ["history", record({ untrusted: BOOL, tools: listOf(toolName) })],
       ["totals", recordOf(totals, "unknown_total")],
       ["facts", MAP],

@@ -1,0 +1,103 @@
+/** Puts the calls of one exchange through the conversation's pipeline. */
+import type { ModelCall } from "../../core/model-proxy/apis/api.ts";
+import { type CallOutcome, outcomeOf, readInput } from "../../core/model-proxy/calls.ts";
+import type { Exchange } from "../../core/model-proxy/exchanges.ts";
+import type { StoredReply } from "../../core/model-proxy/stored-reply.ts";
+import { callDigestOf } from "../../core/protocol/tool-input.ts";
+import type { Submission } from "../../core/runs/attempts.ts";
+import type { ClientStream } from "../client-stream.ts";
+import { randomId } from "../clock.ts";
+import { conversationOf } from "../conversation/client.ts";
+import type { Conversation } from "../conversation/conversation.ts";
+import type { ObjectClient } from "../durable/object.ts";
+import type { Prepared } from "./prepare.ts";
+
+/** Well within the time after which a caller counts as silent. */
+const POLL_MS = 15_000;
+/** A call that waits for something other than people is asked about no more often. */
+const LEAST_POLL_MS = 250;
+
+export interface Waiter {
+  /** When the program can wait no longer. */
+  deadline: number;
+  /** Absent if the reply is not streamed. Nothing shows then that the program has left. */
+  client?: ClientStream;
+}
+
+export class ExchangeGuard {
+  readonly #prepared: Prepared;
+  readonly #ask: ObjectClient<Conversation>["retrying"];
+  readonly #id = randomId();
+  readonly #attempts: string[] = [];
+  #opened: Promise<Exchange> | undefined;
+
+  constructor(prepared: Prepared) {
+    this.#prepared = prepared;
+    this.#ask = conversationOf(prepared.env, prepared.place).retrying;
+  }
+
+  /** Reports the request's results, and finds its run. Everything below waits for this. */
+  open(): Promise<Exchange> {
+    const { place, historyKey, arrival } = this.#prepared;
+    const [names, { source }] = [{ id: this.#id, historyKey }, place];
+    this.#opened ??= this.#ask((it) => it.openExchange({ ...names, source, arrival })).then(
+      (runId) => ({ ...names, runId, ownsRun: "caller" in source }),
+    );
+    return this.#opened;
+  }
+
+  /** Waits until every call of one round is settled. Throws if the program leaves first. */
+  async settle(calls: ModelCall[], isCutOff: boolean, waiter: Waiter): Promise<CallOutcome[]> {
+    if (calls.length === 0) return [];
+    const exchange = await this.open();
+    const submissions: Submission[] = [];
+    for (const call of calls) {
+      submissions.push(await this.#submissionOf(exchange, call, isCutOff, waiter));
+    }
+    for (;;) {
+      waiter.client?.left.throwIfAborted();
+      const batch = await this.#ask((it) => it.submitTogether(exchange, submissions));
+      if ("replies" in batch) {
+        return calls.flatMap((call, at) => {
+          const [submission, reply] = [submissions[at], batch.replies[at]];
+          return submission && reply ? outcomeOf(call, submission, reply) : [];
+        });
+      }
+      await this.#wait(exchange, batch.parked, waiter);
+    }
+  }
+
+  /** Without a reply, the program gets none of the calls. */
+  async close(reply?: StoredReply): Promise<void> {
+    const exchange = await this.open();
+    if (reply) await this.#prepared.place.fileReply?.(reply.keys);
+    await this.#ask((it) => it.closeExchange(exchange, this.#attempts, reply));
+  }
+
+  async #submissionOf(
+    { id, runId }: Exchange,
+    call: ModelCall,
+    isCutOff: boolean,
+    { deadline }: Waiter,
+  ): Promise<Submission> {
+    const { obstacle, ...read } = readInput(call, isCutOff);
+    const attempt = `${id}.${this.#attempts.length}`;
+    this.#attempts.push(attempt);
+    const timeoutMs = Math.max(0, deadline - Date.now());
+    return {
+      ...read,
+      ...{ runId, attempt, honours: ["redact"], canDefer: true, waitSeconds: 0 },
+      inputDigest: await callDigestOf(read.tool, read.input),
+      proxy: { key: `model ${attempt}`, timeoutMs, obstacle, withholds: true },
+    };
+  }
+
+  /** Watching releases nothing, so the program is known to be there when its calls are released. */
+  async #wait({ runId }: Exchange, parked: string[], { client }: Waiter): Promise<void> {
+    const changed = Promise.all([
+      this.#ask((it) => it.watch(runId, parked, POLL_MS)),
+      scheduler.wait(LEAST_POLL_MS),
+    ]);
+    await (client ? client.whileConnected(changed) : changed);
+  }
+}

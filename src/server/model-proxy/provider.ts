@@ -1,0 +1,166 @@
+/** Requests to a model's provider, with the key that the program never sees. */
+import { createParser } from "eventsource-parser";
+import { badReply, type ReplyStream } from "../../core/model-proxy/apis/api.ts";
+import { parseReply, replyTooLarge } from "../../core/model-proxy/apis/values.ts";
+import type { Provider, Vendor } from "../../core/policy/agent.ts";
+import type { JsonObject } from "../../core/protocol/json.ts";
+import { LIMITS } from "../../core/protocol/limits.ts";
+import { sendRequest } from "../outbound.ts";
+import { backendSecret, type Env } from "../settings/settings.ts";
+
+/** Any other header could choose an account, or make a gateway in between send the key elsewhere. */
+const REQUEST_HEADERS =
+  /^(accept|user-agent|originator|version|x-app|(x-)?session[-_]id|thread-id|x-client-request-id|anthropic-(beta|version)|openai-beta|x-(claude-code|codex|openai|stainless)-.*)$/;
+const REPLY_HEADERS =
+  /^(content-type|(x-)?request-id|retry-after(-ms)?|x-should-retry|openai-(model|version)|x-codex-.*|(anthropic|x)-ratelimit-.*)$/;
+
+const UPLOAD_CHUNK_BYTES = 256 * 1024;
+const READ_BYTES = 64 * 1024;
+
+export type Pieces = (string | Uint8Array)[];
+
+/** The provider's own error, which passes through. */
+export class ProviderError extends Error {
+  readonly text: string;
+  readonly init: { status: number; headers: Headers };
+
+  constructor(text: string, init: ProviderError["init"]) {
+    super(`the model's provider answered ${init.status}`);
+    this.text = text;
+    this.init = init;
+  }
+}
+
+export class ProviderClient {
+  readonly #url: URL;
+  readonly #headers: Headers;
+  readonly #key: string;
+
+  /** `path` is what follows the base URL in the program's `request`. */
+  constructor(env: Env, vendor: Vendor, provider: Provider, path: string, request: Request) {
+    this.#key = backendSecret(env, provider.key.secret);
+    this.#url = new URL(provider.url);
+    this.#url.pathname = this.#url.pathname.replace(/\/+$/, "") + path;
+    const { searchParams } = this.#url;
+    const fixed = new Set(searchParams.keys());
+    for (const [name, value] of new URL(request.url).searchParams) {
+      if (!fixed.has(name)) searchParams.append(name, value);
+    }
+    this.#headers = only(request.headers, REQUEST_HEADERS);
+    if (vendor === "anthropic") this.#headers.set("x-api-key", this.#key);
+    else this.#headers.set("Authorization", `Bearer ${this.#key}`);
+  }
+
+  /** A GET if there is no body. Any status but 2xx is thrown. */
+  async send(body?: Pieces, signal?: AbortSignal): Promise<Response> {
+    const headers = this.#headers;
+    if (body) headers.set("Content-Type", "application/json");
+    const init = body ? { method: "POST", body: bodyOf(body) } : {};
+    const response = await sendRequest(this.#url, { ...init, headers, signal }).catch(() => {
+      throw badReply("could not be reached");
+    });
+    if (response.ok) return response;
+    const { status } = response;
+    const text = await readText(response);
+    if (status < 400) throw badReply(`answered ${status}, and redirects are not followed`);
+    throw new ProviderError(text.replaceAll(this.#key, "[the provider's key]"), {
+      status,
+      headers: headersToPass(response),
+    });
+  }
+}
+
+export function headersToPass({ headers }: Response): Headers {
+  return only(headers, REPLY_HEADERS);
+}
+
+function only(headers: Headers, names: RegExp): Headers {
+  return new Headers([...headers].filter(([name]) => names.test(name)));
+}
+
+/** Joining the pieces would copy the whole request. */
+function bodyOf(pieces: Pieces): string | ReadableStream {
+  if (pieces.length === 1 && typeof pieces[0] === "string") return pieces[0];
+  const utf8 = new TextEncoder();
+  const parts = pieces.map((piece) => (typeof piece === "string" ? utf8.encode(piece) : piece));
+  const stream = new FixedLengthStream(parts.reduce((sum, { length }) => sum + length, 0));
+  // A provider may answer before it has read it all. The answer then says why.
+  write(parts, stream.writable.getWriter()).catch(() => {});
+  return stream.readable;
+}
+
+async function write(parts: Uint8Array[], writer: WritableStreamDefaultWriter): Promise<void> {
+  for (const part of parts) {
+    for (let at = 0; at < part.length; at += UPLOAD_CHUNK_BYTES) {
+      await writer.write(part.subarray(at, at + UPLOAD_CHUNK_BYTES));
+    }
+  }
+  await writer.close();
+}
+
+/** Gives each piece of the body's text to `take`. */
+async function readBody({ body }: Response, take: (text: string) => unknown): Promise<void> {
+  if (!body) return;
+  // The default reader hands over 4 KiB at a time, which would make a fast stream slow.
+  const reader = body.getReader({ mode: "byob" });
+  const decoder = new TextDecoder();
+  try {
+    for (let buffer = new ArrayBuffer(READ_BYTES); ; ) {
+      const { done, value } = await reader.read(new Uint8Array(buffer)).catch(() => {
+        throw badReply("broke off its reply");
+      });
+      if (done) return;
+      await take(decoder.decode(value, { stream: true }));
+      buffer = value.buffer;
+    }
+  } finally {
+    reader.cancel().catch(() => {});
+  }
+}
+
+async function readText(response: Response): Promise<string> {
+  let text = "";
+  await readBody(response, (piece) => {
+    text += piece;
+    if (text.length > LIMITS.replyLength) throw replyTooLarge();
+  });
+  return text;
+}
+
+export async function readReply(response: Response): Promise<JsonObject> {
+  return parseReply(await readText(response));
+}
+
+/** Reads one round of a streamed reply, and gives `pass` whatever may reach the program at once. */
+export async function readRound(
+  response: Response,
+  stream: ReplyStream,
+  pass: (events: string) => Promise<void>,
+): Promise<JsonObject> {
+  let events = "";
+  const parser = createParser({
+    maxBufferSize: LIMITS.replyLength,
+    onEvent: ({ data }) => {
+      if (data !== "") events += stream.take(data);
+    },
+    onError: ({ type }) => {
+      if (type === "max-buffer-size-exceeded") throw replyTooLarge();
+    },
+  });
+  await readBody(response, async (text) => {
+    try {
+      parser.feed(text);
+    } finally {
+      // The events before a bad one still pass.
+      if (events !== "") await pass(events);
+      events = "";
+    }
+  });
+  return stream.endRound();
+}
+
+export function requireEventStream(response: Response): Response {
+  if (/^text\/event-stream/i.test(response.headers.get("Content-Type") ?? "")) return response;
+  void response.body?.cancel();
+  throw badReply("did not answer with text/event-stream");
+}
