@@ -9,6 +9,8 @@ import { benchDecide } from "./decisions/decide.ts";
 import { benchLists } from "./decisions/lists.ts";
 import { benchAllow, benchFreeWrites } from "./gateway/calls.ts";
 import { benchCost } from "./gateway/cost.ts";
+import { benchMcp } from "./gateway/mcp.ts";
+import { benchModelProxy } from "./gateway/model-proxy.ts";
 import { benchNeighbours } from "./gateway/neighbours.ts";
 import { benchRelay } from "./gateway/relay.ts";
 import { benchStart } from "./gateway/start.ts";
@@ -20,6 +22,8 @@ const PARTS: Record<string, (build: WorkerBuild) => Promise<void>> = {
   writes: benchFreeWrites,
   allow: benchAllow,
   relay: benchRelay,
+  model: benchModelProxy,
+  mcp: benchMcp,
   start: benchStart,
   neighbours: benchNeighbours,
   cost: benchCost,

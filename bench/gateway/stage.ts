@@ -145,6 +145,12 @@ export async function publishTenantPolicy(
   });
 }
 
+export async function createKey({ url }: Server): Promise<string> {
+  const request = { principalId: "program", agent: "assistant" };
+  return (await send("POST", `${url}/v1/admin/tenants/default/keys`, SETTINGS.ADMIN_TOKEN, request))
+    .key;
+}
+
 export interface Chat {
   socket: Socket;
   post(route: string, body: object): Promise<Reply>;

@@ -54,7 +54,7 @@ const tool: Help = {
 
 const agent: Help = {
   type: {
-    description: "An `mcp-router` serves people's own MCP clients, and has nobody to ask.",
+    description: "An `mcp-router` serves people's own MCP clients.",
     default: "ai-agent",
   },
   mode: {
@@ -74,8 +74,12 @@ const agent: Help = {
     name: "Names the server in errors.",
     url: "Its Streamable HTTP endpoint.",
     headers,
+    resources: "Serves its resources too, under `read` on `mcp_resource`.",
+    prompts: "Serves its prompts too, under `get` on `mcp_prompt`.",
   }),
   mcpTimeout: duration("How long an MCP call waits for a person.", DEFAULT_TIMEOUTS.mcpTimeout),
+  approvals:
+    "`inbox` lets an `mcp-router` ask: a call that needs an approval goes to the inbox and the channels.",
   model: section("The providers behind this agent's model proxy.", {
     openai: provider("Serves Chat Completions and Responses.", "https://api.openai.com/v1"),
     anthropic: provider("Serves Messages.", "https://api.anthropic.com"),
@@ -113,7 +117,8 @@ const agent: Help = {
 
 const permission: Help = {
   action: 'An action, a list of actions, or "*".',
-  resourceType: "`tool`, `conversation`, `audit`, `policy`, `member`, or one of `resourceTypes`.",
+  resourceType:
+    "`tool`, `conversation`, `audit`, `policy`, `member`, `mcp_resource`, `mcp_prompt`, or one of `resourceTypes`.",
   ids: "Only these resources: names of tools, or of agents for a conversation.",
   when: "A condition over `principal`, `resource` and `now`; for tools also `input`, `tool`, `facts`, `totals` and `history`.",
 };

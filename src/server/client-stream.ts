@@ -1,5 +1,7 @@
 const UTF8 = new TextEncoder();
 const PROBE = ": waiting\n\n";
+/** The first writes are not held back, since the first token is among them. */
+const BATCH = { afterWrites: 16, ms: 2, length: 64 * 1024 };
 const WATCH_EVERY_MS = 250;
 /** The first write to a closed connection succeeds, and only draws the reset that fails a later one. */
 const FINAL_CHECK = { writes: 4, everyMs: 40 };
@@ -9,6 +11,10 @@ export class ClientStream {
   readonly #stream = new IdentityTransformStream();
   readonly #writer = this.#stream.writable.getWriter();
   readonly #left = new AbortController();
+  #writes = 0;
+  #unsent = "";
+  #sending: Promise<void> | undefined;
+  #written: Promise<void> | undefined;
 
   /** Aborts once the client is known to have closed the connection. */
   get left(): AbortSignal {
@@ -19,12 +25,18 @@ export class ClientStream {
     return this.#stream.readable;
   }
 
-  /** Writes whole events. It never rejects: a failure aborts `left`. */
-  write(events: string): Promise<void> {
-    return this.#writer.write(UTF8.encode(events)).catch(() => this.#left.abort());
+  /**
+   * Writes whole events. A write costs far more than a token does, so those that follow one closely
+   * go out together. It resolves once more may be written, and never rejects: a failure aborts `left`.
+   */
+  write(events: string): Promise<void> | undefined {
+    this.#unsent += events;
+    this.#sending ??= this.#send();
+    return this.#unsent.length > BATCH.length ? this.#written : undefined;
   }
 
-  close(): Promise<void> {
+  async close(): Promise<void> {
+    await this.#sending;
     return this.#writer.close().catch(() => this.#left.abort());
   }
 
@@ -56,5 +68,17 @@ export class ClientStream {
       void this.write(PROBE);
       await scheduler.wait(FINAL_CHECK.everyMs);
     }
+  }
+
+  async #send(): Promise<void> {
+    do {
+      const bytes = UTF8.encode(this.#unsent);
+      this.#unsent = "";
+      const write = this.#writer.write(bytes).catch(() => this.#left.abort());
+      const isBatching = this.#writes++ >= BATCH.afterWrites;
+      this.#written = isBatching ? write.then(() => scheduler.wait(BATCH.ms)) : write;
+      await this.#written;
+    } while (this.#unsent !== "");
+    this.#sending = undefined;
   }
 }

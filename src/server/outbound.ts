@@ -11,6 +11,24 @@ export function sendRequest(url: string | URL, init: RequestInit = {}): Promise<
   return fetch(url, { ...init, headers, redirect: "manual" });
 }
 
+/** A body's text, as it arrives. `brokenOff` gives the error to throw if the connection fails. */
+export async function* textOf({ body }: Response, brokenOff?: () => Error): AsyncGenerator<string> {
+  if (!body) return;
+  const reader = body.getReader();
+  const decoder = new TextDecoder();
+  try {
+    for (;;) {
+      const { done, value } = await reader.read().catch((error: unknown) => {
+        throw brokenOff?.() ?? error;
+      });
+      if (done) return;
+      yield decoder.decode(value, { stream: true });
+    }
+  } finally {
+    reader.cancel().catch(() => {});
+  }
+}
+
 const LONGEST_RETRY_AFTER_MS = 3_600_000;
 
 /** The time that a response's `Retry-After` names, up to an hour ahead. */

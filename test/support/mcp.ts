@@ -4,6 +4,7 @@ import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/cli
 import { toNodeHandler } from "@modelcontextprotocol/node";
 import { Client as Client2025 } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport as Transport2025 } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
+import { Server as Server2025 } from "@modelcontextprotocol/sdk/server/index.js";
 import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
 import { createMcpHandler, Server } from "@modelcontextprotocol/server";
 import { createServer as createEverything } from "@modelcontextprotocol/server-everything/dist/server/index.js";
@@ -78,20 +79,66 @@ export async function startReferenceServer() {
   return { ...served, sessions };
 }
 
+/**
+ * A server of the 2025 revisions alone, with sessions. `handle` answers every request, and gets an object
+ * that lasts as long as its session.
+ */
+export async function startSessionServer(
+  handle,
+  { options = {}, before = (_request, _response) => false } = {},
+) {
+  const sessions = new Map<string, StreamableHTTPServerTransport>();
+  const capabilities = {
+    tools: {},
+    logging: {},
+    prompts: {},
+    completions: {},
+    resources: { subscribe: true },
+  };
+  const served = await serve(async (request, response) => {
+    if (before(request, response)) return;
+    const id = request.headers["mcp-session-id"];
+    let transport = sessions.get(String(id));
+    if (id && !transport) return response.writeHead(404).end();
+    if (!transport) {
+      const server = new Server2025(INFO, { capabilities });
+      const state = {};
+      server.fallbackRequestHandler = async (message, extra) =>
+        handle(message, { ...extra, server, state });
+      transport = new StreamableHTTPServerTransport({
+        sessionIdGenerator: randomUUID,
+        onsessioninitialized: (id) => void sessions.set(id, transport),
+        onsessionclosed: (id) => void sessions.delete(id),
+        ...options,
+      });
+      await server.connect(transport);
+    }
+    await transport.handleRequest(request, response);
+  });
+  return { ...served, sessions };
+}
+
 export const REVISIONS = ["2025", "stateless"] as const;
 
 /** An official client: the 1.x package for the 2025 revisions, and the 2.x one for the stateless. */
-export async function connectMcp(revision: string, url: string, agent: string, token: string) {
+export async function connectMcp(
+  revision: string,
+  url: string,
+  agent: string,
+  token: string,
+  capabilities = {},
+) {
   const address = new URL(`${url}/v1/agents/${agent}/mcp`);
   const options = { requestInit: { headers: { Authorization: `Bearer ${token}` } } };
   const isOld = revision === "2025";
   const client = isOld
-    ? new Client2025(INFO)
-    : new Client(INFO, { versionNegotiation: { mode: { pin: "2026-07-28" } } });
+    ? new Client2025(INFO, { capabilities })
+    : new Client(INFO, { capabilities, versionNegotiation: { mode: { pin: "2026-07-28" } } });
   await client.connect(
     new (isOld ? Transport2025 : StreamableHTTPClientTransport)(address, options),
   );
   return {
+    client,
     list: () => client.listTools(),
     names: async () => (await client.listTools()).tools.map(({ name }) => name),
     call(name: string, input: object = {}, how: object = {}) {

@@ -17,7 +17,7 @@ const SERVER = [
   "worker.ts",
   ...under(
     "server",
-    "http admin mcp model-proxy conversation tenant channels audit auth durable db settings",
+    "http admin mcp model-proxy conversation mcp-client tenant channels audit auth durable db settings",
   ),
   ...under("server", "client-stream.ts outbound.ts log.ts clock.ts"),
 ];

@@ -2,6 +2,7 @@ import { writeFile } from "node:fs/promises";
 import { type CliCommand, CliError, EXIT } from "../command.ts";
 import { ATTACH_SECRET, firstBundle } from "../import/first-bundle.ts";
 import { fromModule } from "../import/from-module.ts";
+import { fromRequest } from "../import/from-request.ts";
 import type { Source } from "../import/source.ts";
 import { remark, writePart } from "../output/output.ts";
 import { counted, type Line, styled } from "../output/text.ts";
@@ -16,15 +17,17 @@ interface ImportOptions {
 
 export const importTools: CliCommand = {
   name: "import",
-  summary: "write a first bundle from an MCP server or a module's AI SDK tools, all gated",
+  summary:
+    "write a first bundle from a module's tools, an MCP server or a model request, all gated",
   examples: [
     "countersign import src/tools.ts",
+    "countersign import request.json",
     'countersign import https://mcp.example.com/mcp --header "Authorization: Bearer $KEY"',
   ],
 
   configure(command) {
     command
-      .argument("<source>", "an MCP server's URL, or a module, which is run")
+      .argument("<source>", "a module (it is run), an MCP server's URL, or a model request")
       .option(
         "-H, --header <header>",
         '"Name: value" for the server; the bundle names a secret in its place',
@@ -63,8 +66,11 @@ export const importTools: CliCommand = {
 
 async function readTools(source: string, options: ImportOptions): Promise<Source> {
   if (!/^https?:\/\//i.test(source)) {
-    if (!options.header) return fromModule(source, options.export);
-    throw new CliError("usage", "--header is for an MCP server, whose URL starts with https://");
+    if (options.header) {
+      throw new CliError("usage", "--header is for an MCP server, whose URL starts with https://");
+    }
+    const isModule = options.export !== undefined || /\.[cm]?[jt]sx?$/i.test(source);
+    return isModule ? fromModule(source, options.export) : fromRequest(source);
   }
   if (options.export) throw new CliError("usage", "--export is for a module, not an MCP server");
   // Loaded here, so that no other command waits for the MCP client.

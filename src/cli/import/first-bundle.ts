@@ -33,7 +33,7 @@ export function firstBundle(source: Source, agent: string): FirstBundle {
     throw new CliError("no_tools", message, EXIT.failed);
   }
 
-  const document = new Document(bundleOf(agent, tools, source.mcp), {
+  const document = new Document(bundleOf(agent, tools, source), {
     aliasDuplicateObjects: false,
     // Quotes `no` and `on`, for whoever reads the file with an older parser.
     compat: "yaml-1.1",
@@ -60,7 +60,7 @@ function toSpec({ name, description, inputSchema, runsAt }: FoundTool): ToolSpec
   return { name, effect: "destructive", ...gate, description, inputSchema: inputSchema && schema };
 }
 
-function bundleOf(agent: string, tools: ToolSpec[], mcp?: Source["mcp"]): Bundle {
+function bundleOf(agent: string, tools: ToolSpec[], { mcp, model }: Partial<Source> = {}): Bundle {
   // By name, so that a tool which is added later is not permitted by accident.
   const ids = tools.filter(({ authorize }) => authorize).map(({ name }) => name);
   const permissions = [
@@ -69,7 +69,7 @@ function bundleOf(agent: string, tools: ToolSpec[], mcp?: Source["mcp"]): Bundle
   ];
   return {
     version: 1,
-    agents: { [agent]: { attach: { secret: ATTACH_SECRET }, mcp, tools } },
+    agents: { [agent]: { attach: { secret: ATTACH_SECRET }, mcp, model, tools } },
     defaultRoles: ["member"],
     roles: { member: { permissions } },
   };

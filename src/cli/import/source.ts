@@ -5,11 +5,12 @@ export type FoundTool = Pick<ToolSpec, "name" | "description" | "inputSchema" | 
   claimsReadOnly?: boolean;
 };
 
-/** What was learnt from an MCP server or a module. */
+/** What was learnt from an MCP server, a module or a model request. */
 export interface Source {
   tools: FoundTool[];
   mcp?: AgentSpec["mcp"];
-  /** The names of the secrets that `mcp` needs. */
+  model?: AgentSpec["model"];
+  /** The names of the secrets that those need. */
   secrets: string[];
   warnings: string[];
 }

@@ -84,7 +84,7 @@ export function notDiscovered(tool: string): Denial {
 export function nobodyToAsk(router: string, tool: string, askedBy: readonly string[]): Denial {
   return {
     code: "capability_unavailable",
-    reason: `the tool "${tool}" needs an approval (${askedBy.join(", ")}), and an mcp-router has nobody to ask; narrow that rule, or set agents.${router}.type to ai-agent`,
+    reason: `the tool "${tool}" needs an approval (${askedBy.join(", ")}), and this mcp-router has nobody to ask; narrow that rule, or set agents.${router}.approvals to inbox`,
   };
 }
 

@@ -8,7 +8,9 @@ const PREFIX = "format 2\n";
 /** The keys and values that 0.1.0 does not know. `[]` stands for each entry of a list or a map. */
 export const NEWER_KEYS: readonly string[] = [
   ...["deferAfter", "claimTimeout", "showMessage", "tools[].summary"].map((it) => `agents[].${it}`),
-  ...["model", "tools[].match"].map((it) => `agents[].${it}`),
+  ...["model", "tools[].match", "approvals", "mcp[].resources", "mcp[].prompts"].map(
+    (it) => `agents[].${it}`,
+  ),
   ...["restrictions[]", "policies[].restrictions[]"].flatMap((rules) =>
     ["principals", "escalate", "remindEvery"].map((it) => `${rules}.obligations[].approvers.${it}`),
   ),

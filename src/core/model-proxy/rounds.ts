@@ -1,8 +1,8 @@
 /** One reply to the program. It takes another round of the model whenever none of its calls is released. */
-import type { JsonObject } from "../protocol/json.ts";
+import { type JsonObject, stringOf } from "../protocol/json.ts";
 import { LIMITS } from "../protocol/limits.ts";
 import { badReply, type Conclusion, type ModelCall } from "./apis/api.ts";
-import { addUsage, stringOf } from "./apis/values.ts";
+import { addUsage } from "./apis/values.ts";
 import type { CallOutcome } from "./calls.ts";
 import type { Restored } from "./restore.ts";
 import type { Rewrite, StoredReply } from "./stored-reply.ts";

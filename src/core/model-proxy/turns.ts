@@ -17,11 +17,15 @@ import type { RecalledReply } from "./stored-reply.ts";
 /** Past this size, a text or a call is not read for its key. */
 const READ_BYTES = 1024 * 1024;
 
+/** Each digest takes time, so short texts wait for that of their reply. */
+const TRAIL_LENGTH = 16_384;
+
 export type Digest = (text: string) => Promise<string>;
 
 /** A place in a history. */
 export interface Position {
-  digest: string;
+  /** The digest of what came earlier, followed by the texts since. */
+  trail: string;
   /** The last message of the user's before it. */
   prompt: string;
 }
@@ -60,20 +64,22 @@ type Reader = Pick<History, "api" | "body" | "digest">;
 export async function readHistory(reader: Reader): Promise<History> {
   const { api, body, digest } = reader;
   const kept = api.storage?.keptHistoryOf(body.json);
-  let end: Position = { digest: kept?.key ?? "", prompt: "" };
+  let end: Position = { trail: kept?.key ?? "", prompt: "" };
   const turns: Turn[] = [];
   for (const { reply, following } of split(api, api.historyOf(body.json))) {
     const keys =
       reply.length > 0
         ? await keysOfReply(reader, reply, end)
-        : { position: end.digest, contents: [], calls: [] };
+        : { position: end.trail, contents: [], calls: [] };
     turns.push({ ...keys, start: end, reply, following });
-    end = { ...end, digest: keys.position };
+    end = { ...end, trail: keys.position };
     for (const item of following) {
       // Instructions often hold the date, and programs shorten old results.
       if (api.roleOf(item) === "instructions" || api.resultsOf(item).includes(item)) continue;
       const prompt = textOf(body, item);
-      if (prompt !== "") end = { digest: await digest(end.digest + prompt), prompt };
+      if (prompt === "") continue;
+      const trail = `${end.trail} ${prompt}`;
+      end = { trail: trail.length > TRAIL_LENGTH ? await digest(trail) : trail, prompt };
     }
   }
   return { ...reader, kept, turns, end };
@@ -114,9 +120,7 @@ export async function keysOfReply(
   }
   // Programs join and trim a reply's texts in their own ways.
   const text = items.map((item) => textOf(body, item).replace(/\s+/g, "")).join("");
-  const position = await digest(
-    JSON.stringify([start.digest, text, calls.map(({ tool }) => tool)]),
-  );
+  const position = await digest(JSON.stringify([start.trail, text, calls.map(({ tool }) => tool)]));
   const references = items.flatMap((item) => api.storage?.referenceOf(item) ?? []);
   const own =
     calls.length > 0

@@ -20,6 +20,8 @@ export interface Backend {
 
 export interface McpServer extends Pick<Backend, "url" | "headers"> {
   name: string;
+  resources?: boolean;
+  prompts?: boolean;
 }
 
 export const VENDORS = ["openai", "anthropic"] as const;
@@ -87,6 +89,8 @@ export interface Agent {
   /** The servers whose tools the gateway runs itself. */
   mcp: readonly McpServer[];
   mcpTimeoutMs: number;
+  /** Set if it is a router that can ask. */
+  approvals?: "inbox";
   model: Readonly<Partial<Record<Vendor, Provider>>>;
   /** The agents that may stand in one of its tool slots. */
   delegates: readonly string[];
@@ -98,6 +102,11 @@ export interface Agent {
   /** The entry of `policies` that its `authorizationPolicyId` names. */
   restrictions?: RuleIndex;
   answerPath?: AnswerPath;
+}
+
+/** A plain router has no runs, so it cannot ask, and its conditions have no `history`. */
+export function hasRuns({ type, approvals }: Partial<Pick<Agent, "type" | "approvals">>): boolean {
+  return type !== "mcp-router" || approvals === "inbox";
 }
 
 /** The entry of that name, or else the one with the longest pattern that fits. */

@@ -39,6 +39,7 @@ export function compileAgent(
     attach,
     mcp: (spec.mcp ?? []).map((server) => ({ headers: {}, ...server })),
     mcpTimeoutMs: msOf(spec.mcpTimeout ?? DEFAULT_TIMEOUTS.mcpTimeout),
+    approvals: spec.approvals,
     model: spec.model ?? {},
     delegates: spec.delegates ?? [],
     tools: new Map(tools.map((tool) => [tool.name, compileTool(name, tool)])),
@@ -85,7 +86,8 @@ function compileTool(agent: string, spec: ToolSpec): Tool {
 }
 
 function settingsOf(spec: AgentSpec): Omit<RunSettings, keyof Listeners> {
-  const { emit = RUN_FRAME_TYPES, stream = true, deferAfter } = spec;
+  const { emit = RUN_FRAME_TYPES, stream = true, mcpTimeout = DEFAULT_TIMEOUTS.mcpTimeout } = spec;
+  const deferAfter = spec.approvals === "inbox" ? mcpTimeout : spec.deferAfter;
   const claimTimeoutMs = msOf(spec.claimTimeout ?? DEFAULT_TIMEOUTS.claimTimeout);
   return {
     authorizeTimeoutMs: msOf(spec.authorizeTimeout ?? DEFAULT_TIMEOUTS.authorizeTimeout),

@@ -7,7 +7,7 @@ import { compileAgent, msOf } from "./compile-agent.ts";
 import { LazyCondition, SUM_VARIABLES } from "./lazy-condition.ts";
 import type { ExecutionContext } from "./port.ts";
 import { compilePermission, compileRestriction, type Permission, RuleIndex } from "./rules.ts";
-import type { Bundle, Channel, TotalSpec, Webhook } from "./spec.ts";
+import { type Bundle, type Channel, MCP_ACTIONS, type TotalSpec, type Webhook } from "./spec.ts";
 
 export interface CompiledBundle {
   agents: ReadonlyMap<string, Agent>;
@@ -59,7 +59,7 @@ export function compileBundle(bundle: Bundle): CompiledBundle {
     defaultRoles: bundle.defaultRoles ?? [],
     roles: new Map(roles.map(([role, spec]) => [role, spec.inherits ?? []])),
     resourceTypes: new Map(
-      Object.entries(bundle.resourceTypes ?? {}).map(([name, { attributes, columns = {} }]) => [
+      Object.entries(resourceTypesOf(bundle)).map(([name, { attributes, columns = {} }]) => [
         name,
         { fields: fieldTypesOf(attributes), columns: new Map(Object.entries(columns)) },
       ]),
@@ -73,6 +73,13 @@ export function compileBundle(bundle: Bundle): CompiledBundle {
     restrictions: new RuleIndex(() =>
       (bundle.restrictions ?? []).map((spec) => compileRestriction(spec)),
     ),
+  };
+}
+
+function resourceTypesOf({ resourceTypes }: Bundle): NonNullable<Bundle["resourceTypes"]> {
+  return {
+    ...Object.fromEntries(Object.keys(MCP_ACTIONS).map((it) => [it, {}])),
+    ...resourceTypes,
   };
 }
 
@@ -118,7 +125,7 @@ export interface PolicyContext {
 export function findPause(
   { pauses, context: { tenantId, principalId } }: PolicyContext,
   agent: string,
-  tool: string,
+  tool: string | undefined,
 ): ActivePause | undefined {
   return pauses?.find((pause) => covers(pause, { tenantId, principalId, agent, tool }));
 }

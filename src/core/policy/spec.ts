@@ -61,7 +61,13 @@ function named<T extends z.ZodType>(item: T, key = name): z.ZodType<Record<strin
 
 const headers = named(z.union([z.string(), secret], "must be text or {secret: BACKEND_NAME}"));
 
-const mcpServer = z.strictObject({ name, url: z.string(), headers: headers.optional() });
+const mcpServer = z.strictObject({
+  name,
+  url: z.string(),
+  headers: headers.optional(),
+  resources: z.boolean().optional(),
+  prompts: z.boolean().optional(),
+});
 
 const backend = z.strictObject({
   url: z.string(),
@@ -98,6 +104,7 @@ const agent = z.strictObject({
     .max(LIMITS.mcpServers, `has more than the limit of ${LIMITS.mcpServers} servers`)
     .optional(),
   mcpTimeout: timeout.optional(),
+  approvals: z.literal("inbox").optional(),
   model: z.strictObject({ openai: provider.optional(), anthropic: provider.optional() }).optional(),
   authorizationPolicyId: name.optional(),
   delegates: z.array(name).optional(),
@@ -237,6 +244,12 @@ export const DEFAULT_TIMEOUTS = {
 
 /** The resource types that a tenant's own restrictions cannot name. */
 export const ADMINISTRATION_TYPES: readonly string[] = ["policy", "member"];
+
+/**
+ * What MCP servers have beside tools, with the action on each. These need no declaration either, but
+ * they are not reserved, since a bundle of 0.1.0 may declare a type of the same name.
+ */
+export const MCP_ACTIONS = { mcp_resource: "read", mcp_prompt: "get" } as const;
 
 /** The resource types that need no declaration, with the only actions that they have. */
 export const BUILT_IN_ACTIONS: ReadonlyMap<string, readonly string[]> = new Map([

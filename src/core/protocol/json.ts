@@ -12,6 +12,15 @@ export function isJsonObject(value: unknown): value is JsonObject {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
+/** These two read a member of outside JSON, which may be missing or of another type. */
+export function objectOf(value: Json | undefined): JsonObject {
+  return isJsonObject(value) ? value : {};
+}
+
+export function stringOf(value: Json | undefined): string {
+  return typeof value === "string" ? value : "";
+}
+
 export function byteLength(text: string): number {
   return new TextEncoder().encode(text).length;
 }

@@ -77,7 +77,8 @@ export const LIMITS = {
   /** How often the model is asked for one reply, while none of its calls is released. */
   modelRounds: 5,
   mcpServers: 16,
-  /** Of one MCP server's list of tools. */
+  uriLength: 2048,
+  /** Of one list of an MCP server. */
   mcpListPages: 64,
   conditionSteps: 100_000,
   /** For all the conditions of one decision, discovery, scope or AuthZEN batch. */
@@ -118,6 +119,10 @@ export const TIMING = {
   grantMs: 86_400_000,
   /** How long an MCP server has to connect and list its tools. A call has no such limit. */
   mcpListMs: 8000,
+  /** How long a session with an MCP server is kept without a use. */
+  mcpSessionMs: 86_400_000,
+  /** How long a client has to give the input that an MCP tool asks for. */
+  mcpInputMs: 900_000,
   /** How long an unstreamed model request waits for people. Clients give up at 300 s. */
   unstreamedWaitMs: 240_000,
   /** The oldest that a cached policy may be when it decides. */

@@ -8,7 +8,7 @@ import type { Poll } from "./attempts.ts";
 import { activeGrants } from "./grants.ts";
 import { identityOf } from "./presence.ts";
 import { reportMisconfiguration } from "./record.ts";
-import type { Run } from "./run.ts";
+import { hasDiscovered, type Run } from "./run.ts";
 import type { Transaction } from "./store.ts";
 
 /** A transaction that lacks a decision writes nothing and returns this. It is then run again. */
@@ -51,7 +51,7 @@ export function contextOf(
     conversationId: run.conversationId,
     agent: run.agent,
     knownVersion: run.policyVersion,
-    discovered: run.catalog?.includes(tool) ?? false,
+    discovered: hasDiscovered(run, tool),
     history: mergeHistories(tx.store.history(), call.heldWith),
     grants: grants.filter((grant) => grant.agent === run.agent && grant.tool === tool),
   };

@@ -1,18 +1,49 @@
 /** Calls that wait inside a client's request to a Worker, the call's proxy: MCP's, and a model's. */
 import { isAwaited, isOpen } from "../approvals/call.ts";
 import { RUN_ENDED } from "../approvals/denials.ts";
+import type { RunSettings } from "../policy/agent.ts";
 import { TIMING } from "../protocol/limits.ts";
 import { callOfAttempt, cancel } from "./attempts.ts";
+import { noteIdentity } from "./presence.ts";
 import { applyEvent } from "./record.ts";
+import type { Caller, Run } from "./run.ts";
+import { openRun, requireRoomForRun } from "./runs.ts";
 import type { Transaction } from "./store.ts";
 
+/**
+ * A router's clients know nothing of runs, so all their calls share one. The next is opened halfway
+ * through its life, so that no call is cut short by its end.
+ */
+export function routerRun(
+  tx: Transaction,
+  caller: Caller,
+  settings: RunSettings,
+  policyVersion: number,
+): Run {
+  const current = tx.store
+    .openRuns()
+    .find(
+      (run) =>
+        run.isRouter &&
+        run.deadline - tx.now > settings.runTimeoutMs / 2 &&
+        JSON.stringify(run.settings) === JSON.stringify(settings),
+    );
+  if (!current) requireRoomForRun(tx);
+  noteIdentity(tx, caller.identity);
+  return (
+    current ?? openRun(tx, "attached", { caller, settings, policyVersion }, { isRouter: true })
+  );
+}
+
 export function cancelProxied(tx: Transaction, runId: string, key: string): void {
-  for (const call of tx.store.openCalls()) {
-    if (call.runId !== runId || call.proxyKey !== key) continue;
+  const { store } = tx;
+  const runIds = store.findRun(runId)?.isRouter ? store.openRuns().map(({ id }) => id) : [runId];
+  for (const call of store.openCalls()) {
+    if (!runIds.includes(call.runId) || call.proxyKey !== key) continue;
     applyEvent(tx, call, { type: "aborted", denial: RUN_ENDED });
   }
   // A cancellation can arrive before its call, so it is stored as a cancelled attempt of that name.
-  cancel(tx, runId, key);
+  for (const id of runIds) cancel(tx, id, key);
 }
 
 export function wasCancelled({ store }: Transaction, runId: string, key: string): boolean {

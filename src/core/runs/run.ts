@@ -59,6 +59,8 @@ export interface Run {
   afterSeq: number;
   /** The tools that discovery has shown it. Absent until a guard has asked. */
   catalog?: string[];
+  /** It is a router's, whose clients may call a tool without listing it first. */
+  isRouter?: true;
   /** One of its calls has waited for other people, so the requester's leaving does not stop it. */
   outlivesConnection?: true;
   /** The deferred calls that it was opened to claim. */
@@ -106,6 +108,10 @@ export function lineageOf({ agent, parent }: Run): Pick<FramePosition, "agent" |
 /** A connection whose token has expired hears only the rest of the runs that were open before then. */
 export function mayHear({ ended, openedAt }: Run, tokenExpiresAt: number, now: number): boolean {
   return (ended ? now : openedAt) < tokenExpiresAt;
+}
+
+export function hasDiscovered({ catalog, isRouter }: Run, tool: string): boolean {
+  return isRouter ?? catalog?.includes(tool) ?? false;
 }
 
 export function rootIdOf({ id, parent }: Run): string {

@@ -213,7 +213,7 @@ export function openRun(
   { store, now, randomId }: Transaction,
   kind: Run["kind"],
   { caller, settings, policyVersion, receipt }: Omit<RelayedTurn, "text">,
-  more?: Pick<Run, "message" | "resumes" | "catalog" | "outlivesConnection">,
+  more?: Pick<Run, "message" | "resumes" | "catalog" | "outlivesConnection" | "isRouter">,
 ): Run {
   const run: Run = {
     id: receipt?.runId ?? `run_${randomId()}`,

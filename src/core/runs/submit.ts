@@ -48,7 +48,7 @@ import { join, lacksFacts, pollJoined } from "./claim.ts";
 import { disconnectedAt } from "./presence.ts";
 import { wasCancelled } from "./proxied.ts";
 import { applyEvent, record } from "./record.ts";
-import type { Run } from "./run.ts";
+import { hasDiscovered, type Run } from "./run.ts";
 import { isSteered, requireRun } from "./runs.ts";
 import type { Transaction } from "./store.ts";
 import { announceSubmitted } from "./streamed.ts";
@@ -134,7 +134,7 @@ function isSharedWith(call: Call, { canDefer, proxy }: Submission): boolean {
 function findEarlier(tx: Transaction, run: Run, poll: Poll): Call | undefined {
   if (!poll.canDefer || run.kind === "child" || run.ended) return undefined;
   // A caller that could not run the call anyway is denied by itself, and the earlier call goes on.
-  if (!run.catalog?.includes(poll.tool) || obstacleTo(tx, run, poll)) return undefined;
+  if (!hasDiscovered(run, poll.tool) || obstacleTo(tx, run, poll)) return undefined;
   return findCallToJoin(tx, run, poll.contentDigest ?? poll.inputDigest);
 }
 

@@ -18,6 +18,8 @@ const SHARED_SECRET_ALGORITHMS = ["HS256", "HS384", "HS512"];
 /** For `nbf` alone: `identityOf` checks `exp` with no tolerance. */
 const CLOCK_SKEW_SECONDS = 5;
 
+const UTF8 = new TextEncoder();
+
 export interface TokenUse {
   /** The agent whose MCP endpoint is asking. Without it, a token for such an endpoint is refused. */
   mcpAgent?: string;
@@ -208,10 +210,9 @@ export async function keyOf(secret: string, type = TYPE): Promise<CryptoKey> {
 
 /** HKDF gives a key of the right size from a secret of any length, and for this use alone. */
 async function deriveKey(secret: string, type: string): Promise<CryptoKey> {
-  const utf8 = new TextEncoder();
   return crypto.subtle.deriveKey(
-    { name: "HKDF", hash: "SHA-256", salt: new Uint8Array(), info: utf8.encode(type) },
-    await crypto.subtle.importKey("raw", utf8.encode(secret), "HKDF", false, ["deriveKey"]),
+    { name: "HKDF", hash: "SHA-256", salt: new Uint8Array(), info: UTF8.encode(type) },
+    await crypto.subtle.importKey("raw", UTF8.encode(secret), "HKDF", false, ["deriveKey"]),
     { name: "HMAC", hash: "SHA-256", length: 256 },
     false,
     ["sign", "verify"],
@@ -225,5 +226,5 @@ export async function secretMatches(given: string, expected: string): Promise<bo
 }
 
 export function sha256(text: string): Promise<ArrayBuffer> {
-  return crypto.subtle.digest("SHA-256", new TextEncoder().encode(text));
+  return crypto.subtle.digest("SHA-256", UTF8.encode(text));
 }

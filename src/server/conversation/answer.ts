@@ -5,7 +5,7 @@ import type { AnswerBody } from "../../core/protocol/frames.ts";
 import { type Identity, identityWithoutToken } from "../../core/protocol/identity.ts";
 import { type Answerer, NO_SUCH_REQUEST } from "../../core/runs/answer.ts";
 import { type ChannelUser, readLink } from "../db/memberships.ts";
-import { loadPolicyContext } from "../db/policy-cache.ts";
+import { currentBundle, loadPolicyContext } from "../db/policy-cache.ts";
 import type { Env } from "../settings/settings.ts";
 import { tenantOf } from "../tenant/client.ts";
 import { admit } from "./admit.ts";
@@ -36,7 +36,12 @@ export async function answerRequest(
   );
   if (!address) throw new CountersignError("not_found", NO_SUCH_REQUEST);
   const conversation = conversationOf(env, address);
-  if (given.allow && address.principalId === by.principalId) {
+  const isOwnApproval = given.allow && address.principalId === by.principalId;
+  // Nobody opens a conversation with a router, so there is no such right to lose.
+  if (
+    isOwnApproval &&
+    (await currentBundle(env)).agents.get(address.agent)?.type !== "mcp-router"
+  ) {
     // A channel shows no token, so the requester has the roles that their conversation last saw.
     const known =
       via === undefined ? undefined : await conversation.retrying((it) => it.requester());

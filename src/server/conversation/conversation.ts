@@ -17,7 +17,7 @@ import { revokeProgram } from "../../core/runs/deadlines.ts";
 import { discover } from "../../core/runs/discover.ts";
 import { activeGrants, revokeGrant } from "../../core/runs/grants.ts";
 import type { Batch } from "../../core/runs/orchestrator.ts";
-import { abandonProxied, cancelProxied, wasCancelled } from "../../core/runs/proxied.ts";
+import { abandonProxied, cancelProxied, routerRun, wasCancelled } from "../../core/runs/proxied.ts";
 import type { Caller, ConversationActor } from "../../core/runs/run.ts";
 import { attachRun, endRun, stopAll } from "../../core/runs/runs.ts";
 import { settleOutcome } from "../../core/runs/unknown-outcomes.ts";
@@ -35,10 +35,12 @@ import {
   submitTogether,
 } from "./exchanges.ts";
 import { Host } from "./host.ts";
+import type { OpenSession, Routes, SessionRequest, ToolRoute } from "./mcp-sessions.ts";
 import { relay } from "./relay.ts";
 import { openResumedRun } from "./resume.ts";
 import { erase, prune, schedulePruning } from "./retention.ts";
 import { takeFrame } from "./socket-frames.ts";
+import type { ConversationOwner } from "./sql-store.ts";
 
 /** The code that the runtime gives to a socket that ended without a close frame. */
 const CLOSE_ABNORMAL = 1006;
@@ -205,6 +207,37 @@ export class Conversation extends DurableObject<Env> {
 
   isMcpRequestCancelled(runId: string, requestKey: string): Promise<Reply<boolean>> {
     return replyWith(() => this.#host.transact((tx) => wasCancelled(tx, runId, requestKey)));
+  }
+
+  routerRun(caller: Caller, settings: RunSettings, policyVersion: number): Promise<Reply<string>> {
+    return replyWith(() =>
+      this.#host.transact((tx) => routerRun(tx, caller, settings, policyVersion).id),
+    );
+  }
+
+  /** `owner` is given where no run has told the tenant of this conversation, so that an erasure finds it. */
+  openMcpSession(request: SessionRequest, owner?: ConversationOwner): Promise<Reply<OpenSession>> {
+    const host = this.#host;
+    return replyWith(() => {
+      if (owner) host.transact(() => host.store.setListed(true, owner));
+      return host.mcp.open(request);
+    });
+  }
+
+  setMcpLogLevel(level: string): Promise<Reply<void>> {
+    return replyWith(() => this.#host.mcp.setLogLevel(level));
+  }
+
+  findMcpRoute(
+    agent: string,
+    version: string,
+    tool: string,
+  ): Promise<Reply<ToolRoute | undefined>> {
+    return replyWith(() => this.#host.mcp.findRoute(agent, version, tool));
+  }
+
+  saveMcpRoutes(agent: string, routes: Routes): Promise<Reply<void>> {
+    return replyWith(() => this.#host.mcp.saveRoutes(agent, routes));
   }
 
   recall(request: RecallRequest): Promise<Reply<Recollection>> {

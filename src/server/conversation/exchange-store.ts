@@ -18,17 +18,20 @@ type Chunk = { seq: number; text: string; awaited: string | null };
 /** The model proxy's part of a conversation's storage. Replies are pruned with their runs. */
 export class SqlExchangeStore implements ExchangeStore {
   readonly #storage: DurableObjectStorage;
+  #toolList: ReadonlyMap<string, boolean> | undefined;
 
   constructor(storage: DurableObjectStorage) {
     this.#storage = storage;
   }
 
   toolList(): ReadonlyMap<string, boolean> {
-    return new Map(this.#storage.kv.get<[string, boolean][]>(TOOL_LIST_KEY));
+    this.#toolList ??= new Map(this.#storage.kv.get<[string, boolean][]>(TOOL_LIST_KEY));
+    return this.#toolList;
   }
 
   saveToolList(list: ReadonlyMap<string, boolean>): void {
     this.#storage.kv.put(TOOL_LIST_KEY, [...list]);
+    this.#toolList = list;
   }
 
   waiting(): WaitingExchange[] {

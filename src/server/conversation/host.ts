@@ -17,6 +17,7 @@ import type { Env } from "../settings/settings.ts";
 import { policySourceOf } from "../tenant/client.ts";
 import { EventStreams } from "./event-streams.ts";
 import { SqlExchangeStore } from "./exchange-store.ts";
+import { McpSessions } from "./mcp-sessions.ts";
 import { type Outboxes, outboxesOf } from "./outboxes.ts";
 import { PauseWatch } from "./pause-watch.ts";
 import { SCHEMA } from "./schema.ts";
@@ -34,6 +35,7 @@ export class Host {
   readonly storage: DurableObjectStorage;
   readonly store: SqlStore;
   readonly exchanges: SqlExchangeStore;
+  readonly mcp: McpSessions;
   readonly outboxes: Outboxes;
   readonly sockets: Sockets;
   readonly eventStreams: EventStreams;
@@ -55,6 +57,7 @@ export class Host {
     this.alarm = new Alarm(state.storage);
     this.store = new SqlStore(state.storage, this.outboxes);
     this.exchanges = new SqlExchangeStore(state.storage);
+    this.mcp = new McpSessions(state, env);
     this.sockets = new Sockets(state);
     this.eventStreams = new EventStreams({
       isUrgent: () => this.store.openCalls().some(isAwaited),
@@ -123,6 +126,7 @@ export class Host {
   async retire(): Promise<void> {
     this.#isRetired = true;
     for (const outbox of Object.values(this.outboxes)) outbox.retire();
+    this.mcp.closeAll();
     await this.storage.deleteAll();
     await this.storage.deleteAlarm();
   }

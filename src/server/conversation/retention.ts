@@ -34,7 +34,7 @@ export async function prune(host: Host): Promise<boolean> {
   const soonest = now + Math.min(retentionMs, PRUNE_EVERY_MS);
   host.storage.kv.put(PRUNE_AT_KEY, Math.max(soonest, (oldest ?? 0) + retentionMs));
 
-  const isIdle = oldest === undefined && host.connections === 0;
+  const isIdle = oldest === undefined && host.connections === 0 && !host.mcp.isInUse(now);
   return isIdle && host.outboxes.webhook.isEmpty() && wipe(host);
 }
 

@@ -25,6 +25,8 @@ import { Log } from "./log.ts";
 import type { Outboxes } from "./outboxes.ts";
 import { decodeRecord, encodeRecord, upgradeCall } from "./schema.ts";
 
+export type ConversationOwner = Omit<Listing, "exists">;
+
 type AnyOutbox = Outboxes[keyof Outboxes];
 
 /** What a transaction leaves to be done once it is committed. */
@@ -106,7 +108,7 @@ export class SqlStore implements ConversationStore {
       Number(!run.ended),
       encodeRecord(run),
     );
-    if (!run.ended && !this.#openRuns.has(run.id)) this.setListed(true, run);
+    if (!run.ended && !this.#openRuns.has(run.id)) this.setListed(true, ownerOf(run));
     if (run.ended) this.#openRuns.delete(run.id);
     else this.#openRuns.set(run.id, run);
   }
@@ -282,10 +284,10 @@ export class SqlStore implements ConversationStore {
     return this.#outboxes.audit.backlog();
   }
 
-  /** Tells the tenant that this conversation exists, which it does from its first run, or is gone. */
-  setListed(exists: boolean, run?: Run): void {
+  /** Tells the tenant that this conversation exists, which it does from its first run or MCP session, or is gone. */
+  setListed(exists: boolean, owner?: ConversationOwner): void {
     const known = this.#storage.kv.get<Listing>(LISTING_KEY);
-    const listing = known ?? (run && listingOf(run));
+    const listing = known ?? owner;
     if (!listing || known?.exists === exists) return;
     this.#storage.kv.put(LISTING_KEY, { ...listing, exists });
     this.#post(this.#outboxes.tenant, { ...listing, exists });
@@ -357,8 +359,12 @@ export class SqlStore implements ConversationStore {
   }
 }
 
-function listingOf({ identity: { tenantId, principalId, keyId }, conversationId }: Run): Listing {
-  return { tenantId, principalId, keyId, conversationId, exists: true };
+export function ownerOf({
+  identity,
+  conversationId,
+}: Pick<Run, "identity" | "conversationId">): ConversationOwner {
+  const { tenantId, principalId, keyId } = identity;
+  return { tenantId, principalId, keyId, conversationId };
 }
 
 function idOf({ runId, key, generation }: CallRef): string {

@@ -6,8 +6,9 @@ import type { McpGuard } from "../mcp/guard.ts";
 import { routerGuard } from "../mcp/router-guard.ts";
 import { runGuard } from "../mcp/run-guard.ts";
 import { serveMcp } from "../mcp/serve.ts";
-import { isKeyUrl } from "../settings/issuers.ts";
+import { isKeyUrl, isLoopback } from "../settings/issuers.ts";
 import { settingsOf } from "../settings/settings.ts";
+import { callerOf } from "./caller.ts";
 import {
   type AppEnv,
   answerError,
@@ -24,18 +25,19 @@ import {
 const PATH = "/v1/agents/:agent/mcp";
 const METADATA_PREFIX = "/.well-known/oauth-protected-resource";
 
+/** Each principal has one conversation with a router. */
+const ROUTER_THREAD = "mcp";
+
 export const mcpRoutes = new Hono<AppEnv>();
 
 mcpRoutes.post(PATH, async (c) => {
+  requireAllowedOrigin(c);
   const agent = await mcpAgentOf(c);
   try {
     const guard = await guardOf(c, agent);
-    return await serveMcp({
-      ...{ env: c.env, agent, guard, request: c.req.raw },
-      policyVersion: (await PolicyCache.of(c.env.DB).head()).latest.version,
-      body: await readJson(c),
-      waitUntil: (work) => c.executionCtx.waitUntil(work),
-    });
+    const policyVersion = (await PolicyCache.of(c.env.DB).head()).latest.version;
+    const incoming = { env: c.env, agent, guard, policyVersion, request: c.req.raw };
+    return await serveMcp(incoming, await readJson(c), (work) => c.executionCtx.waitUntil(work));
   } catch (error) {
     const response = answerError(error, c);
     // Signing in never gives a run token, so only a router names an authorization server.
@@ -57,14 +59,30 @@ mcpRoutes.get(METADATA_PREFIX + PATH, async (c) => {
     const message = `the agent "${agent.name}" takes a run token, which no login gives`;
     throw new CountersignError("not_found", message);
   }
-  const issuers = settingsOf(c.env).issuers.map(({ issuer }) => issuer);
+  const issuers = settingsOf(c.env).issuers.filter(({ issuer }) => isKeyUrl(issuer));
   return c.json({
     resource: urlOf(c, agent),
     resource_name: agent.name,
-    authorization_servers: [...new Set(issuers.filter(isKeyUrl))],
+    authorization_servers: [...new Set(issuers.map(({ issuer }) => issuer))],
+    scopes_supported: [...new Set(issuers.flatMap(({ mcpScope }) => mcpScope.split(" ")))],
     bearer_methods_supported: ["header"],
   });
 });
+
+/**
+ * MCP requires this against DNS rebinding, in which a page's own name leads here. So the gateway's own
+ * origin counts only where no such name can be: under TLS, or on loopback.
+ */
+function requireAllowedOrigin(c: Ctx): void {
+  const origin = c.req.header("Origin");
+  if (origin === undefined) return;
+  const { allowedOrigins } = settingsOf(c.env);
+  const own = new URL(c.req.url);
+  const isOwn =
+    own.protocol === "https:" ? origin === own.origin : [own.origin, origin].every(isLoopback);
+  if (isOwn || allowedOrigins === "any" || allowedOrigins.includes(origin)) return;
+  throw new CountersignError("forbidden", "this page's origin is not in ALLOWED_ORIGINS");
+}
 
 async function mcpAgentOf(c: Ctx): Promise<Agent> {
   const name = c.req.param("agent") ?? "";
@@ -80,7 +98,7 @@ async function guardOf(c: Ctx, agent: Agent): Promise<McpGuard> {
     const identity = program
       ? requireKeyOf(program, agent.name)
       : await userOf(c, bearerOf(c), { mcpAgent: agent.name });
-    return routerGuard(c.env, agent, identity);
+    return routerGuard(c.env, agent, await callerOf(c, identity, agent.name, ROUTER_THREAD));
   }
   return runGuard(c.env, agent, requireRunOf(await runOf(c), agent.name));
 }

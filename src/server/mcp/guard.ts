@@ -1,11 +1,11 @@
-import type { Agent } from "../../core/policy/agent.ts";
+import type { AuditSubject } from "../../core/audit/event.ts";
 import type { PolicyContext } from "../../core/policy/compile.ts";
 import type { Denial, Obligation } from "../../core/protocol/decision.ts";
 import type { Json, JsonObject } from "../../core/protocol/json.ts";
 import type { Report } from "../../core/runs/attempts.ts";
 import type { ClientStream } from "../client-stream.ts";
-import type { Directory, McpMisconfiguration } from "./directory.ts";
-import type { Who } from "./upstream.ts";
+import type { ConversationOwner } from "../conversation/sql-store.ts";
+import type { Who } from "../mcp-client/session.ts";
 
 export const HONOURS = ["redact"];
 
@@ -19,15 +19,14 @@ export interface McpCall {
   obstacle?: Denial;
 }
 
+/** Plain data, since a call that asks its client for input goes on in a later request. */
 export interface McpRelease {
   status: "allowed";
   callId: string;
   input: Json;
   obligations: Obligation[];
-  /** Whether a 2025 client has cancelled the call since, in a request of its own. */
-  isCancelled(): Promise<boolean>;
-  /** Audits how the execution ended. */
-  report(result: Omit<Report, "attempt">): Promise<void>;
+  /** Where its result goes: to its attempt in a run, or straight to the audit log. */
+  reportTo: { runId: string; attempt: string } | { subject: AuditSubject; isRead: boolean };
 }
 
 export type McpReply = McpRelease | { status: "deferred" } | ({ status: "denied" } & Denial);
@@ -45,21 +44,17 @@ export interface Waiter {
 /** Enforces the calls of a verified caller: through a run's conversation, or inline for a router. */
 export interface McpGuard {
   who: Who;
+  /** The conversation that keeps the caller's sessions. */
+  conversationId: string;
+  /** Set if that conversation has no runs. */
+  owner?: ConversationOwner;
   policyContext(): Promise<PolicyContext>;
   /** Those of the declared names that the caller may see. */
   discover(names: string[]): Promise<string[]>;
   submit(call: McpCall, waiter: Waiter): Promise<McpReply>;
   cancel(requestKey: string): Promise<void>;
-}
-
-/** What the handlers of one HTTP request work with. */
-export interface Exchange {
-  agent: Agent;
-  guard: McpGuard;
-  client: ClientStream;
-  cancelsByClosing: boolean;
-  /** Asks the agent's servers for their tools, and stays connected to them while `work` lasts. */
-  withDirectory<T>(work: (directory: Directory) => Promise<T>): Promise<T>;
-  report(misconfigurations: readonly McpMisconfiguration[]): Promise<void>;
-  keyOf(requestId: string | number): Promise<string>;
+  /** Whether a 2025 client has cancelled a running call, in a request of its own. */
+  isCancelled(requestKey: string): Promise<boolean>;
+  /** Audits how the execution ended. */
+  report(release: McpRelease, result: Omit<Report, "attempt">): Promise<void>;
 }

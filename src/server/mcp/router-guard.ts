@@ -1,4 +1,4 @@
-/** An `mcp-router` has no conversation: a call is decided and audited within its request. */
+/** A router's guard. Unless it has `approvals: inbox`, a call is decided and audited within its request. */
 import { newCallId } from "../../core/approvals/call.ts";
 import {
   auditFieldsOf,
@@ -18,18 +18,28 @@ import {
   misconfigurationEvent,
 } from "../../core/audit/event.ts";
 import type { Agent } from "../../core/policy/agent.ts";
-import type { Identity } from "../../core/protocol/identity.ts";
 import { toolsToShow } from "../../core/runs/discover.ts";
+import type { Caller } from "../../core/runs/run.ts";
 import { systemClock } from "../clock.ts";
+import { conversationOf } from "../conversation/client.ts";
+import { ownerOf } from "../conversation/sql-store.ts";
 import { loadPolicyContext } from "../db/policy-cache.ts";
 import type { Env } from "../settings/settings.ts";
 import { policySourceOf, recordEvents, tenantOf } from "../tenant/client.ts";
 import { HONOURS, type McpCall, type McpGuard, type McpReply } from "./guard.ts";
+import { runGuard } from "./run-guard.ts";
 
-export async function routerGuard(env: Env, agent: Agent, identity: Identity): Promise<McpGuard> {
+export async function routerGuard(env: Env, agent: Agent, caller: Caller): Promise<McpGuard> {
+  const { identity, conversationId } = caller;
   const who = { principalId: identity.principalId, tenantId: identity.tenantId };
   const source = policySourceOf(env);
   const { policy } = await loadPolicyContext(env, identity);
+  if (agent.approvals === "inbox") {
+    const runId = await conversationOf(env, caller).retrying((it) =>
+      it.routerRun(caller, agent.settings, policy.version),
+    );
+    return runGuard(env, agent, { ...who, runId, conversationId, agent: agent.name });
+  }
 
   async function submit({ tool, input, inputDigest, obstacle }: McpCall): Promise<McpReply> {
     const callId = newCallId(systemClock());
@@ -58,13 +68,6 @@ export async function routerGuard(env: Env, agent: Agent, identity: Identity): P
       return recordEvents(env, events);
     }
 
-    async function loseResult(decision: CallDecision): Promise<void> {
-      await audit([UNKNOWN_OUTCOME_NOTE], decision);
-      const unknown = { since: Date.now(), subject: callSubjectOf(decision) };
-      const { tenantId } = who;
-      await tenantOf(env, tenantId).retrying((it) => it.file([{ tenantId, callId, unknown }]));
-    }
-
     const decision = await enforceInline({
       tool,
       audit,
@@ -77,24 +80,28 @@ export async function routerGuard(env: Env, agent: Agent, identity: Identity): P
       },
     });
     if (decision.is === "refused") return { status: "denied", ...decision.denial };
-    return {
-      status: "allowed",
-      callId,
-      input,
-      obligations: decision.obligations,
-      isCancelled: async () => false,
-      report: ({ isError, isLost }) =>
-        isLost && decision.effect !== "read"
-          ? loseResult(decision)
-          : audit([executedNote(isError)], decision),
-    };
+    const reportTo = { subject: callSubjectOf(decision), isRead: decision.effect === "read" };
+    return { status: "allowed", callId, input, obligations: decision.obligations, reportTo };
   }
 
   return {
     who,
+    conversationId,
+    owner: ownerOf(caller),
     submit,
     policyContext: () => loadPolicyContext(env, identity),
     cancel: async () => {},
+    isCancelled: async () => false,
+    async report({ callId, reportTo }, { isError, isLost }) {
+      if (!("subject" in reportTo)) return;
+      const { subject, isRead } = reportTo;
+      const isUnknown = isLost && !isRead;
+      const note = isUnknown ? UNKNOWN_OUTCOME_NOTE : executedNote(isError);
+      await recordEvents(env, [auditEvent(systemClock(), subject, note)]);
+      if (!isUnknown) return;
+      const entry = { tenantId: who.tenantId, callId, unknown: { since: Date.now(), subject } };
+      await tenantOf(env, who.tenantId).retrying((it) => it.file([entry]));
+    },
     async discover(names) {
       const shown = toolsToShow(await loadPolicyContext(env, identity), agent, names);
       return shown.map(({ listing }) => listing.name);

@@ -11,9 +11,9 @@ import { HONOURS, type McpGuard, type Waiter } from "./guard.ts";
 
 const PROGRESS_EVERY_MS = 5000;
 
-/** An `ai-agent`'s guard. It asks the run's conversation, as a guard in a backend does. */
-export function runGuard(env: Env, agent: Agent, run: RunClaims): McpGuard {
-  const { runId, principalId, tenantId } = run;
+/** It asks the run's conversation, as a guard in a backend does. */
+export function runGuard(env: Env, agent: Agent, run: Omit<RunClaims, "expiresAt">): McpGuard {
+  const { runId, principalId, tenantId, conversationId } = run;
   const ask = conversationOf(env, run).retrying;
 
   /** Watching releases nothing, so the client is known to be there when the call is released. */
@@ -43,9 +43,16 @@ export function runGuard(env: Env, agent: Agent, run: RunClaims): McpGuard {
 
   return {
     who: { principalId, tenantId },
+    conversationId,
     policyContext: async () =>
       loadPolicyContext(env, await ask((object) => object.identityOf(runId))),
     cancel: (requestKey) => ask((object) => object.cancelMcpRequest(runId, requestKey)),
+
+    isCancelled: (requestKey) => ask((object) => object.isMcpRequestCancelled(runId, requestKey)),
+
+    async report({ reportTo: to }, result) {
+      if ("runId" in to) await ask((it) => it.report(to.runId, { ...result, attempt: to.attempt }));
+    },
 
     async discover(names) {
       const { tools } = await ask((object) => object.discover(runId, names));
@@ -58,12 +65,7 @@ export function runGuard(env: Env, agent: Agent, run: RunClaims): McpGuard {
       const mcp = { requestKey, obstacle, timeoutMs: agent.mcpTimeoutMs };
       const options = { runId, attempt, mcp, honours: HONOURS, canDefer: true, waitSeconds: 0 };
       const reply = await settle({ ...call, ...options, toolCallId: `mcp_${attempt}` }, waiter);
-      if (reply.status !== "allowed") return reply;
-      return {
-        ...reply,
-        isCancelled: () => ask((object) => object.isMcpRequestCancelled(runId, requestKey)),
-        report: (result) => ask((object) => object.report(runId, { ...result, attempt })),
-      };
+      return reply.status === "allowed" ? { ...reply, reportTo: { runId, attempt } } : reply;
     },
   };
 }

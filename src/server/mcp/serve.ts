@@ -1,50 +1,47 @@
 import {
   createMcpHandler,
   isInitializeRequest,
-  type ListToolsResult,
+  isInputRequiredResult,
   ProtocolError,
   ProtocolErrorCode,
   Server,
-  type Tool,
 } from "@modelcontextprotocol/server";
 import * as z from "zod";
-import { misconfigurationEvent } from "../../core/audit/event.ts";
-import { type Agent, findTool } from "../../core/policy/agent.ts";
-import { mayBeRedacted } from "../../core/policy/tools.ts";
-import { CountersignError, toErrorBody } from "../../core/protocol/errors.ts";
+import { toErrorBody } from "../../core/protocol/errors.ts";
 import type { Json, JsonObject } from "../../core/protocol/json.ts";
-import { digestOf } from "../../core/protocol/tool-input.ts";
-import { ClientStream } from "../client-stream.ts";
-import { systemClock } from "../clock.ts";
 import { logFailure } from "../log.ts";
-import type { Env } from "../settings/settings.ts";
-import { recordEvents } from "../tenant/client.ts";
+import { IMPLEMENTATION, SESSION_HEADER } from "../mcp-client/request.ts";
 import { callTool } from "./call-tool.ts";
-import { isDeclared, misconfigurationsIn, reasonsOf, routeTo, survey } from "./directory.ts";
-import type { Exchange, McpGuard } from "./guard.ts";
-import { IMPLEMENTATION, Upstream } from "./upstream.ts";
+import { McpExchange, type McpRequest } from "./exchange.ts";
+import { listTools } from "./list-tools.ts";
+import {
+  authorize,
+  complete,
+  getPrompt,
+  list,
+  PROMPTS,
+  RESOURCES,
+  readResource,
+  TEMPLATES,
+} from "./resources.ts";
 
-const SESSION_HEADER = "Mcp-Session-Id";
-
-export interface McpRequest {
-  env: Env;
-  agent: Agent;
-  policyVersion: number;
-  guard: McpGuard;
-  request: Request;
-  body: Json;
-  waitUntil(work: Promise<unknown>): void;
-}
+type WaitUntil = (work: Promise<unknown>) => void;
 
 const cancellation = z.object({
   method: z.literal("notifications/cancelled"),
   params: z.object({ requestId: z.union([z.string(), z.number()]) }),
 });
 
+const CALLERS_FAULTS = ["invalid_input", "too_large", "forbidden"];
+
 /** Answers one POST of Streamable HTTP, in whichever revision it speaks. */
-export async function serveMcp(incoming: McpRequest): Promise<Response> {
-  const { request, body, guard, waitUntil } = incoming;
-  const exchange = exchangeOf(incoming);
+export async function serveMcp(
+  incoming: McpRequest,
+  body: Json,
+  waitUntil: WaitUntil,
+): Promise<Response> {
+  const { request, guard } = incoming;
+  const exchange = new McpExchange(incoming);
   // The call that it names is waiting in another request, perhaps in another isolate.
   for (const message of [body].flat()) {
     const requestId = cancellation.safeParse(message).data?.params.requestId;
@@ -57,7 +54,7 @@ export async function serveMcp(incoming: McpRequest): Promise<Response> {
   const reply = await handler.fetch(bare, { parsedBody: body });
 
   const headers = new Headers(reply.headers);
-  // Nothing is stored under it. It tells apart the request ids of clients that share a run token.
+  // Nothing is stored under it. It tells apart the request ids of clients that share a token.
   if (isInitializeRequest(body)) headers.set(SESSION_HEADER, crypto.randomUUID());
   const init = { status: reply.status, headers };
   const isStream = headers.get("Content-Type")?.startsWith("text/event-stream");
@@ -66,94 +63,62 @@ export async function serveMcp(incoming: McpRequest): Promise<Response> {
   return new Response(exchange.client.body, init);
 }
 
-function exchangeOf(incoming: McpRequest): Exchange {
-  const { env, agent, policyVersion, guard, request, waitUntil } = incoming;
-  const { who } = guard;
-  return {
-    agent,
-    guard,
-    client: new ClientStream(),
-    cancelsByClosing: (request.headers.get("Mcp-Protocol-Version") ?? "") >= "2026",
-    keyOf: (requestId) => digestOf([request.headers.get(SESSION_HEADER), requestId]),
-    async report(misconfigurations) {
-      const events = misconfigurations.map((found) => {
-        const resource = {
-          type: found.mistake === "unreachable" ? "mcp-server" : "tool",
-          id: found.id,
-        };
-        const subject = { who, agent: agent.name, policyVersion, action: "execute", resource };
-        return misconfigurationEvent(systemClock(), subject, found);
-      });
-      // A failure to report one blocks no call.
-      await recordEvents(env, events).catch((error: unknown) =>
-        logFailure("misconfiguration_unrecorded", error),
-      );
-    },
-    async withDirectory(work) {
-      const upstreams = agent.mcp.map((server) => new Upstream(env, server, who));
-      try {
-        return await work(await survey(agent, upstreams));
-      } finally {
-        for (const upstream of upstreams) waitUntil(upstream.close());
-      }
-    },
-  };
-}
-
-function serverFor(exchange: Exchange, waitUntil: McpRequest["waitUntil"]): Server {
+function serverFor(exchange: McpExchange, waitUntil: WaitUntil): Server {
   /** The work outlives a client that leaves, since its call must still be cancelled or reported. */
   function finish<T>(work: Promise<T>): Promise<T> {
     waitUntil(Promise.allSettled([work]));
     return work.catch((error: unknown) => {
+      if (error instanceof ProtocolError) throw error;
       const { code, message } = toErrorBody(error);
       const { InvalidParams, InternalError } = ProtocolErrorCode;
-      const isCallers = code === "invalid_input" || code === "too_large";
+      const isCallers = CALLERS_FAULTS.includes(code);
       if (!isCallers) logFailure("mcp_request_failed", error);
       throw new ProtocolError(isCallers ? InvalidParams : InternalError, message, { code });
     });
   }
+  /** A server's own result is passed on unchecked. */
+  const pass = (work: Promise<JsonObject>): Promise<never> => finish(work) as Promise<never>;
 
-  const server = new Server(IMPLEMENTATION, { capabilities: { tools: {} } });
+  const resources = exchange.agent.mcp.some((it) => it.resources);
+  const prompts = exchange.agent.mcp.some((it) => it.prompts);
+  const capabilities = {
+    ...{ tools: {}, logging: {} },
+    ...(resources && { resources: {} }),
+    ...(prompts && { prompts: {} }),
+    ...((resources || prompts) && { completions: {} }),
+  };
+  const server = new Server(IMPLEMENTATION, { capabilities });
   server.setRequestHandler("tools/list", () => finish(listTools(exchange)));
   server.setRequestHandler("tools/call", async ({ params }, { mcpReq }) => {
     const input = (params.arguments ?? {}) as JsonObject;
     const result = await finish(callTool(exchange, params.name, input, mcpReq));
-    return server.projectCallToolResult(result, undefined);
+    return isInputRequiredResult(result) ? result : server.projectCallToolResult(result, undefined);
   });
+  server.setRequestHandler("logging/setLevel", ({ params }) =>
+    finish(exchange.setLogLevel(params.level).then(() => ({}))),
+  );
+  if (resources) {
+    server.setRequestHandler("resources/list", () => pass(list(exchange, RESOURCES)));
+    server.setRequestHandler("resources/templates/list", () => pass(list(exchange, TEMPLATES)));
+    server.setRequestHandler("resources/read", ({ params }, { mcpReq }) =>
+      pass(readResource(exchange, params.uri, mcpReq)),
+    );
+    // No update is relayed, so `subscribe` is not advertised. Clients that ask anyway must not fail.
+    server.setRequestHandler("resources/subscribe", ({ params }) =>
+      finish(authorize(exchange, RESOURCES, params.uri).then(() => ({}))),
+    );
+    server.setRequestHandler("resources/unsubscribe", () => ({}));
+  }
+  if (prompts) {
+    server.setRequestHandler("prompts/list", () => pass(list(exchange, PROMPTS)));
+    server.setRequestHandler("prompts/get", ({ params }, { mcpReq }) =>
+      pass(getPrompt(exchange, params, mcpReq)),
+    );
+  }
+  if (resources || prompts) {
+    server.setRequestHandler("completion/complete", ({ params }, { mcpReq }) =>
+      pass(complete(exchange, params as JsonObject, mcpReq)),
+    );
+  }
   return server;
-}
-
-const UNAVAILABLE_KEY = "countersign/unavailable";
-
-/** The tools that a server has, the bundle declares and the policy allows, on one page. */
-export async function listTools(exchange: Exchange): Promise<ListToolsResult> {
-  const { agent, guard } = exchange;
-  const { policy } = await guard.policyContext();
-  return exchange.withDirectory(async (directory) => {
-    const { offers, outages } = directory;
-    await exchange.report(misconfigurationsIn(directory));
-    if (outages.length === agent.mcp.length) {
-      throw new CountersignError("backend_unavailable", reasonsOf(outages));
-    }
-
-    const names = await guard.discover([...offers.keys()].filter((it) => isDeclared(agent, it)));
-    const tools = names.flatMap((name): Tool | [] => {
-      const route = routeTo(directory, name);
-      const tool = findTool(agent, name);
-      if (!tool || !("offer" in route)) return [];
-      const { listing } = tool;
-      const { title, description, inputSchema, outputSchema } = route.offer.tool;
-      return {
-        ...{ name, title, inputSchema },
-        description: listing.description ?? description,
-        // Clients refuse a result that lacks a field which the schema requires.
-        outputSchema: mayBeRedacted(policy, agent, tool) ? undefined : outputSchema,
-        annotations: {
-          readOnlyHint: listing.effect === "read",
-          destructiveHint: listing.effect === "destructive",
-        },
-      };
-    });
-    return outages.length > 0 ? { tools, _meta: { [UNAVAILABLE_KEY]: outages } } : { tools };
-  });
 }

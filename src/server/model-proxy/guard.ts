@@ -38,11 +38,7 @@ export class ExchangeGuard {
 
   /** Reports the request's results, and finds its run. Everything below waits for this. */
   open(): Promise<Exchange> {
-    const { place, historyKey, arrival } = this.#prepared;
-    const [names, { source }] = [{ id: this.#id, historyKey }, place];
-    this.#opened ??= this.#ask((it) => it.openExchange({ ...names, source, arrival })).then(
-      (runId) => ({ ...names, runId, ownsRun: "caller" in source }),
-    );
+    this.#opened ??= this.#open();
     return this.#opened;
   }
 
@@ -72,6 +68,14 @@ export class ExchangeGuard {
     const exchange = await this.open();
     if (reply) await this.#prepared.place.fileReply?.(reply.keys);
     await this.#ask((it) => it.closeExchange(exchange, this.#attempts, reply));
+  }
+
+  async #open(): Promise<Exchange> {
+    const { place, historyKey, arrival } = this.#prepared;
+    const { source } = place;
+    const names = { id: this.#id, historyKey: await historyKey() };
+    const runId = await this.#ask((it) => it.openExchange({ ...names, source, arrival }));
+    return { ...names, runId, ownsRun: "caller" in source };
   }
 
   async #submissionOf(

@@ -34,7 +34,7 @@ export interface ModelRequest {
 
 export interface Prepared extends Omit<ModelRequest, "locate"> {
   place: Place;
-  historyKey: string;
+  historyKey(): Promise<string>;
   arrival: Arrival;
   rounds: Rounds;
 }
@@ -56,7 +56,7 @@ export async function prepare({ locate, ...request }: ModelRequest): Promise<Pre
   return {
     ...request,
     place,
-    historyKey: history.end.digest,
+    historyKey: () => digest(history.end.trail),
     arrival: { offered: offers.map(({ name }) => name), listing, reports, isUntrusted },
     rounds: new Rounds(history, restored),
   };

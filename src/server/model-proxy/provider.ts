@@ -5,7 +5,7 @@ import { parseReply, replyTooLarge } from "../../core/model-proxy/apis/values.ts
 import type { Provider, Vendor } from "../../core/policy/agent.ts";
 import type { JsonObject } from "../../core/protocol/json.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
-import { sendRequest } from "../outbound.ts";
+import { sendRequest, textOf } from "../outbound.ts";
 import { backendSecret, type Env } from "../settings/settings.ts";
 
 /** Any other header could choose an account, or make a gateway in between send the key elsewhere. */
@@ -15,7 +15,6 @@ const REPLY_HEADERS =
   /^(content-type|(x-)?request-id|retry-after(-ms)?|x-should-retry|openai-(model|version)|x-codex-.*|(anthropic|x)-ratelimit-.*)$/;
 
 const UPLOAD_CHUNK_BYTES = 256 * 1024;
-const READ_BYTES = 64 * 1024;
 
 export type Pieces = (string | Uint8Array)[];
 
@@ -99,23 +98,9 @@ async function write(parts: Uint8Array[], writer: WritableStreamDefaultWriter): 
 }
 
 /** Gives each piece of the body's text to `take`. */
-async function readBody({ body }: Response, take: (text: string) => unknown): Promise<void> {
-  if (!body) return;
-  // The default reader hands over 4 KiB at a time, which would make a fast stream slow.
-  const reader = body.getReader({ mode: "byob" });
-  const decoder = new TextDecoder();
-  try {
-    for (let buffer = new ArrayBuffer(READ_BYTES); ; ) {
-      const { done, value } = await reader.read(new Uint8Array(buffer)).catch(() => {
-        throw badReply("broke off its reply");
-      });
-      if (done) return;
-      await take(decoder.decode(value, { stream: true }));
-      buffer = value.buffer;
-    }
-  } finally {
-    reader.cancel().catch(() => {});
-  }
+async function readBody(response: Response, take: (text: string) => unknown): Promise<void> {
+  for await (const text of textOf(response, () => badReply("broke off its reply")))
+    await take(text);
 }
 
 async function readText(response: Response): Promise<string> {

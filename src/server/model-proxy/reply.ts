@@ -19,6 +19,8 @@ import {
 } from "./provider.ts";
 
 const KEEP_ALIVE_MS = 10_000;
+/** Storage shares the isolate's thread, so it is kept out of the first token's way. */
+const OPEN_AFTER_MS = 50;
 
 export interface ProxiedReply {
   response: Response;
@@ -92,8 +94,6 @@ async function streamed(
     if (mustHold) held += events;
     else await client.write(events);
     if (held.length > LIMITS.replyLength) throw replyTooLarge();
-    // Not before, so that the first token does not wait for storage. A failure comes up again later.
-    guard.open().catch(() => {});
   }
 
   async function ask(request: JsonObject): Promise<JsonObject> {
@@ -123,6 +123,9 @@ async function streamed(
   }
 
   const done = run();
+  // A failure comes up again when the reply needs its run.
+  const opening = setTimeout(() => guard.open().catch(() => {}), OPEN_AFTER_MS);
+  void done.finally(() => clearTimeout(opening));
   const headers = await started.promise;
   headers.set("Cache-Control", "no-cache");
   return { response: new Response(client.body, { headers }), done };

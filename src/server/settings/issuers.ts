@@ -55,9 +55,11 @@ const KEY_URL_RULE = "must be an https URL (or http on loopback)";
 export function isKeyUrl(text: string): boolean {
   const url = URL.parse(text);
   if (!url || url.username || url.password) return false;
-  return (
-    url.protocol === "https:" || (url.protocol === "http:" && LOOPBACK_HOST.test(url.hostname))
-  );
+  return url.protocol === "https:" || (url.protocol === "http:" && isLoopback(text));
+}
+
+export function isLoopback(url: string): boolean {
+  return LOOPBACK_HOST.test(URL.parse(url)?.hostname ?? "");
 }
 
 /** A tenant that a setting or a claim may name. */
@@ -100,6 +102,7 @@ const issuerSchema = z
     requireClaims: claimValuesSchema,
     refuseClaims: claimValuesSchema,
     subjectPrefix: z.string().default(""),
+    mcpScope: nameSchema.default("openid"),
     console: consoleClientSchema.optional(),
   })
   .refine((entry) => !(entry.jwks && entry.jwksUrl), "sets both jwks and jwksUrl; keep one")

@@ -101,6 +101,12 @@ function diffSettings(was: Agent, now: Agent, { expressions }: DiffContext): Cha
       now.attach?.secret,
     ),
     mcp: paired(byName(was), byName(now)).flatMap((it) => diffServer(...it)),
+    approvals: switched(
+      was.approvals === "inbox",
+      now.approvals === "inbox",
+      "now asks for the approvals that it used to deny",
+      "now denies every call that needs an approval",
+    ),
     model: VENDORS.flatMap((it) => diffProvider(it, was.model[it], now.model[it])),
     delegates: grown(
       was.delegates,
@@ -181,7 +187,14 @@ function diffBackend(was: Backend | undefined, now: Backend | undefined): Change
 
 function diffServer(name: string, was?: McpServer, now?: McpServer): ChangeDetail[] {
   const server = `the MCP server ${name}`;
-  if (now) return diffAddress(server, was, now);
+  const serves = (what: "resources" | "prompts"): ChangeDetail[] =>
+    switched(
+      was?.[what] === true,
+      now?.[what] === true,
+      `now serves the ${what} of ${server}`,
+      `no longer serves the ${what} of ${server}`,
+    );
+  if (now) return [...diffAddress(server, was, now), ...serves("resources"), ...serves("prompts")];
   return change("may_widen", `no longer has ${server}, whose tools may now run elsewhere`);
 }
 

@@ -1,7 +1,9 @@
 /** What becomes of a test case. The code that the gateway runs decides it; this only words it. */
+
 import { type RequiredApprovals, requiredApprovals } from "../../core/approvals/decision.ts";
 import { nobodyToAsk } from "../../core/approvals/denials.ts";
 import { type CallToEvaluate, evaluateCall } from "../../core/approvals/evaluate.ts";
+import { hasRuns } from "../../core/policy/agent.ts";
 import type { Policy } from "../../core/policy/compile.ts";
 import { decide } from "../../core/policy/decide.ts";
 import { visibleTools } from "../../core/policy/tools.ts";
@@ -62,9 +64,9 @@ function outcomeOfCall(
       return { is: "free", ruleId: decision.ruleId, redacts: redactedBy(decision.obligations) };
     case "asks": {
       const { needs, askedBy } = decision;
-      return agent.type === "mcp-router"
-        ? { is: "denied", ...nobodyToAsk(agent.name, name, askedBy), ruleId: askedBy[0] }
-        : { is: "asks", needs, askedBy };
+      return hasRuns(agent)
+        ? { is: "asks", needs, askedBy }
+        : { is: "denied", ...nobodyToAsk(agent.name, name, askedBy), ruleId: askedBy[0] };
     }
   }
 }

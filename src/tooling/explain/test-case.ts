@@ -2,7 +2,7 @@
 import * as z from "zod";
 import { type History, NO_HISTORY } from "../../core/approvals/evaluate.ts";
 import { checkResource } from "../../core/decisions/resource.ts";
-import { type Agent, findTool, type Tool } from "../../core/policy/agent.ts";
+import { type Agent, findTool, hasRuns, type Tool } from "../../core/policy/agent.ts";
 import {
   type CompiledBundle,
   type Policy,
@@ -139,8 +139,7 @@ function prepareToolCase(
     action: "execute",
     resource: toolResource(context, agentName, toolName),
     ...{ now, input, toolCallId, facts, totals: () => sums },
-    // A router has no conversation.
-    history: agent?.type === "mcp-router" ? undefined : history,
+    history: !agent || hasRuns(agent) ? history : undefined,
   };
   return { policy, context, request, call: agent && tool && { agent, tool, input } };
 }

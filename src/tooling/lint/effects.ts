@@ -17,6 +17,7 @@ import {
   type VariableTypes,
 } from "../../core/bundle/validate/types/index.ts";
 import type { Expr, PossibleResults } from "../../core/cel/index.ts";
+import { hasRuns } from "../../core/policy/agent.ts";
 import { constraintsOf } from "../conditions/search.ts";
 import { Solver } from "../conditions/solver.ts";
 
@@ -97,10 +98,13 @@ export function checkEffects(outline: Outline, types: VariableTypes, report: Rep
       !hasAuthorize(tool) &&
       !gated.has(target)
     ) {
+      const gate = agent.spec.approvals
+        ? "a restriction that requires approval"
+        : "authorize: true";
       const advice =
-        tool.spec.runsAt || agent.spec.type === "mcp-router"
+        tool.spec.runsAt || !hasRuns(agent.spec)
           ? "it can have no gate here, so grant it sparingly"
-          : "add authorize: true";
+          : `add ${gate}`;
       const message = `"${name}" is destructive, and nobody is asked before it runs; ${advice}`;
       report.warning("ungated_destructive", [...tool.path, "effect"], message);
     }

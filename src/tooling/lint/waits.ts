@@ -1,6 +1,7 @@
 /** Approvers are not in the chat, so a request for their approval must be able to wait for them. */
+
 import type { Report } from "../../core/bundle/document/problem.ts";
-import { ToolRules } from "../../core/bundle/validate/gates.ts";
+import { obliges, ToolRules } from "../../core/bundle/validate/gates.ts";
 import {
   type AgentPart,
   approversOf,
@@ -8,6 +9,7 @@ import {
   partsOf,
   wrote,
 } from "../../core/bundle/validate/outline.ts";
+import { hasRuns } from "../../core/policy/agent.ts";
 import { DEFAULT_TIMEOUTS } from "../../core/policy/spec.ts";
 import { parseDuration } from "../../core/protocol/time.ts";
 
@@ -20,10 +22,11 @@ export function checkWaits(outline: Outline, report: Report): void {
   const needingApprovers = new ToolRules(
     rules.filter(({ spec }) => spec.obligations?.some((it) => it && "approvers" in it)),
   );
+  const asking = new ToolRules(rules.filter((rule) => obliges(rule, "requires-approval")));
   const delegates = new Set(agents.flatMap(({ spec }) => spec.delegates ?? []));
   for (const agent of agents) {
     const { spec, path, name } = agent;
-    if (wrote(spec, "claimTimeout") && !wrote(spec, "deferAfter")) {
+    if (wrote(spec, "claimTimeout") && !defers(agent)) {
       const message = "claimTimeout does nothing without deferAfter";
       report.warning("unused_setting", [...path, "claimTimeout"], message, "key");
     }
@@ -33,9 +36,15 @@ export function checkWaits(outline: Outline, report: Report): void {
       report.warning("unused_setting", [...path, "showMessage"], message, "key");
     }
     const isOnlyDelegate = delegates.has(name) && !spec.backend && !spec.attach;
-    if (spec.type === "mcp-router" || spec.mode === "observe" || isOnlyDelegate) continue;
+    if (spec.mode === "observe" || isOnlyDelegate) continue;
+    if (!hasRuns(spec)) {
+      const need = findRule(agent, asking, "an approval");
+      const message = `${need}, which this router can never get, so such calls are denied; set approvals: inbox`;
+      if (need) report.warning("nobody_to_ask", [...path, "type"], message);
+      continue;
+    }
     const shortfall = findShortfall(agent);
-    const need = shortfall && findApprovers(agent, needingApprovers);
+    const need = shortfall && findRule(agent, needingApprovers, "approvers");
     if (!need) continue;
     const at = wrote(spec, "authorizeTimeout") ? [...path, "authorizeTimeout"] : path;
     report.warning("wait_too_short", at, `${need}, but ${shortfall}`, "key");
@@ -56,11 +65,16 @@ function checkEscalations({ agents, rules }: Outline, report: Report): void {
   }
 }
 
-function findShortfall({ spec }: AgentPart): string | undefined {
+function defers({ spec }: AgentPart): boolean {
+  return wrote(spec, "deferAfter") || wrote(spec, "approvals");
+}
+
+function findShortfall(agent: AgentPart): string | undefined {
+  const { spec } = agent;
   const { authorizeTimeout = DEFAULT_TIMEOUTS.authorizeTimeout } = spec;
   const isShort = (parseDuration(authorizeTimeout) ?? Infinity) < SHORT_WAIT_MS;
   // An agent that forwards the user's token cannot defer.
-  const lacksDeferral = !wrote(spec, "deferAfter") && !spec.backend?.forwardAuthorization;
+  const lacksDeferral = !defers(agent) && !spec.backend?.forwardAuthorization;
   if (lacksDeferral) {
     const timeout = isShort ? `, and an authorizeTimeout longer than ${authorizeTimeout}` : "";
     return `the request is denied as soon as its backend stops waiting; set deferAfter${timeout}`;
@@ -70,10 +84,10 @@ function findShortfall({ spec }: AgentPart): string | undefined {
     : undefined;
 }
 
-function findApprovers(agent: AgentPart, rules: ToolRules): string | undefined {
+function findRule(agent: AgentPart, rules: ToolRules, need: string): string | undefined {
   for (const tool of agent.tools) {
     const reach = rules.reaching(agent, tool).find(({ canBeTrue }) => canBeTrue);
-    if (reach) return `"${tool.spec.name}" needs approvers (${reach.rule.spec.id})`;
+    if (reach) return `"${tool.spec.name}" needs ${need} (${reach.rule.spec.id})`;
   }
   return undefined;
 }

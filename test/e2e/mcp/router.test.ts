@@ -126,7 +126,8 @@ describe.for(REVISIONS)("a %s client", (revision) => {
     expect(JSON.stringify([result, prose, heard])).not.toContain("4242");
   });
 
-  test("uses the reference server, which is left with no session", async () => {
+  test("uses the reference server, in one session", async () => {
+    const before = reference.sessions.size;
     const { client } = await open("reference", revision);
     expect(await client.names()).toHaveLength(3);
     expect((await client.call("echo", { message: "hi" })).content[0].text).toBe("Echo: hi");
@@ -142,7 +143,7 @@ describe.for(REVISIONS)("a %s client", (revision) => {
     );
     expect(heard[0]).toBe(1);
     expect(reasonOf(await client.call("get-tiny-image"))).toContain("cannot be called");
-    await expect.poll(() => reference.sessions.size).toBe(0);
+    expect(reference.sessions.size).toBe(before + 1);
   });
 });
 
@@ -237,6 +238,7 @@ test("a stock client finds where to log in", async () => {
   expect(resourceMetadataUrl.pathname).toContain("/v1/agents/shop/mcp");
   expect(await discoverOAuthProtectedResourceMetadata(url, { resourceMetadataUrl })).toMatchObject({
     resource: url,
+    scopes_supported: ["openid"],
     authorization_servers: [gateway.issuer.settings.issuer],
   });
 });

@@ -122,9 +122,22 @@ export function renderMessages(reply: ScriptedReply, id: string): Rendered {
     container: null,
   } as const;
   const body: Anthropic.Message = {
-    ...{ id: `msg_${id}`, type: "message", role: "assistant", model: "scripted", ...stop },
+    ...{
+      id: `msg_${id}`,
+      type: "message",
+      role: "assistant",
+      model: "scripted",
+      ...stop,
+      diagnostics: null,
+    },
     content: blocks.map(([block]) => block),
-    usage: { ...counts, cache_creation: null, inference_geo: null, service_tier: null },
+    usage: {
+      ...counts,
+      cache_creation: null,
+      inference_geo: null,
+      service_tier: null,
+      speed: null,
+    },
   };
   const started = {
     ...body,
@@ -206,7 +219,7 @@ export function renderResponses(reply: ScriptedReply, id: string): Rendered {
   const body: Omit<Response, "output_text"> = {
     ...{ id: `resp_${id}`, object: "response", created_at: 1, model: "scripted" },
     ...{ error: null, instructions: null, metadata: null, temperature: 1, top_p: 1 },
-    ...{ parallel_tool_calls: true, tool_choice: "auto", tools: [] },
+    ...{ parallel_tool_calls: true, tool_choice: "auto", tools: [], access_programs: null },
     status: isCutOff ? "incomplete" : "completed",
     incomplete_details: isCutOff ? { reason: "max_output_tokens" } : null,
     output: parts.map(([item]) => item),

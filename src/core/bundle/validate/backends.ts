@@ -80,6 +80,7 @@ export function findUrlProblem(text: string): string | undefined {
 
 export function checkTimeouts({ agents }: Outline, report: Report): void {
   for (const { spec, path } of agents) {
+    if (wrote(spec, "approvals")) continue;
     if (wrote(spec, "deferAfter")) {
       if (!spec.backend?.forwardAuthorization) continue;
       const message =

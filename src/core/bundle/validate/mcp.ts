@@ -8,9 +8,10 @@ const MCP_HEADERS = [
   ...["Mcp-Session-Id", "Mcp-Protocol-Version", "Mcp-Method", "Mcp-Name"],
 ];
 const ASKING_KEYS = ["authorize", "editable", "remember"] as const;
+const INBOX_KEYS = ["mcpTimeout", "authorizeTimeout", "claimTimeout"] as const;
 const CONVERSATION_KEYS = [
   ...(["backend", "attach", "delegates", "emit", "stream", "ifClosed", "disconnectGrace"] as const),
-  ...(["authorizeTimeout", "deferAfter", "claimTimeout", "runTimeout", "mcpTimeout"] as const),
+  ...(["deferAfter", "runTimeout"] as const),
   ...(["memoryThreadId", "authorizeId", "authorizeAllow", "showMessage", "model"] as const),
 ];
 
@@ -21,6 +22,9 @@ export function checkMcp({ agents }: Outline, report: Report): void {
     checkServers(agent, report);
     if (routers.has(agent.name)) {
       checkRouter(agent, report);
+    } else if (wrote(spec, "approvals")) {
+      const message = "approvals is for an mcp-router; an ai-agent always asks";
+      report.error("invalid_mcp", [...path, "approvals"], message, "key");
     } else if (wrote(spec, "mcpTimeout") && !wrote(spec, "mcp")) {
       const message = "mcpTimeout does nothing without mcp; a guard waits for authorizeTimeout";
       report.error("invalid_mcp", [...path, "mcpTimeout"], message, "key");
@@ -58,9 +62,16 @@ function checkRouter({ spec, path, tools }: AgentPart, report: Report): void {
     const message = `an mcp-router has no conversation, so it cannot have ${key}`;
     report.error("invalid_mcp", [...path, key], message, "key");
   }
+  const hasInbox = wrote(spec, "approvals");
+  for (const key of INBOX_KEYS.filter((key) => !hasInbox && wrote(spec, key))) {
+    const message = `an mcp-router has no conversation, so it cannot have ${key}, unless it has approvals: inbox`;
+    report.error("invalid_mcp", [...path, key], message, "key");
+  }
   for (const tool of tools) {
     for (const key of ASKING_KEYS.filter((key) => wrote(tool.spec, key))) {
-      const message = `an mcp-router has nobody to ask, so its tools cannot have ${key}; use type: ai-agent, or a restriction that denies`;
+      const message = hasInbox
+        ? `an mcp-router's tools cannot have ${key}; ask with a restriction that requires approval`
+        : `an mcp-router has nobody to ask, so its tools cannot have ${key}; use type: ai-agent, or approvals: inbox with a restriction that requires approval`;
       report.error("invalid_mcp", [...tool.path, key], message, "key");
     }
   }

@@ -1,4 +1,4 @@
-import { BUILT_IN_ACTIONS } from "../../policy/spec.ts";
+import { BUILT_IN_ACTIONS, MCP_ACTIONS } from "../../policy/spec.ts";
 import { nameFittingBoth } from "../../policy/tool-pattern.ts";
 import { LIMITS } from "../../protocol/limits.ts";
 import { formatPath, type Path, type Report } from "../document/problem.ts";
@@ -13,6 +13,7 @@ export function checkReferences({ bundle, agents, tools, rules }: Outline, repor
     policy: new Set(Object.keys(bundle.policies ?? {})),
     resource_type: new Set([
       ...BUILT_IN_ACTIONS.keys(),
+      ...Object.keys(MCP_ACTIONS),
       ...Object.keys(bundle.resourceTypes ?? {}),
     ]),
   };
@@ -45,12 +46,14 @@ export function checkReferences({ bundle, agents, tools, rules }: Outline, repor
       const steps = partsOf(approvers.spec.escalate, [...approvers.path, "escalate"]);
       for (const it of [approvers, ...steps]) expect("role", namesAt(it.spec, "roles", it.path));
     }
-    checkActions(rule, report);
+    if (!Object.hasOwn(bundle.resourceTypes ?? {}, spec.resourceType ?? ""))
+      checkActions(rule, report);
   }
 }
 
 function checkActions({ spec, path }: RulePart, report: Report): void {
-  const actions = BUILT_IN_ACTIONS.get(spec.resourceType ?? "");
+  const ofMcp = Object.entries(MCP_ACTIONS).find(([type]) => type === spec.resourceType);
+  const actions = ofMcp ? [ofMcp[1]] : BUILT_IN_ACTIONS.get(spec.resourceType ?? "");
   if (!actions) return;
   for (const { spec: action, path: at } of namesAt(spec, "action", path)) {
     if (action === "*" || actions.includes(action)) continue;

@@ -1,15 +1,7 @@
-import type { Json, JsonObject } from "../../protocol/json.ts";
+import { type Json, type JsonObject, objectOf } from "../../protocol/json.ts";
 import { objectsIn } from "../../protocol/transcript.ts";
 import { badReply, type Conclusion, type ReplyStream, StreamError } from "./api.ts";
-import {
-  accumulate,
-  COMMENT,
-  createMeter,
-  objectOf,
-  PARAGRAPH,
-  parseReply,
-  toData,
-} from "./values.ts";
+import { accumulate, COMMENT, createMeter, PARAGRAPH, parseReply, toData } from "./values.ts";
 
 const DONE = "[DONE]";
 

@@ -1,6 +1,12 @@
 /** OpenAI's Chat Completions. */
 import { CountersignError } from "../../protocol/errors.ts";
-import { isJsonObject, type Json, type JsonObject } from "../../protocol/json.ts";
+import {
+  isJsonObject,
+  type Json,
+  type JsonObject,
+  objectOf,
+  stringOf,
+} from "../../protocol/json.ts";
 import { objectsIn } from "../../protocol/transcript.ts";
 import {
   badReply,
@@ -11,16 +17,7 @@ import {
 } from "./api.ts";
 import { ChatStream } from "./chat-stream.ts";
 import { errorOf, FREE_FORM_SCHEMA, isJsonFormat, TOOL_SETTINGS } from "./openai.ts";
-import {
-  accumulate,
-  copyOf,
-  listAt,
-  objectOf,
-  PARAGRAPH,
-  replyListAt,
-  setList,
-  stringOf,
-} from "./values.ts";
+import { accumulate, copyOf, listAt, PARAGRAPH, replyListAt, setList } from "./values.ts";
 
 const WEB_SEARCH = "web_search";
 

@@ -1,16 +1,7 @@
-import type { Json, JsonObject } from "../../protocol/json.ts";
+import { type Json, type JsonObject, objectOf, stringOf } from "../../protocol/json.ts";
 import { objectsIn } from "../../protocol/transcript.ts";
 import { badReply, type Conclusion, type ReplyStream, StreamError } from "./api.ts";
-import {
-  accumulate,
-  COMMENT,
-  createMeter,
-  objectOf,
-  PARAGRAPH,
-  parseReply,
-  stringOf,
-  toEvent,
-} from "./values.ts";
+import { accumulate, COMMENT, createMeter, PARAGRAPH, parseReply, toEvent } from "./values.ts";
 
 /** Calls that the provider has run itself. */
 const PROVIDER_CALLS = ["server_tool_use", "mcp_tool_use"];

@@ -1,10 +1,10 @@
 /** Anthropic's Messages. */
 import type { ErrorCode } from "../../protocol/errors.ts";
-import { isJsonObject, type JsonObject } from "../../protocol/json.ts";
+import { isJsonObject, type JsonObject, objectOf, stringOf } from "../../protocol/json.ts";
 import { objectsIn } from "../../protocol/transcript.ts";
 import { forcedHiddenTool, type ModelApi, type ModelCall, type OfferedTool } from "./api.ts";
 import { isCallBlock, MessagesStream } from "./messages-stream.ts";
-import { listAt, objectOf, replyListAt, setApart, setList, stringOf } from "./values.ts";
+import { listAt, replyListAt, setApart, setList } from "./values.ts";
 
 /** The vendor's own tools that the program runs. One of any other type is taken to run at the provider. */
 const CLIENT_TOOL_TYPE = /^(custom$|(bash|computer|memory|text_editor)_\d)/;

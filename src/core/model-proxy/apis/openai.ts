@@ -1,7 +1,6 @@
 /** What OpenAI's two APIs share. */
 import { ERROR_STATUS, type ErrorBody } from "../../protocol/errors.ts";
-import type { Json, JsonObject } from "../../protocol/json.ts";
-import { objectOf } from "./values.ts";
+import { type Json, type JsonObject, objectOf } from "../../protocol/json.ts";
 
 /** The fields that are refused in a request without tools. */
 export const TOOL_SETTINGS = ["tool_choice", "parallel_tool_calls"];

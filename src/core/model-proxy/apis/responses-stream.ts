@@ -1,16 +1,13 @@
-import { isJsonObject, type Json, type JsonObject } from "../../protocol/json.ts";
+import {
+  isJsonObject,
+  type Json,
+  type JsonObject,
+  objectOf,
+  stringOf,
+} from "../../protocol/json.ts";
 import { objectsIn } from "../../protocol/transcript.ts";
 import { badReply, type Conclusion, type ReplyStream, StreamError } from "./api.ts";
-import {
-  COMMENT,
-  createMeter,
-  isTextPart,
-  objectOf,
-  PARAGRAPH,
-  parseReply,
-  stringOf,
-  toEvent,
-} from "./values.ts";
+import { COMMENT, createMeter, isTextPart, PARAGRAPH, parseReply, toEvent } from "./values.ts";
 
 /** Calls that the provider has run itself. */
 const PROVIDER_CALLS = /^(web_search|file_search|code_interpreter|image_generation|mcp)_call$/;

@@ -1,11 +1,11 @@
 /** OpenAI's Responses. */
 import { CountersignError } from "../../protocol/errors.ts";
-import { isJsonObject, type JsonObject } from "../../protocol/json.ts";
+import { isJsonObject, type JsonObject, objectOf, stringOf } from "../../protocol/json.ts";
 import { objectsIn } from "../../protocol/transcript.ts";
 import { forcedHiddenTool, type ModelApi, type ModelCall, type OfferedTool } from "./api.ts";
 import { errorOf, FREE_FORM_SCHEMA, isJsonFormat, TOOL_SETTINGS } from "./openai.ts";
 import { isCallItem, ResponsesStream } from "./responses-stream.ts";
-import { listAt, objectOf, replyListAt, setApart, setList, stringOf } from "./values.ts";
+import { listAt, replyListAt, setApart, setList } from "./values.ts";
 
 const KINDS: Record<string, ModelCall["kind"]> = {
   function_call: "function",

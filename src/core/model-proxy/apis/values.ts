@@ -5,6 +5,7 @@ import {
   type Json,
   type JsonObject,
   measure,
+  objectOf,
   parseJson,
 } from "../../protocol/json.ts";
 import { formatBytes, LIMITS } from "../../protocol/limits.ts";
@@ -12,14 +13,6 @@ import { badReply } from "./api.ts";
 
 /** Sets one round's text apart from the last. */
 export const PARAGRAPH = "\n\n";
-
-export function objectOf(value: Json | undefined): JsonObject {
-  return isJsonObject(value) ? value : {};
-}
-
-export function stringOf(value: Json | undefined): string {
-  return typeof value === "string" ? value : "";
-}
 
 /** A request's list. Anything else in its place could hide a tool or a result, so it is refused. */
 export function listAt(holder: JsonObject, field: string): JsonObject[] {

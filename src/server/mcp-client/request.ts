@@ -1,0 +1,252 @@
+/**
+ * One JSON-RPC request to an MCP server, over Streamable HTTP. The SDK's client is not used: it lives
+ * no longer than one Worker request, and it drops a whole reply for one member that strays from the schema.
+ */
+import {
+  CLIENT_CAPABILITIES_META_KEY,
+  CLIENT_INFO_META_KEY,
+  PROTOCOL_VERSION_META_KEY,
+  ProtocolError,
+  ProtocolErrorCode,
+} from "@modelcontextprotocol/server";
+import { createParser } from "eventsource-parser";
+import { CountersignError } from "../../core/protocol/errors.ts";
+import {
+  isJsonObject,
+  type Json,
+  type JsonObject,
+  objectOf,
+  parseJson,
+  stringOf,
+} from "../../core/protocol/json.ts";
+import { formatBytes, LIMITS } from "../../core/protocol/limits.ts";
+import { randomId } from "../clock.ts";
+import { sendRequest, textOf } from "../outbound.ts";
+
+export const IMPLEMENTATION = { name: "countersign", version: "1" };
+export const STATELESS_VERSION = "2026-07-28";
+export const SESSION_HEADER = "Mcp-Session-Id";
+
+const RESUME = { tries: 3, delayMs: 500, longestDelayMs: 5000 };
+
+/** A server, and what has been agreed with it. */
+export interface Connection {
+  url: string;
+  headers: Headers;
+  /** Absent before `initialize`. */
+  version?: string;
+  sessionId?: string;
+}
+
+export interface RequestOptions {
+  signal?: AbortSignal;
+  /** The values of a tool's `x-mcp-header` arguments, by those headers' names. */
+  parameters?: Record<string, string>;
+  onNotification?(method: string, params: JsonObject): void;
+}
+
+/** The server refused the request as HTTP, or said nothing that answers it. */
+export class NoResponseError extends Error {
+  readonly status: number;
+
+  constructor(status: number) {
+    super(`the MCP server answered ${status}, with no response`);
+    this.status = status;
+  }
+}
+
+export function isStateless({ version }: Pick<Connection, "version">): boolean {
+  return version === STATELESS_VERSION;
+}
+
+/** Throws the server's own error as a `ProtocolError`. `sessionId` is set by a reply to `initialize`. */
+export async function request(
+  connection: Connection,
+  method: string,
+  params: JsonObject,
+  options: RequestOptions = {},
+): Promise<{ result: JsonObject; sessionId: string | undefined }> {
+  const { signal, onNotification } = options;
+  // Random, since the requests of several Workers share a session.
+  const id = randomId();
+  const _meta = {
+    ...(isStateless(connection) && {
+      [PROTOCOL_VERSION_META_KEY]: STATELESS_VERSION,
+      [CLIENT_INFO_META_KEY]: IMPLEMENTATION,
+      [CLIENT_CAPABILITIES_META_KEY]: {},
+    }),
+    ...objectOf(params._meta),
+    ...(onNotification && { progressToken: id }),
+  };
+  const message = {
+    id,
+    method,
+    params: Object.keys(_meta).length > 0 ? { ...params, _meta } : params,
+  };
+  try {
+    const response = await post(connection, message, options);
+    const { result, error } = await readResponse(connection, response, id, options);
+    if (isJsonObject(error)) {
+      const code = typeof error.code === "number" ? error.code : ProtocolErrorCode.InternalError;
+      throw new ProtocolError(code, stringOf(error.message), error.data);
+    }
+    const sessionId = response.headers.get(SESSION_HEADER) ?? undefined;
+    return { result: isJsonObject(result) ? result : { content: result ?? [] }, sessionId };
+  } catch (error) {
+    // In the 2025 revisions, closing a request does not cancel it.
+    if (signal?.aborted && connection.version && !isStateless(connection)) {
+      await tell(connection, { method: "notifications/cancelled", params: { requestId: id } });
+    }
+    throw error;
+  }
+}
+
+/** Sends a notification or a response. It never rejects, and waits only briefly. */
+export async function tell(connection: Connection, message: JsonObject): Promise<void> {
+  await post(connection, message, { signal: AbortSignal.timeout(RESUME.longestDelayMs) }).then(
+    ({ body }) => body?.cancel(),
+    () => {},
+  );
+}
+
+export function send(
+  connection: Connection,
+  init: RequestInit,
+  more: Record<string, string> = {},
+): Promise<Response> {
+  const headers = new Headers(connection.headers);
+  headers.set("Accept", "application/json, text/event-stream");
+  if (connection.version) headers.set("Mcp-Protocol-Version", connection.version);
+  if (connection.sessionId) headers.set(SESSION_HEADER, connection.sessionId);
+  for (const [name, value] of Object.entries(more)) headers.set(name, value);
+  return sendRequest(connection.url, { ...init, headers });
+}
+
+function post(
+  connection: Connection,
+  message: JsonObject,
+  { signal, parameters }: RequestOptions,
+): Promise<Response> {
+  const headers: Record<string, string> = { "Content-Type": "application/json" };
+  if (isStateless(connection)) {
+    const { name, uri } = objectOf(message.params);
+    headers["Mcp-Method"] = stringOf(message.method);
+    if (name ?? uri) headers["Mcp-Name"] = headerValueOf(stringOf(name ?? uri));
+    for (const [key, value] of Object.entries(parameters ?? {})) {
+      headers[`Mcp-Param-${key}`] = headerValueOf(value);
+    }
+  }
+  const body = JSON.stringify({ jsonrpc: "2.0", ...message });
+  return send(connection, { method: "POST", body, signal }, headers);
+}
+
+function headerValueOf(text: string): string {
+  const isPlain = /^[!-~]([\t -~]*[!-~])?$/.test(text) && !text.startsWith("=?base64?");
+  return isPlain ? text : `=?base64?${new TextEncoder().encode(text).toBase64()}?=`;
+}
+
+/** A server may end its stream early, and expect to be asked for the rest. */
+async function readResponse(
+  connection: Connection,
+  first: Response,
+  id: string,
+  options: RequestOptions,
+): Promise<JsonObject> {
+  const position: StreamPosition = { retryMs: RESUME.delayMs };
+  for (let response = first, tries = 0; tries < RESUME.tries; tries++) {
+    const before = position.lastEventId;
+    try {
+      for await (const message of messagesOf(response, position)) {
+        if (isResponse(message, id, response, connection)) return message;
+        await takeMessage(connection, message, options.onNotification);
+      }
+    } catch (error) {
+      if (position.lastEventId === undefined || error instanceof CountersignError) throw error;
+    }
+    const { lastEventId, retryMs } = position;
+    if (lastEventId === undefined) break;
+    if (lastEventId !== before) tries = 0;
+    const { signal } = options;
+    await scheduler.wait(Math.min(retryMs, RESUME.longestDelayMs), { signal });
+    response = await send(connection, { signal }, { "Last-Event-ID": lastEventId });
+  }
+  throw new NoResponseError(first.status);
+}
+
+/** An error that says that the session is gone is no response, since the request can be sent again. */
+function isResponse(
+  message: JsonObject,
+  id: string,
+  { ok, status }: Response,
+  { sessionId }: Connection,
+): boolean {
+  if ("method" in message) return false;
+  if (ok) return message.id === id || (message.id == null && "error" in message);
+  const isAboutSession =
+    status === 404 || /session/i.test(stringOf(objectOf(message.error).message));
+  return message.id === id && !(sessionId && status < 500 && isAboutSession);
+}
+
+/** Takes what a server sends of its own accord. A request is answered at once, so that no tool hangs on it. */
+export async function takeMessage(
+  connection: Connection,
+  { id, method, params }: JsonObject,
+  onNotification?: RequestOptions["onNotification"],
+): Promise<void> {
+  if (typeof method !== "string") return;
+  if (id === undefined) return onNotification?.(method, objectOf(params));
+  const error = { code: ProtocolErrorCode.MethodNotFound, message: notRelayed([method]) };
+  await tell(connection, method === "ping" ? { id, result: {} } : { id, error });
+}
+
+export function notRelayed(methods: string[]): string {
+  return `the MCP server asked for ${methods.join(" and ")}, which the gateway relays only if both it and the client speak revision ${STATELESS_VERSION}, and nothing is redacted`;
+}
+
+interface StreamPosition {
+  lastEventId?: string;
+  retryMs: number;
+}
+
+/** The messages of a reply, which is JSON or an event stream. Whatever is not a message is passed over. */
+export async function* messagesOf(
+  response: Response,
+  position: StreamPosition = { retryMs: 0 },
+): AsyncGenerator<JsonObject> {
+  const isStream = /^text\/event-stream/i.test(response.headers.get("Content-Type") ?? "");
+  const texts: string[] = [];
+  const parser = createParser({
+    onEvent({ id, data }) {
+      if (id) position.lastEventId = id;
+      texts.push(data);
+    },
+    onRetry(ms) {
+      position.retryMs = ms;
+    },
+  });
+  let [whole, length] = ["", 0];
+  for await (const text of textOf(response)) {
+    length += text.length;
+    if (length > LIMITS.replyLength) {
+      const message = `its reply is past the limit of ${formatBytes(LIMITS.replyLength)}`;
+      throw new CountersignError("too_large", message);
+    }
+    if (isStream) parser.feed(text);
+    else whole += text;
+    yield* texts.splice(0).flatMap(messagesIn);
+  }
+  // Some servers leave the last event unterminated.
+  parser.feed("\n\n");
+  yield* [whole, ...texts].flatMap(messagesIn);
+}
+
+function messagesIn(text: string): JsonObject[] {
+  let value: Json;
+  try {
+    value = parseJson(text, "its reply", "keep");
+  } catch (error) {
+    if (error instanceof CountersignError && error.code === "too_large") throw error;
+    return [];
+  }
+  return [value].flat().filter(isJsonObject);
+}
