@@ -36,7 +36,8 @@ async function startProvider(): Promise<AsyncDisposable & { url: string }> {
     response.writeHead(200, { "Content-Type": "text/event-stream" });
     for (const [n, event] of events.entries()) {
       response.write(event);
-      if (n > 0) await nextTurn();
+      // The first event has no text. No model is done the instant after its first token.
+      if (n > 0) await (n === 1 ? sleep(5) : nextTurn());
     }
     response.end();
   });

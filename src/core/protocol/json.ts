@@ -92,14 +92,8 @@ export function parseJson(text: string, what: string, ifInexact: IfInexact = "re
     // No `cause`: the parser's own message quotes the text, which may hold a token.
     throw new CountersignError("invalid_input", `${what} is not valid JSON`);
   }
-  if (nestsDeeperThan(value, LIMITS.jsonDepth)) {
-    throw new CountersignError(
-      "too_large",
-      `${what} is nested deeper than the limit of ${LIMITS.jsonDepth} levels`,
-    );
-  }
   // A reviver is slow, so only the rare text that needs one is read again.
-  if (!hasUnsafeNumber(value)) return value;
+  if (!hasUnsafeNumber(value, LIMITS.jsonDepth, what)) return value;
   return JSON.parse(text, (_key, item, { source = "" }: { source?: string } = {}) => {
     if (typeof item !== "number" || survivesParsing(source, item)) return item;
     if (ifInexact === "quote") return source;
@@ -114,14 +108,19 @@ export function survivesParsing(source: string, value: number): boolean {
   return Number.isSafeInteger(value) || !/^[-+]?\d+$/.test(source) || String(value) === source;
 }
 
-function hasUnsafeNumber(value: Json): boolean {
+/** The same walk refuses a value that is nested deeper than `levels`. */
+function hasUnsafeNumber(value: Json, levels: number, what: string): boolean {
   if (typeof value === "number") return Math.abs(value) > Number.MAX_SAFE_INTEGER;
-  return typeof value === "object" && value !== null && Object.values(value).some(hasUnsafeNumber);
-}
-
-function nestsDeeperThan(value: Json, levels: number): boolean {
   if (typeof value !== "object" || value === null) return false;
-  return levels === 0 || Object.values(value).some((item) => nestsDeeperThan(item, levels - 1));
+  if (levels === 0) {
+    const message = `${what} is nested deeper than the limit of ${LIMITS.jsonDepth} levels`;
+    throw new CountersignError("too_large", message);
+  }
+  let isUnsafe = false;
+  for (const item of Array.isArray(value) ? value : Object.values(value)) {
+    if (hasUnsafeNumber(item, levels - 1, what)) isUnsafe = true;
+  }
+  return isUnsafe;
 }
 
 /**

@@ -7,7 +7,7 @@ import { keySubject } from "../db/keys.ts";
 import { PolicyCache } from "../db/policy-cache.ts";
 import type { Env } from "../settings/settings.ts";
 import { unauthorized } from "./claims.ts";
-import { secretMatches, sha256 } from "./tokens.ts";
+import { sha256 } from "./tokens.ts";
 
 const KEY = new RegExp(`^${KEY_PREFIX}((?:[\\w-]{4}){0,256}(?:[\\w-]{2,3})?)_[0-9a-f]{64}$`);
 
@@ -35,7 +35,8 @@ export async function verifyKey(env: Env, key: string, fresh: boolean): Promise<
   const cache = PolicyCache.of(env.DB);
   const head = await (fresh ? cache.freshHead() : cache.head());
   const stored = await cache.key(keySubject(tenantId, id), head.latest);
-  if (!stored || !(await secretMatches(hash, stored.hash))) {
+  // How long it takes to compare two hashes says nothing about the key.
+  if (stored?.hash !== hash) {
     throw unauthorized("this key has been revoked, or is not this gateway's");
   }
   const expiresAt = stored.expiresAt ? Date.parse(stored.expiresAt) : Number.MAX_SAFE_INTEGER;

@@ -73,7 +73,7 @@ export class SqlExchangeStore implements ExchangeStore {
   findReplies(keys: string[]): RecalledReply[] {
     if (keys.length === 0) return [];
     const query = `SELECT seq, text, awaited FROM model_replies WHERE seq IN (
-        SELECT seq FROM model_reply_keys WHERE key IN (SELECT value FROM json_each(?))
+        SELECT seq FROM json_each(?) AS wanted CROSS JOIN model_reply_keys AS known ON known.key = wanted.value
       ) ORDER BY seq, piece`;
     const found = new Map<number, Chunk>();
     let length = 0;

@@ -24,7 +24,8 @@ export type RunSource =
   { runId: string } | { caller: Caller; settings: RunSettings; policyVersion: number };
 
 export interface RecallRequest {
-  source: RunSource;
+  /** A run's id, or the program's identity. */
+  of: string | Identity;
   agent: string;
   keys: string[];
   offers: Offer[];
@@ -38,8 +39,8 @@ export interface Recollection {
 
 /** It writes nothing, so that the provider is asked without waiting for storage. */
 export async function recall(host: Host, request: RecallRequest): Promise<Recollection> {
-  const { source, agent, keys, offers } = request;
-  const identity = identityIn(host, source);
+  const { of, agent, keys, offers } = request;
+  const identity = typeof of === "string" ? host.identityOf(of) : of;
   const policyContext = await loadPolicyContext(host.env, identity);
   const listing = toolsToOffer(host.exchanges, policyContext, agent, offers);
   return { identity, listing, replies: host.exchanges.findReplies(keys) };
@@ -72,8 +73,4 @@ export async function submitTogether(
     host.transact((tx) => noteWaiting(tx, host.exchanges, exchange, attempts));
   }
   return batch;
-}
-
-function identityIn(host: Host, source: RunSource): Identity {
-  return "runId" in source ? host.identityOf(source.runId) : source.caller.identity;
 }

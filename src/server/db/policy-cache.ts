@@ -247,6 +247,8 @@ export async function loadPolicyContext(
   identity: Identity,
   options: { fresh?: boolean } = {},
 ): Promise<PolicyContext> {
+  const cached = options.fresh ? undefined : cachedPolicyContext(env, identity);
+  if (cached) return cached;
   const cache = PolicyCache.of(env.DB);
   // Loading a large bundle can outlast the head that named it. The second round finds it cached.
   for (let round = 0; round < 2; round++) {

@@ -12,7 +12,7 @@ import { THREAD_HEADER } from "../../core/protocol/runs.ts";
 import { randomId } from "../clock.ts";
 import { admit, findAgent } from "../conversation/admit.ts";
 import { currentBundle } from "../db/policy-cache.ts";
-import { MEMORY, type Reservation } from "../durable/memory-budget.ts";
+import { MEMORY, type Reservation, SMALL_BYTES } from "../durable/memory-budget.ts";
 import { type Place, type Prepared, prepare } from "../model-proxy/prepare.ts";
 import { headersToPass, ProviderClient, ProviderError } from "../model-proxy/provider.ts";
 import { type ProxiedReply, reply } from "../model-proxy/reply.ts";
@@ -142,7 +142,7 @@ function withRequest(
 ): Handler {
   return async (c, api, { agent, tenantId, provider, locate }) => {
     let reservation: Reservation | undefined;
-    const timer = setInterval(() => reservation?.renew(), RENEW_MS);
+    let timer: number | null = null;
     const release = (): void => {
       clearInterval(timer);
       reservation?.[Symbol.dispose]();
@@ -154,6 +154,7 @@ function withRequest(
         "the request body",
         async (most) => {
           reservation = await MEMORY.modelRequests.reserve(most, tenantId);
+          if (most > SMALL_BYTES) timer = setInterval(() => reservation?.renew(), RENEW_MS);
         },
       );
       const body = new LargeJson(bytes, randomId());

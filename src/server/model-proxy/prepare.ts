@@ -46,8 +46,9 @@ export async function prepare({ locate, ...request }: ModelRequest): Promise<Pre
   const history = await readHistory({ api, body, digest });
   const keys = keysOf(history);
   const place = await locate(keys);
+  const of = "runId" in place.source ? place.source.runId : place.source.caller.identity;
   const { identity, replies, listing } = await conversationOf(env, place).retrying((it) =>
-    it.recall({ source: place.source, agent: agent.name, keys, offers }),
+    it.recall({ of, agent: agent.name, keys, offers }),
   );
   api.keepTools(body.json, new Set(listing.names));
   const policy = resultPolicyOf(await loadPolicyContext(env, identity), agent);

@@ -40,10 +40,11 @@ export class ProviderClient {
     this.#key = backendSecret(env, provider.key.secret);
     this.#url = new URL(provider.url);
     this.#url.pathname = this.#url.pathname.replace(/\/+$/, "") + path;
-    const { searchParams } = this.#url;
-    const fixed = new Set(searchParams.keys());
-    for (const [name, value] of new URL(request.url).searchParams) {
-      if (!fixed.has(name)) searchParams.append(name, value);
+    if (request.url.includes("?")) {
+      const fixed = new Set(this.#url.searchParams.keys());
+      for (const [name, value] of new URL(request.url).searchParams) {
+        if (!fixed.has(name)) this.#url.searchParams.append(name, value);
+      }
     }
     this.#headers = only(request.headers, REQUEST_HEADERS);
     if (vendor === "anthropic") this.#headers.set("x-api-key", this.#key);
