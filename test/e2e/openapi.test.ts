@@ -5,6 +5,7 @@ import { ROOT } from "../../scripts/lib/wrangler.ts";
 import { openApiDocument } from "../../scripts/schemas/openapi/document.ts";
 import { type Gateway, startGateway } from "../support/gateway.ts";
 import { serve, startMcpServer } from "../support/mcp.ts";
+import { startProvider } from "../support/model/provider.ts";
 import { clientOf } from "../support/openapi.ts";
 import { attachRun } from "../support/run.ts";
 import { SHOP_TOOLS, shopBundle } from "../support/shop.ts";
@@ -15,6 +16,7 @@ const WHERE = { agent: "assistant", tenant: "acme", principal: "bob", threadId: 
 const REFUND = { tool: "refund_order", input: { amount: 240 }, waitSeconds: 0 };
 
 let gateway: Gateway;
+let provider;
 let servers: { url: string; stop(): unknown }[];
 let slack: Slack;
 let bundle: object;
@@ -29,11 +31,13 @@ beforeAll(async () => {
   });
   const upstream = await startMcpServer(["lookup_order"], () => ({ content: [] }));
   slack = await startSlack();
-  servers = [backend, upstream, slack];
+  provider = await startProvider();
+  servers = [backend, upstream, slack, provider];
   const may = (resourceType: string) => ({ action: "*", resourceType });
   const assistant = {
     backend: { url: backend.url, protocol: "frames" },
     delegates: ["helper"],
+    model: provider.settings,
     ifClosed: "wait",
     tools: SHOP_TOOLS.map((tool) => ({ ...tool, ...(tool.authorize && { remember: true }) })),
   };
@@ -69,7 +73,7 @@ beforeAll(async () => {
   );
   gateway = await startGateway({
     bundle,
-    vars: { ...slack.vars, BACKEND_MAIL: "mail-key" },
+    vars: { ...slack.vars, ...provider.vars, BACKEND_MAIL: "mail-key" },
     assets: join(ROOT, "public"),
   });
   document = (await gateway.request("GET", "/openapi.json")).body;
@@ -157,6 +161,13 @@ async function holdAndAnswerCalls() {
   await ok("discoverTools", runToken, { agent: "assistant" });
   await ok("openChildRun", runToken, { agent: "helper" });
   await ok("getContext", runToken);
+  const history = [{ role: "user", content: "Hi" }];
+  for (const id of ["createChatCompletion", "createMessage", "countMessageTokens"]) {
+    await ok(id, runToken, { model: provider.script([{ text: "Hi" }]).model, messages: history });
+  }
+  await ok("createResponse", runToken, { input: history });
+  for (const id of ["listOpenAiModels", "listAnthropicModels"]) await ok(id, runToken);
+  await ok("openResponsesSocket");
 
   for (const place of ["", "UnderChat", "ForDefaultAgent", "ForDefaultAgentUnderChat"]) {
     const call = { ...REFUND, toolCallId: `call${place}`, attempt: `attempt${place}` };

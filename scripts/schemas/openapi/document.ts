@@ -7,6 +7,7 @@ import { CHANNELS } from "./channels.ts";
 import { APPROVALS, CHAT } from "./chat.ts";
 import { AUTHZEN, DECISIONS } from "./decisions.ts";
 import { CONSOLE, DEPLOYMENT } from "./deployment.ts";
+import { MODEL_PROXY } from "./model-proxy.ts";
 import { type Content, type Operation, type Reply, TOKENS } from "./operation.ts";
 import { components, errorReply } from "./parts.ts";
 import { KEYS, PAUSES } from "./pauses-and-keys.ts";
@@ -18,6 +19,7 @@ const BY_TAG = {
   Channels: CHANNELS,
   Runs: RUNS,
   MCP,
+  "Model proxy": MODEL_PROXY,
   Decisions: DECISIONS,
   AuthZEN: AUTHZEN,
   Administration: ADMINISTRATION,

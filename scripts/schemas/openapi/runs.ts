@@ -191,7 +191,7 @@ export const MCP: Operation[] = [
     (method): Operation => ({
       route: `${method} /${MCP_PATH}`,
       id: `${method.toLowerCase()}McpSession`,
-      summary: "Tells a 2025 client that the gateway keeps no session",
+      summary: "Tells a 2025 client that there is no stream to listen to, and no session to end",
       tokens: [],
       replies: { 405: "Always." },
     }),
@@ -208,6 +208,7 @@ export const MCP: Operation[] = [
           resource: text,
           resource_name: text,
           authorization_servers: texts,
+          scopes_supported: texts,
           bearer_methods_supported: texts,
         }),
       ],

@@ -15,8 +15,11 @@ test("the policy guide's bundle passes its own tests, and they reach every rule"
   expect(code).toBe(0);
 });
 
-test.for(["policy", "rows"])("the bundle in the guide %s has no problem", async (guide) => {
-  const cwd = await folderWith({ "countersign.yaml": yamlBlocksOf(guide)[0] });
-  const { stdout } = await countersign(["check", "--json"], { cwd });
-  expect(JSON.parse(stdout)).toEqual({ problems: [] });
-});
+test.for(["policy", "rows", "model-proxy", "mcp"])(
+  "the bundle in the guide %s has no problem",
+  async (guide) => {
+    const cwd = await folderWith({ "countersign.yaml": yamlBlocksOf(guide)[0] });
+    const { stdout } = await countersign(["check", "--json"], { cwd });
+    expect(JSON.parse(stdout)).toEqual({ problems: [] });
+  },
+);

@@ -146,3 +146,59 @@ test("whatever a server writes stays text, and shows its hidden characters", asy
   });
   await fc.assert(property, { seed: 6, numRuns: Number(process.env.RUNS ?? 200) });
 });
+
+const SCHEMA = { type: "object", required: ["amount"] };
+
+test.each([
+  [
+    "openai",
+    {
+      messages: [],
+      tools: [{ type: "function", function: { name: "refund", parameters: SCHEMA } }],
+      web_search_options: {},
+    },
+  ],
+  [
+    "openai",
+    {
+      input: "Hi",
+      tools: [{ type: "function", name: "refund", parameters: SCHEMA }, { type: "web_search" }],
+    },
+  ],
+  [
+    "anthropic",
+    {
+      messages: [],
+      tools: [
+        { name: "refund", input_schema: SCHEMA },
+        { type: "web_search_20250305", name: "web_search" },
+      ],
+    },
+  ],
+])(
+  "a recorded request to %s gives a bundle for the model proxy, however it was saved",
+  async (vendor, request) => {
+    const cwd = await folderWith({
+      "request.json": `\uFEFF${JSON.stringify(request, null, 2).replaceAll("\n", "\r\n")}`,
+    });
+    const { stdout } = await countersign(["import", "request.json", "--out", "-"], { cwd });
+    const { model, tools } = bundleIn(stdout).agents.assistant;
+    expect(Object.keys(model)).toEqual([vendor]);
+    expect(tools).toMatchObject([
+      { name: "refund", authorize: true, inputSchema: SCHEMA },
+      { name: "web_search", runsAt: "provider" },
+    ]);
+  },
+);
+
+test.each([
+  ["api.yaml", "openapi: 3.1.0\npaths: {}", "is an OpenAPI document"],
+  ["api.json", '{"info": {}, "openapi": "3.1.0"}', "is an OpenAPI document"],
+  ["tools.py", "TOOLS = []", "is not a model request"],
+  ["request.json", '{"messages": [], "tools": 1}', "must be a list"],
+])("given %s, it says what it does take", async (name, text, fault) => {
+  const { code, stderr } = await countersign(["import", name], {
+    cwd: await folderWith({ [name]: text }),
+  });
+  expect([code, stderr]).toEqual([2, expect.stringMatching(`${fault}.*import takes a`)]);
+});

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { fieldsToRedact, redactOutput } from "../../../src/core/protocol/redact.ts";
-import { redactResult } from "../../../src/server/mcp/call-tool.ts";
+import { redactResult } from "../../../src/server/mcp/tool-result.ts";
 import { FIELDS, REMOVED, UNCHANGED, WITHHELD } from "./redact-vectors.ts";
 
 test.for(REMOVED)(
