@@ -79,7 +79,9 @@ test.each([
     const content = partsOf();
     const replies = Array.from({ length: 6 }, async () => {
       const steps = [{ calls: [{ name: "delete_customer" }] }, { text: "Seen." }];
-      const { program, script } = await shop.start({ api: "chat", stream: true }, steps);
+      // One that finds no room within 30 s gets 429, which the vendors' clients retry by default.
+      const way = { api: "chat", stream: true };
+      const { program, script } = await shop.start(way, steps, { maxRetries: 4 });
       const { text } = await program.say(content);
       const isIntact =
         JSON.stringify(script.last.body.messages[0].content) === JSON.stringify(content);

@@ -4,12 +4,12 @@ import { openChild } from "../../src/core/runs/children.ts";
 import { discover } from "../../src/core/runs/discover.ts";
 import { revokeGrant } from "../../src/core/runs/grants.ts";
 import { notePresence } from "../../src/core/runs/presence.ts";
-import { cancelProxied } from "../../src/core/runs/proxied.ts";
+import { cancelProxied, leaveProxied } from "../../src/core/runs/proxied.ts";
 import { prepareResumed, resumeAttached } from "../../src/core/runs/resume.ts";
 import { acceptMessage, attachRun, endRun, stopAll } from "../../src/core/runs/runs.ts";
 import { takeBackendEvent } from "../../src/core/runs/streamed.ts";
 import { settleOutcome } from "../../src/core/runs/unknown-outcomes.ts";
-import { CARD, OFFICE, PLAIN } from "./policies.ts";
+import { CARD, GATES_ALL, OFFICE, PLAIN } from "./policies.ts";
 import { digestOf } from "./world.ts";
 
 const TO_THE_END = 150;
@@ -138,9 +138,75 @@ const callBy = (detailsOf) =>
     return callIn(world, run, call, detailsOf, choose);
   });
 
+/** The model proxy submits the calls of one reply together, and again until none is pending. */
+function pollTogether(world, batch, stepCount) {
+  const [{ conversation }] = batch;
+  const wasReleased = batch.some(({ reply }) => reply?.status === "allowed");
+  return world.scheduler.start(async () => {
+    // It sends one request at a time.
+    if (batch.sentTo === conversation.orchestrator) return;
+    batch.sentTo = conversation.orchestrator;
+    const submissions = batch.map(({ submission }) => submission);
+    const { parked } = await conversation.orchestrator.submitTogether(submissions).finally(() => {
+      batch.sentTo = undefined;
+    });
+    if (!wasReleased) world.rules.onBatch(batch, parked);
+  }, stepCount);
+}
+
+function newBatch(world, { conversation, id: runId }, calls) {
+  const batch = calls.map(([tool, amount]) => {
+    const [input, id] = [{ amount }, world.randomId()];
+    const call = { runId, tool, input, inputDigest: digestOf(tool, input), toolCallId: "call_0" };
+    const proxy = { key: `model ${id}`, timeoutMs: 240_000, withholds: true };
+    const options = {
+      attempt: `attempt ${id}`,
+      honours: ["redact"],
+      canDefer: true,
+      waitSeconds: 0,
+    };
+    return { conversation, submission: { ...call, ...options, proxy } };
+  });
+  world.batches.push(batch);
+  return batch;
+}
+
+function startBatch(world, run, choose) {
+  const length = choose([1, 2, 2, 3]);
+  const calls = Array.from({ length }, () => [choose(TOOLS), choose(AMOUNTS)]);
+  return pollTogether(world, newBatch(world, run, calls), steps(choose));
+}
+
+/** Both calls are free, until a policy that gates every refund arrives between their releases. */
+async function publishDuringBatch(world, run, choose) {
+  const batch = newBatch(world, run, [
+    ["lookup", 9],
+    ["refund", 9],
+  ]);
+  await pollTogether(world, batch, choose([1, 2, 3, 4, 5, 6]));
+  world.change({ variant: GATES_ALL });
+  await world.scheduler.advance(5000, 0);
+  await world.scheduler.settle(TO_THE_END);
+}
+
+const onBatch = onOneOf((world) => world.batches.slice(-2));
+
 /** By name: how often it is drawn, and what it does. */
 export const ACTIONS = {
   call: [12, callBy(guarded)],
+  modelReply: [0, onRun(startBatch)],
+  publishDuringModelReply: [0, onRun(publishDuringBatch)],
+  pollModelReply: [0, onBatch((world, batch, choose) => pollTogether(world, batch, steps(choose)))],
+  leaveModelReply: [
+    0,
+    onBatch((world, batch) => {
+      for (const { conversation, submission } of batch) {
+        world.transact(conversation, (tx) =>
+          leaveProxied(tx, submission.runId, submission.attempt),
+        );
+      }
+    }),
+  ],
   proxiedCall: [2, callBy(proxied)],
   /** A resumed run submits its approved call, or a model makes an earlier call again. */
   callAgain: [
@@ -365,6 +431,12 @@ export const DEFERRING_WEIGHTS = {
     report: 6,
   },
   ...{ night: 2, changeFacts: 1, changeMembers: 2, publish: 2, outage: 1, rival: 2 },
+};
+
+export const MODEL_WEIGHTS = {
+  ...DEFERRING_WEIGHTS,
+  ...{ call: 2, callAgain: 3, poll: 3, resume: 14, publish: 4 },
+  ...{ modelReply: 12, publishDuringModelReply: 2, pollModelReply: 24, leaveModelReply: 1 },
 };
 
 export const OFFICE_WEIGHTS = { ...DEFERRING_WEIGHTS, pause: 7, tick: 7, answer: 44, night: 1 };

@@ -6,6 +6,12 @@ export const FAULTS = {
     'if (!decision) return { call, effects: [], reply: { status: "allowed", obligations: [], policyVersion: 0 } };\nconst denial = decision?.is',
     "a call was released twice",
   ],
+  "a reply's first call is released before its second is settled": [
+    "runs/orchestrator.ts",
+    'if (!replies.some(({ status }) => status === "allowed")) return',
+    "return",
+    "a released call waited",
+  ],
   "a deadline is a minute late": [
     "approvals/lifecycle.ts",
     "{ at: deadline, event:",

@@ -29,6 +29,7 @@ export const VARIANTS = [
 const indexesOf = (test) => [...VARIANTS.keys()].filter((index) => test(VARIANTS[index]));
 export const PLAIN = indexesOf(({ isOffice }) => !isOffice);
 export const DEFERRING = indexesOf(({ deferAfter, isOffice }) => deferAfter && !isOffice);
+export const [GATES_ALL] = indexesOf(({ gate }) => gate === "true");
 export const OFFICE = indexesOf(({ isOffice }) => isOffice);
 
 export const ESCALATE_AFTER_MS = 20_000;

@@ -191,6 +191,12 @@ export class Rules {
     if (!isAudited) violated("a guard was told something that the audit log was not");
   }
 
+  onBatch(batch, parked) {
+    const released = batch.filter(({ reply }) => reply?.status === "allowed");
+    if (parked && released.length > 0) violated("a released call waited for another of its reply");
+    if (released.length > 1) this.see("together");
+  }
+
   afterCommit(conversation) {
     const { store } = conversation;
     const { now, total } = this.world;

@@ -1,5 +1,12 @@
 import { endRun, relayedRun } from "../../src/core/runs/runs.ts";
-import { ACTIONS, adoptRuns, chooser, DEFERRING_WEIGHTS, OFFICE_WEIGHTS } from "./actions.ts";
+import {
+  ACTIONS,
+  adoptRuns,
+  chooser,
+  DEFERRING_WEIGHTS,
+  MODEL_WEIGHTS,
+  OFFICE_WEIGHTS,
+} from "./actions.ts";
 import { DEFERRING, OFFICE } from "./policies.ts";
 import { Violation, violated } from "./violation.ts";
 import { World } from "./world.ts";
@@ -11,10 +18,15 @@ const KINDS = {
   live: { draws: drawsBy({}), variants: [1] },
   deferring: { draws: drawsBy(DEFERRING_WEIGHTS), variants: DEFERRING },
   office: { draws: drawsBy(OFFICE_WEIGHTS), variants: OFFICE },
+  model: { draws: drawsBy(MODEL_WEIGHTS), variants: [1, ...DEFERRING] },
 };
 
-/** One history in five has pauses and escalation. Of the rest, two in three start by deferring. */
-const kindOf = (seed) => KINDS[seed % 5 === 4 ? "office" : seed % 3 === 0 ? "live" : "deferring"];
+function kindOf(seed) {
+  if (seed % 5 === 4) return KINDS.office;
+  if (seed % 7 === 6) return KINDS.model;
+  return seed % 3 === 0 ? KINDS.live : KINDS.deferring;
+}
+
 const firstVariantOf = (seed) => kindOf(seed).variants[seed % kindOf(seed).variants.length];
 
 /** Mulberry32. */

@@ -23,6 +23,8 @@ export class World {
   inbox = new Map();
   runs = [];
   attempts = [];
+  /** The attempts of each reply of a model. */
+  batches = [];
   #cache = { until: 0 };
   #ids = 0;
 
@@ -62,7 +64,23 @@ export class World {
     this.scheduler.drop(conversation);
     conversation.tabs = 0;
     conversation.orchestrator = new Orchestrator(this.#platformOf(conversation));
+    this.#followBatches(conversation.orchestrator);
     conversation.orchestrator.recover();
+  }
+
+  /** A batch answers only at its end, but the rules must see each of its releases as it happens. */
+  #followBatches(orchestrator) {
+    const submit = orchestrator.submit.bind(orchestrator);
+    orchestrator.submit = async (submission) => {
+      const attempt = this.batches.flat().find((it) => it.submission === submission);
+      if (!attempt) return submit(submission);
+      const versionAsked = this.policies.length - 1;
+      attempt.polledAt = this.now;
+      attempt.firstVersion ??= versionAsked;
+      const reply = await submit(submission);
+      this.rules.onReply(attempt, reply, { versionAsked });
+      return reply;
+    };
   }
 
   fireAlarm(conversation) {

@@ -40,7 +40,8 @@ export function clientOf(gateway: Gateway, document: Unchecked) {
     if (isListed && requestBody) {
       expectFit(Object.values<Unchecked>(requestBody.content)[0].schema, options.body);
     }
-    const { content } = isListed ? responses[reply.status] : components.responses.Error;
+    const response = responses[reply.status] ?? responses.default;
+    const { content } = response.$ref ? components.responses.Error : response;
     const type = reply.headers.get("Content-Type")?.split(";")[0] ?? "";
     if (content) {
       const { schema } = content[type] ?? content["*/*"];

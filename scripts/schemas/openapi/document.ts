@@ -65,7 +65,7 @@ export function openApiDocument(): object {
 }
 
 function describe(operation: Operation, tag: string): object {
-  const { route, id, summary, tokens, query = [], headers = {}, body, replies } = operation;
+  const { route, id, summary, tokens, query = [], headers = {}, body, replies, error } = operation;
   const parameters = [
     ...[...route.matchAll(/\{(\w+)\}/g)].map(([, name]) => ({
       name,
@@ -91,7 +91,7 @@ function describe(operation: Operation, tag: string): object {
     ...(body && { requestBody: { required: true, content: contentOf(body, `${name}Request`) } }),
     responses: {
       ...mapValues(replies, (reply) => responseOf(reply, `${name}Reply`)),
-      default: { $ref: "#/components/responses/Error" },
+      default: error ? responseOf(error, `${name}Error`) : { $ref: "#/components/responses/Error" },
     },
   };
 }

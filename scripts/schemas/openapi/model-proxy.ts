@@ -1,5 +1,5 @@
 import { THREAD_HEADER } from "../../../src/core/protocol/runs.ts";
-import type { Operation } from "./operation.ts";
+import type { Operation, Reply } from "./operation.ts";
 import { json, record } from "./parts.ts";
 
 const BASE = "v1/agents/{agent}";
@@ -8,13 +8,14 @@ const HEADERS = {
   [THREAD_HEADER]: "Names the conversation of a key for programs.",
 };
 
+const AS_VENDOR: Reply = ["As the vendor's API has it.", { mediaType: "*/*", schema: json }];
+
 function proxied(route: Operation["route"], id: string, summary: string): Operation {
   return {
     ...{ route, id, summary, tokens: ["run", "program"], headers: HEADERS },
     ...(route.startsWith("POST") && { body: record }),
-    replies: {
-      200: ["As the vendor's API has it. So are its errors.", { mediaType: "*/*", schema: json }],
-    },
+    replies: { 200: AS_VENDOR },
+    error: AS_VENDOR,
   };
 }
 

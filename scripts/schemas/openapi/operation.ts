@@ -26,4 +26,6 @@ export interface Operation {
   body?: Content;
   /** By status. Errors need no entry. */
   replies: Record<number, Reply>;
+  /** Set if its errors are not in the gateway's own shape. */
+  error?: Reply;
 }

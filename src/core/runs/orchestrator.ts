@@ -142,12 +142,13 @@ export class Orchestrator {
     for (const submission of submissions) {
       const { runId, attempt } = submission;
       let reply = await this.submit(submission);
-      while (reply.status === "parked") {
+      if (reply.status === "parked") {
         if (!replies.some(({ status }) => status === "allowed")) return { parked: [attempt] };
         // The policy or a total has just changed. The calls that are released must not wait for this one.
         this.transact((tx) => leaveProxied(tx, runId, attempt));
         reply = await this.submit(submission);
       }
+      if (reply.status === "parked") throw new Error("a call that was left is still pending");
       replies.push(reply);
     }
     return { replies };

@@ -142,9 +142,13 @@ export function newProgram(
   { key, baseUrl }: { key: string; baseUrl(vendor: string): string },
   { api, stream },
   { model },
-  { tools = ["lookup_order", "refund_order", "delete_customer"], headers = {} } = {},
+  {
+    tools = ["lookup_order", "refund_order", "delete_customer"],
+    headers = {},
+    maxRetries = 0,
+  } = {},
 ) {
-  const connection = { apiKey: key, baseURL: baseUrl(vendorOf(api)), maxRetries: 0 };
+  const connection = { apiKey: key, baseURL: baseUrl(vendorOf(api)), maxRetries };
   const client = CLIENTS[api]({ ...connection, defaultHeaders: headers });
   const program = {
     client,
