@@ -49,7 +49,7 @@ export function ApprovalCard(props: ApprovalCardProps): ReactElement {
       </header>
       <RequestTitle id={headingId} request={request} />
       <RepeatWarning request={request} />
-      <CallDetails request={request} />
+      <CallDetails request={request} deadline={request.deadline} />
       {approvers && (
         <>
           <dl className="particulars">

@@ -40,6 +40,12 @@ const tool: Help = {
   inputSchema: "A JSON Schema that every call must fit.",
   authorize:
     'The gate: true, or a condition under which a person is asked. Say what is free and negate it, in quotes: "!(input.amount >= 0.0 && input.amount <= 10.0)".',
+  facts: section("Facts that are the outputs of earlier calls in the conversation, by name.", {
+    from: "The tools whose newest result is the fact. List every tool that changes it too.",
+    where:
+      "Which results count: a condition over `input` and `result`, which has `tool`, `input` and `output`.",
+    maxAge: duration("The fact is absent once its result is older than this."),
+  }),
   auditFields: "Dotted paths of the input that the audit log keeps.",
   summary:
     'One sentence for approvers and the audit log: an expression over `input` and `facts`, such as "Refund " + string(input.amount).',

@@ -1,5 +1,6 @@
 import { isOpen } from "../../src/core/approvals/call.ts";
 import { NO_HISTORY } from "../../src/core/approvals/evaluate.ts";
+import { MemoryResultStore } from "../../src/core/facts/results.ts";
 import { NEVER_CONNECTED } from "../../src/core/runs/presence.ts";
 
 const idOf = ({ runId, key, generation }) => `${runId} ${key} ${generation}`;
@@ -30,6 +31,7 @@ export function createStore() {
     /** How many audit events D1 is behind by. */
     backlog: 0,
     calls,
+    results: new MemoryResultStore(),
 
     openRuns: () => [...runs.values()].filter((run) => !run.ended),
     findRun: (id) => runs.get(id),

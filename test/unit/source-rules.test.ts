@@ -10,7 +10,7 @@ const PURE = [
   "tooling",
   ...under(
     "core",
-    "model-proxy adapters runs decisions approvals audit bundle policy cel protocol",
+    "model-proxy adapters runs decisions approvals facts audit bundle policy cel protocol",
   ),
 ];
 const SERVER = [

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import type {
   Explanation,
+  FactResult,
   PermissionResult,
   RestrictionResult,
 } from "../../../src/tooling/explain/explanation.ts";
@@ -71,6 +72,17 @@ export const explanation = named(
         ...finding,
       }),
     ),
+    facts: z
+      .array(
+        objectOf<FactResult>({
+          name: text,
+          from: texts,
+          where: text.optional(),
+          isPresent: z.boolean(),
+          source: z.object({ tool: text, at: time }).optional(),
+        }),
+      )
+      .optional(),
     inputSchema: z.object({ fits: z.boolean(), problem: text.optional() }).optional(),
     totalsError: text.optional(),
     withheld: flag,

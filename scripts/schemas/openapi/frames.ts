@@ -41,6 +41,9 @@ const request = {
   expiresInSeconds: z.number(),
   expiresAt: time,
   facts: record.optional(),
+  factSources: z
+    .record(text, z.object({ tool: text, callId: text.optional(), at: time }).nullable())
+    .optional(),
   replaces: text.optional(),
   approvers: z.array(approvers).optional(),
   asksRequester: z.boolean().optional(),

@@ -1,12 +1,20 @@
 import { readBundleWithoutWarnings } from "../../core/bundle/read.ts";
 import type { Bundle } from "../../core/policy/spec.ts";
+import type { NumberedCall } from "../../tooling/conversations/tally.ts";
 import { type Change, DIRECTIONS, type Direction } from "../../tooling/diff/change.ts";
 import { diffBundles } from "../../tooling/diff/diff.ts";
 import type { PolicyOutcome } from "../../tooling/explain/outcome.ts";
 import { whom } from "../../tooling/explain/words.ts";
 import { GAPS, type Gap } from "../../tooling/replay/logged.ts";
+import { isChange } from "../../tooling/replay/replay.ts";
 import { parseCount, parseTime } from "../audit/options.ts";
 import { type CliCommand, CliError, EXIT } from "../command.ts";
+import {
+  addConversationOptions,
+  describeCall,
+  type Recordings,
+  readRecordings,
+} from "../conversations.ts";
 import { readSource } from "../files.ts";
 import { type InvalidFile, refuseFiles } from "../output/problems.ts";
 import { counted, type Line, type Style, styled } from "../output/text.ts";
@@ -21,6 +29,7 @@ export const diff: CliCommand = {
     "countersign diff old.yaml countersign.yaml",
     "countersign diff <(git show main:countersign.yaml) countersign.yaml --fail-on-widening",
     "countersign diff old.yaml countersign.yaml --replay --tenant acme --since 24h",
+    "countersign diff old.yaml countersign.yaml --conversations chats.jsonl --roles support",
   ],
 
   configure(command) {
@@ -33,6 +42,7 @@ export const diff: CliCommand = {
       .option("--since <time>", "an ISO 8601 date or time, or how long ago", "168h")
       .option("--limit <count>", "how many of the newest events to read", parseCount, 10_000)
       .option("--no-token-roles", "tokens carry no roles, so a membership has them all");
+    addConversationOptions(command, "also decide recorded conversations under both");
   },
 
   async run(command, output) {
@@ -41,6 +51,7 @@ export const diff: CliCommand = {
     if (!options.replay && REPLAY_OPTIONS.some(isGiven)) {
       throw new CliError("usage", "--tenant, --since, --limit and --no-token-roles need --replay");
     }
+    const recordings = await readRecordings(command);
     const bundles: Bundle[] = [];
     const invalid: InvalidFile[] = [];
     for (const path of command.processedArgs) {
@@ -57,9 +68,11 @@ export const diff: CliCommand = {
     const replay =
       options.replay &&
       (await replayRecent(old, fresh, { ...options, since: parseTime(options.since) }));
-    output.result({ widens, changes, replay }, [
+    const conversations = recordings && compareRecordings(recordings, old, fresh);
+    output.result({ widens, changes, replay, conversations }, [
       ...changeLines(changes),
       ...(replay ? replayLines(replay) : []),
+      ...(conversations ? recordingLines(conversations) : []),
     ]);
     return widens && options.failOnWidening ? EXIT.failed : EXIT.ok;
   },
@@ -114,6 +127,33 @@ function replayLines(replay: RecentReplay): Line[] {
     `${changed.length} would change, ${unchanged} would not, ${open} cannot be evaluated.`,
     ...GAPS.flatMap((gap) => (unjudged[gap] ? `  ${unjudged[gap]}: ${CAUSES[gap]}` : [])),
     ...(complete ? [] : ["Older events were left unread; raise --limit to take them in."]),
+  ];
+}
+
+interface RecordingChanges {
+  calls: number;
+  changed: (Omit<NumberedCall, "outcome"> & { was: PolicyOutcome; now: PolicyOutcome })[];
+}
+
+function compareRecordings({ replay }: Recordings, old: Bundle, fresh: Bundle): RecordingChanges {
+  const before = replay(old);
+  const changed = replay(fresh).flatMap(({ outcome: now, ...call }, index) => {
+    const was = before[index]?.outcome;
+    return was && isChange({ was, now }) ? { ...call, was, now } : [];
+  });
+  return { calls: before.length, changed };
+}
+
+function recordingLines({ calls, changed }: RecordingChanges): Line[] {
+  return [
+    "",
+    [styled("bold", `Replayed ${counted(calls, "recorded call")}`)],
+    ...changed.flatMap((it) => [
+      `  ${it.tool}, ${describeCall(it)}`,
+      `    was  ${briefly(it.was)}`,
+      `    now  ${briefly(it.now)}`,
+    ]),
+    `${changed.length} would change, ${calls - changed.length} would not.`,
   ];
 }
 

@@ -1,9 +1,8 @@
-import { type Command, InvalidArgumentError } from "commander";
+import type { Command } from "commander";
 import type { Problem } from "../../core/bundle/read.ts";
 import { compileTenantPolicy, readTenantPolicy } from "../../core/bundle/tenant-policy.ts";
 import { compileBundle, policyOf } from "../../core/policy/compile.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
-import { type Json, parseJson } from "../../core/protocol/json.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
 import { checkWith } from "../../core/protocol/parse.ts";
 import { explain as explainCase } from "../../tooling/explain/explain.ts";
@@ -22,6 +21,7 @@ import {
 import { readBundle } from "../../tooling/lint/index.ts";
 import { type CliCommand, CliError, EXIT, type ExitCode } from "../command.ts";
 import { readSource, type SourceFile } from "../files.ts";
+import { addNames, parseJsonOption as json } from "../options.ts";
 import type { Output } from "../output/output.ts";
 import { problemLines } from "../output/problems.ts";
 import { counted, type Line, type Style, styled } from "../output/text.ts";
@@ -61,6 +61,11 @@ export const explain: CliCommand = {
       .option("--input <json>", "its arguments (default: {})", json)
       .option("--call-id <id>", "what conditions see as tool.id (default: call_1)")
       .option("--facts <json>", "what the backend looked up (default: {})", json)
+      .option(
+        "--results <json>",
+        'earlier calls, oldest first: [{"tool", "input", "output"}]',
+        json,
+      )
       .option("--totals <json>", "the totals so far, by name (default: each 0)", json)
       .option("--history <json>", '{"untrusted": true, "tools": [...]} (default: none)', json)
       .option("--action <name>", "instead of a tool: an action on --resource")
@@ -96,19 +101,6 @@ export const explain: CliCommand = {
   },
 };
 
-function addNames(text: string, earlier: string[] = []): string[] {
-  return [...earlier, ...text.split(",").flatMap((name) => name.trim() || [])];
-}
-
-/** Boxed, since commander takes a parser's null for "no value". */
-function json(text: string): { value: Json } {
-  try {
-    return { value: parseJson(text, "It") };
-  } catch (error) {
-    throw new InvalidArgumentError((error as CountersignError).message);
-  }
-}
-
 function testCaseOf(command: Command): TestCase {
   const given = command.opts();
   const [, type, id] = /^([^:]*)(?::(.*))?$/s.exec(given.resource ?? "") ?? [];
@@ -127,6 +119,7 @@ function testCaseOf(command: Command): TestCase {
       },
     },
     ...{ facts: given.facts?.value, totals: given.totals?.value, history: given.history?.value },
+    results: given.results?.value,
     now: given.now,
   });
   if (checked.ok) return checked.value;

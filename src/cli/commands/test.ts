@@ -3,13 +3,17 @@ import { byPosition, formatPath, type Position } from "../../core/bundle/documen
 import { readDocument } from "../../core/bundle/document/read.ts";
 import { type Problem, readBundleWithoutWarnings } from "../../core/bundle/read.ts";
 import { compileBundle, type Policy, policyOf } from "../../core/policy/compile.ts";
+import { countsOf, tally } from "../../tooling/conversations/tally.ts";
 import { checkPolicyTest } from "../../tooling/test/check.ts";
 import { Coverage } from "../../tooling/test/coverage.ts";
 import { readPolicyTest } from "../../tooling/test/read.ts";
 import { type Failure, runPolicyTest } from "../../tooling/test/run.ts";
-import { type CliCommand, CliError, EXIT } from "../command.ts";
+import { type CliCommand, CliError, EXIT, type ExitCode } from "../command.ts";
+import { addConversationOptions, type Recordings, readRecordings } from "../conversations.ts";
 import { readSource, type SourceFile } from "../files.ts";
+import type { Output } from "../output/output.ts";
 import { type InvalidFile, refuseFiles } from "../output/problems.ts";
+import { tallyLines } from "../output/tally.ts";
 import { counted, type Line, styled } from "../output/text.ts";
 
 interface TestedBundle {
@@ -30,10 +34,11 @@ interface TestReport {
 
 export const test: CliCommand = {
   name: "test",
-  summary: "run policy tests: principals, calls and expected outcomes",
+  summary: "run policy tests, or replay recorded conversations",
   examples: [
     "countersign test",
     "countersign test tests/*.yaml --bundle next.yaml --fail-unreached",
+    "countersign test --conversations chats.jsonl --roles support",
   ],
 
   configure(command) {
@@ -41,10 +46,19 @@ export const test: CliCommand = {
       .argument("[files...]", "the policy tests, as YAML or JSON", ["countersign.test.yaml"])
       .option("--bundle <file>", "the bundle to test, whichever the files name")
       .option("--fail-unreached", "exit 1 if some rule was reached by no case");
+    addConversationOptions(command, "instead, replay recorded conversations");
   },
 
   async run(command, output) {
     const options = command.opts<{ bundle?: string; failUnreached?: true }>();
+    if (command.opts().conversations !== undefined && (command.args[0] || options.failUnreached)) {
+      const message =
+        "--conversations takes no policy tests or --fail-unreached; name the bundle with --bundle";
+      throw new CliError("usage", message);
+    }
+    const recordings = await readRecordings(command);
+    if (recordings) return replay(recordings, options.bundle ?? "countersign.yaml", output);
+
     const report: TestReport = { passed: 0, failures: [], unreached: [] };
     const invalid: InvalidFile[] = [];
     // Tests of one bundle share its coverage.
@@ -82,6 +96,20 @@ export const test: CliCommand = {
     return ok ? EXIT.ok : EXIT.failed;
   },
 };
+
+async function replay(recordings: Recordings, path: string, output: Output): Promise<ExitCode> {
+  const file = await readSource(path);
+  const read = readBundleWithoutWarnings(file.text);
+  if (!read.ok) return refuseFiles(output, [{ file, ...read }], "Nothing was replayed.");
+  const calls = recordings.replay(read.bundle);
+  const tools = tally(calls);
+  const { count: conversations } = recordings;
+  output.result(
+    { conversations, ...countsOf(calls), tools, calls },
+    tallyLines(tools, calls, conversations),
+  );
+  return EXIT.ok;
+}
 
 function bundlePath({ path }: SourceFile, named: string | undefined): string {
   const name = named ?? basename(path).replace(/\.test(\.\w+)$/, "$1");

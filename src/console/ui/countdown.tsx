@@ -24,6 +24,15 @@ export function Countdown({ deadline }: { deadline: number }): ReactElement {
   );
 }
 
+/** How long ago `since` was, which is by this device's clock. */
+export function Age({ since }: { since: number }): string {
+  const minutes = useSyncExternalStore(subscribeToClock, () =>
+    Math.floor((Date.now() - since) / 60_000),
+  );
+  if (minutes < 1) return "under a minute ago";
+  return `${minutes < 60 ? `${minutes} min` : formatTimeLeft(60 * minutes)} ago`;
+}
+
 /** `4:59`, `3 h 20 min` or `2 days 23 h`. It rounds down, so it never shows more time than there is. */
 export function formatTimeLeft(seconds: number): string {
   const minutes = Math.floor(seconds / 60);

@@ -1,7 +1,8 @@
 import { Fragment, memo, type ReactElement, type ReactNode } from "react";
 import type { ApprovalRequestBody } from "../../core/protocol/frames.ts";
 import { isJsonObject, type Json } from "../../core/protocol/json.ts";
-import { describeNeeds, EARLIER_CALL } from "../../core/protocol/wording.ts";
+import { ABSENT_FACT, describeNeeds, EARLIER_CALL } from "../../core/protocol/wording.ts";
+import { Age } from "./countdown.tsx";
 import { ExactText } from "./exact-text.tsx";
 
 export function RequestTitle(props: { id: string; request: ApprovalRequestBody }): ReactElement {
@@ -43,12 +44,16 @@ export function RepeatWarning({
 
 interface CallDetailsProps {
   request: ApprovalRequestBody;
+  /** When it expires, by this device's clock. */
+  deadline: number;
   message?: string | undefined;
 }
 
-/** What the user wrote, what a model wrote and what the backend looked up, kept apart. */
-export function CallDetails({ request, message }: CallDetailsProps): ReactElement {
-  const { input, facts = {}, editedBy } = request;
+/** What the user wrote, what a model wrote and what was looked up, kept apart. */
+export function CallDetails({ request, deadline, message }: CallDetailsProps): ReactElement {
+  const { input, facts = {}, factSources = {}, editedBy, expiresAt } = request;
+  const submitted = Object.entries(facts).filter(([name]) => !Object.hasOwn(factSources, name));
+  const clockOffset = deadline - Date.parse(expiresAt);
   return (
     <div className="panels">
       {message && (
@@ -68,12 +73,26 @@ export function CallDetails({ request, message }: CallDetailsProps): ReactElemen
         </figcaption>
         <Arguments value={input} />
       </figure>
-      {Object.keys(facts).length > 0 && (
+      {submitted.length > 0 && (
         <figure className="facts">
           <figcaption>Facts, from the backend</figcaption>
-          <Arguments value={facts} />
+          <Arguments value={Object.fromEntries(submitted)} />
         </figure>
       )}
+      {Object.entries(factSources).map(([name, source]) => (
+        <figure key={name} className="facts">
+          <figcaption>
+            Fact <ArgumentName name={name} />
+            {source && (
+              <>
+                , from <ExactText text={source.tool} />,{" "}
+                <Age since={Date.parse(source.at) + clockOffset} />
+              </>
+            )}
+          </figcaption>
+          {source ? <Arguments value={facts[name] ?? null} /> : ABSENT_FACT}
+        </figure>
+      ))}
     </div>
   );
 }

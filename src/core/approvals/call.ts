@@ -1,5 +1,7 @@
 /** The stored state of a call. */
 import type { AuditNote } from "../audit/event.ts";
+import { type RecalledFact, valuesOf } from "../facts/recall.ts";
+import type { Ending, Release } from "../facts/results.ts";
 import type { CallDescription } from "../policy/input.ts";
 import type { Denial, Obligation } from "../protocol/decision.ts";
 import type { ApprovalRequestBody, FrameBody, Repeats } from "../protocol/frames.ts";
@@ -33,6 +35,8 @@ export interface ApprovalRequest extends RequestBase {
   replaces?: string;
   needs: RequiredApprovals;
   askedBy: readonly string[];
+  /** The tool's declared facts, as people are shown them. */
+  recalled?: RecalledFact[];
   askedAt: number;
   editable: boolean;
   editableByApprovers?: boolean;
@@ -155,6 +159,8 @@ export type CallEffect =
   | { type: "audit"; note: AuditNote }
   | { type: "notice"; about: "approval.escalated" | "approval.reminder" }
   | { type: "history"; untrusted: boolean; toolId: string }
+  | ({ type: "released" } & Pick<Release, "toolId" | "input" | "isRead" | "isSource">)
+  | ({ type: "ended" } & Ending)
   | { type: "remember"; approved: Json; until: number }
   | { type: "result"; output: Json; isError: boolean };
 
@@ -218,7 +224,7 @@ export function withRequest(call: OpenCall, changes: Partial<ApprovalRequest>): 
 /** The approval request as clients see it, with the time that it has left now. */
 export function requestBodyOf(call: OpenCall, now: number): ApprovalRequestBody {
   const { tool, toolCallId, state } = call;
-  const { authorizationId, input, facts, replaces, needs, deadline, repeats } = state.request;
+  const { authorizationId, input, replaces, needs, deadline, repeats } = state.request;
   const { approvers, requester: asksRequester } = needs;
   return {
     type: "tool_authorization",
@@ -229,7 +235,7 @@ export function requestBodyOf(call: OpenCall, now: number): ApprovalRequestBody 
     expiresInSeconds: Math.ceil((deadline - now) / 1000),
     expiresAt: new Date(deadline).toISOString(),
     summary: call.summary,
-    facts,
+    ...shownFactsOf(state.request),
     replaces,
     ...(approvers.length > 0 && { approvers, asksRequester, approvedBy: approvedBy(call) }),
     editable: state.request.editable || undefined,
@@ -239,4 +245,18 @@ export function requestBodyOf(call: OpenCall, now: number): ApprovalRequestBody 
     deferred: call.deferred,
     repeats,
   };
+}
+
+function shownFactsOf({
+  facts,
+  recalled,
+}: ApprovalRequest): Pick<ApprovalRequestBody, "facts" | "factSources"> {
+  if (!recalled) return { facts };
+  const sources = recalled.map(({ name, found }) => [
+    name,
+    found
+      ? { tool: found.tool, callId: found.callId, at: new Date(found.releasedAt).toISOString() }
+      : null,
+  ]);
+  return { facts: { ...facts, ...valuesOf(recalled) }, factSources: Object.fromEntries(sources) };
 }

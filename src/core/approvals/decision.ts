@@ -3,6 +3,7 @@
  * A decision crosses RPC between objects, so its field names are a released format.
  */
 import type { AuditNote, AuditSubject } from "../audit/event.ts";
+import type { RecalledFact } from "../facts/recall.ts";
 import type { CallDescription } from "../policy/input.ts";
 import type { Charge } from "../policy/totals.ts";
 import {
@@ -19,8 +20,10 @@ import { notHonoured } from "./denials.ts";
 interface Decided extends CallDescription {
   policyVersion: number;
   ruleId?: string;
-  /** The approvals that it was made on, if their roles were checked again. */
+  /** The approvals that it was made on, if their roles were checked again or its facts have changed. */
   approvals?: Approval[];
+  /** The tool's declared facts, as it was made on them. */
+  recalled?: RecalledFact[];
 }
 
 export interface DenyDecision extends Decided {
@@ -50,6 +53,8 @@ export interface PermitDecision extends Decided {
   untrusted: boolean;
   /** Set if the tool's entry has `match`: the name of that entry. */
   toolId?: string;
+  /** Some fact is taken from the tool, so its result is kept. */
+  isSource?: true;
   /** What the enforcement point still has to carry out. */
   obligations: Obligation[];
   charges: Charge[];

@@ -95,6 +95,13 @@ export function approvalMissing(tool: string, whose: string | undefined): Denial
   };
 }
 
+export function declaredFact(agent: string, tool: string, fact: string): Denial {
+  return {
+    code: "capability_unavailable",
+    reason: `the backend submitted the fact "${fact}", which the bundle takes from earlier results; rename it, or remove it from the facts of "${tool}" under agents.${agent}.tools`,
+  };
+}
+
 export function notHonoured(tool: string, obligation: string): Denial {
   return {
     code: "capability_unavailable",

@@ -1,8 +1,9 @@
 /** Decides a tool call: in the catalog, fits its schema, permitted, obligations met. */
 import type { RequestBudget } from "../cel/budget.ts";
 import { ConditionError } from "../cel/index.ts";
+import { type RecalledFact, valuesOf } from "../facts/recall.ts";
 import { findTool, type Tool } from "../policy/agent.ts";
-import { findPause, type PolicyContext } from "../policy/compile.ts";
+import { findPause, type Policy, type PolicyContext } from "../policy/compile.ts";
 import { decide } from "../policy/decide.ts";
 import { describeCall, findInputProblem } from "../policy/input.ts";
 import { toolResource } from "../policy/tools.ts";
@@ -20,7 +21,7 @@ import {
   permitDecision,
   requiredApprovals,
 } from "./decision.ts";
-import { conditionError, KEY_REVOKED, notDiscovered, paused } from "./denials.ts";
+import { conditionError, declaredFact, KEY_REVOKED, notDiscovered, paused } from "./denials.ts";
 
 /** What conditions see as `history`. */
 export type History = { untrusted: boolean; tools: string[] };
@@ -41,7 +42,10 @@ export interface CallToEvaluate {
   tool: string;
   toolCallId?: string;
   input?: Json;
+  /** Those that the backend submitted. */
   facts?: JsonObject;
+  /** Those that the tool declares. Without this, each is absent. */
+  recalled?: RecalledFact[];
   history?: History;
   /** The kinds of obligation that the enforcement point can carry out. */
   honours?: readonly string[];
@@ -76,8 +80,9 @@ export function evaluateCall(
   const tool = agent && findTool(agent, call.tool);
   if (!tool) return denyDecision(notDiscovered(call.tool), version);
 
-  const { input = null, facts = {} } = call;
-  const description = describeCall(tool, input, facts);
+  const { input = null, recalled } = call;
+  const facts = factsOf(tool, call) ?? {};
+  const description = { ...describeCall(tool, input, facts), ...(recalled && { recalled }) };
   // Neither is part of the policy, so they hold in observe mode too.
   const pause = findPause(policyContext, call.agent, tool.id);
   const stop = policyContext.isRevoked ? KEY_REVOKED : pause && paused(pause);
@@ -87,7 +92,7 @@ export function evaluateCall(
   const enforced = enforce(policyContext, tool, call, charges, options);
   if (agent?.mode !== "observe") return { ...enforced, ...description };
   const counted = charges instanceof ConditionError ? [] : charges;
-  return { ...permit(tool, counted, version), observed: enforced, ...description };
+  return { ...permit(tool, counted, policyContext.policy), observed: enforced, ...description };
 }
 
 function enforce(
@@ -97,13 +102,16 @@ function enforce(
   charges: Charge[] | ConditionError,
   options: EvaluateOptions,
 ): CallDecision {
-  const { input, facts, history, toolCallId, approvals } = call;
+  const { input, history, toolCallId, approvals } = call;
   const { version } = policy;
   if (!call.discovered) return denyDecision(notDiscovered(call.tool), version);
+  const forged = tool.facts.find(({ name }) => Object.hasOwn(call.facts ?? {}, name));
+  if (forged) return denyDecision(declaredFact(call.agent, tool.id, forged.name), version);
   const problem = input !== undefined && findInputProblem(tool, input);
   if (problem) return denyDecision({ code: "invalid_input", reason: problem }, version);
 
   const resource = toolResource(context, call.agent, call.tool);
+  const facts = factsOf(tool, call);
   const request = { action: "execute", resource, input, toolCallId, facts, history, ...options };
   const decision = decide(policy, context, request);
   const { ruleId } = decision;
@@ -125,7 +133,7 @@ function enforce(
     (it) => !grant || it.kind !== "requires-approval" || it.approvers,
   );
   const remembered = grant && { grantId: grant.id, grantedBy: context.principalId };
-  const permitted = { ...permit(tool, charges, version), ruleId, obligations, ...remembered };
+  const permitted = { ...permit(tool, charges, policy), ruleId, obligations, ...remembered };
   const result = checkObligations(permitted, call);
   if (result.is !== "asks") return result;
   return {
@@ -145,7 +153,26 @@ function askingRequester(asked: Asked, { agent, tool }: CallToEvaluate): Asked {
   };
 }
 
-function permit(tool: Tool, charges: Charge[], policyVersion: number): PermitDecision {
-  const bare = permitDecision(tool.listing.effect, { obligations: [], policyVersion });
-  return { ...bare, untrusted: tool.untrusted, charges, ...(tool.match && { toolId: tool.id }) };
+function permit(tool: Tool, charges: Charge[], { bundle, version }: Policy): PermitDecision {
+  return {
+    ...permitDecision(tool.listing.effect, { obligations: [], policyVersion: version }),
+    untrusted: tool.untrusted,
+    charges,
+    ...(tool.match && { toolId: tool.id }),
+    ...(bundle.factSources.has(tool.id) && { isSource: true }),
+  };
+}
+
+/** What conditions see as `facts`. A declared name never has a submitted value, even in observe mode. */
+export function factsOf(
+  tool: Tool,
+  { facts, recalled }: Pick<CallToEvaluate, "facts" | "recalled">,
+): JsonObject | undefined {
+  if (tool.facts.length === 0 || !facts) return facts;
+  return { ...submittedFacts(tool, facts), ...valuesOf(recalled) };
+}
+
+export function submittedFacts({ facts: declared }: Tool, facts: JsonObject): JsonObject {
+  const own = Object.entries(facts).filter(([key]) => !declared.some(({ name }) => name === key));
+  return Object.fromEntries(own);
 }

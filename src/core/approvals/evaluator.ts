@@ -1,4 +1,7 @@
-/** Fetches what `evaluateCall` needs: the policy, and the totals, which the tenant's object keeps. */
+/** Fetches what `evaluateCall` needs: the policy, earlier results, and the totals, which the tenant's object keeps. */
+import { haveSameValues, type RecalledFact, recallFacts } from "../facts/recall.ts";
+import type { ResultStore } from "../facts/results.ts";
+import { findTool } from "../policy/agent.ts";
 import { type PolicyContext, principalOf, type Total } from "../policy/compile.ts";
 import type { Charge } from "../policy/totals.ts";
 import type { Denial } from "../protocol/decision.ts";
@@ -9,7 +12,7 @@ import { type Approval, type CallDecision, denyDecision, overrule } from "./deci
 import { type CallToEvaluate, evaluateCall } from "./evaluate.ts";
 
 /**
- * Everything that a decision depends on, except the policy and the totals.
+ * Everything that a decision depends on, except the policy, the totals and earlier results.
  * It crosses RPC to the tenant's object, so its field names are a released format.
  */
 export interface CallContext extends CallToEvaluate {
@@ -23,6 +26,10 @@ export interface CallContext extends CallToEvaluate {
   fresh: boolean;
   /** Whether a permit releases the call, and so adds to the totals. */
   charging: boolean;
+  /** The declared facts that its approvals were given on. */
+  shown?: RecalledFact[];
+  /** The entries of the calls that are to be released with it, and before it. */
+  releasedWith?: string[];
 }
 
 /** One amount that was added to a total, so that it can be refunded. */
@@ -39,10 +46,14 @@ export interface ChargedDecision {
 
 export interface CallEvaluation extends ChargedDecision {
   call: CallContext;
+  /** Whether a result has come since, or aged, that changes its facts. */
+  isOutdated?(): boolean;
 }
 
 /** The I/O behind an evaluation. */
 export interface PolicySource {
+  /** Absent where there is no conversation. */
+  readonly store?: { results: ResultStore };
   now(): number;
   /** Resolves after `ms`, or as soon as `interrupt` does. */
   sleep(ms: number, interrupt?: Promise<void>): Promise<void>;
@@ -86,18 +97,36 @@ export async function evaluate(source: PolicySource, call: CallContext): Promise
 
 async function evaluateOnce(source: PolicySource, call: CallContext): Promise<CallEvaluation> {
   const policyContext = await source.loadContext(call.identity, call.fresh);
-  const approvals = await recheckRoles(source, call);
-  const current = approvals ? { ...call, approvals } : call;
+  const recall = (): RecalledFact[] | undefined => recallFor(source, policyContext, call);
+  const recalled = recall();
+  // Nobody has seen facts that have changed, so every approval is void.
+  const isVoid = call.shown && !haveSameValues(call.shown, recalled ?? []);
+  const approvals = isVoid ? [] : await recheckRoles(source, call);
+  const current = { ...call, recalled, approvals: approvals ?? call.approvals };
   const local = evaluateWithoutTotals(policyContext, current, source.now());
   const { decision, receipts } = local
     ? { decision: local, receipts: [] }
     : await source.evaluateAtTenant(current);
-  if (!approvals) return { call, decision, receipts };
-  const evaluation = { call, decision: { ...decision, approvals }, receipts };
+  const isOutdated = recalled && ((): boolean => !haveSameValues(recalled, recall() ?? []));
+  if (!approvals) return { call, decision, receipts, isOutdated };
+  const evaluation = { call, decision: { ...decision, approvals }, receipts, isOutdated };
   if (decision.policyVersion <= policyContext.policy.version) return evaluation;
   // The tenant's object read a newer version, in which an approver may have lost their role.
   await discard(source, evaluation);
   throw unavailable("the policy kept changing while this call was decided");
+}
+
+/** Undefined if the tool declares no facts. */
+function recallFor(
+  source: PolicySource,
+  { policy }: PolicyContext,
+  { input, shown, releasedWith = [], ...call }: CallContext,
+): RecalledFact[] | undefined {
+  const agent = policy.bundle.agents.get(call.agent);
+  const tool = agent && findTool(agent, call.tool);
+  if (!source.store || !agent || !tool?.facts.length) return undefined;
+  const writes = releasedWith.filter((id) => agent.tools.get(id)?.listing.effect !== "read");
+  return recallFacts(tool, source.store.results, { input, shown, writes, now: source.now() });
 }
 
 /** The approvals, less the roles that their approvers have lost since. Undefined if none is checked. */
@@ -125,7 +154,8 @@ export function evaluateFromCache(
   call: CallContext,
 ): CallDecision | undefined {
   const policyContext = call.fresh ? undefined : source.cachedContext(call.identity);
-  return policyContext && evaluateWithoutTotals(policyContext, call, source.now());
+  const recalled = policyContext && recallFor(source, policyContext, call);
+  return policyContext && evaluateWithoutTotals(policyContext, { ...call, recalled }, source.now());
 }
 
 /** Refunds what an evaluation added to the totals, because its call was not released after all. */

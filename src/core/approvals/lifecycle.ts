@@ -250,6 +250,7 @@ function ask(
   const request = {
     ...base,
     ...{ authorizationId, replaces, needs, askedBy, editable, editableByApprovers, rememberable },
+    recalled: decision.recalled,
     askedAt: clock.now,
     announced: false,
     escalatedMs: undefined,
@@ -297,8 +298,8 @@ function edit(
   note: AuditNote,
   clock: Clock,
 ): Transition {
-  const { policyVersion, auditInput, summary } = decision;
-  const approvals = [approval];
+  // The editor's own approval is void too, if the new arguments have other declared facts.
+  const { policyVersion, auditInput, summary, recalled, approvals = [approval] } = decision;
   const change = { edit: { input }, editedBy: editorOf(approval), auditInput, summary };
   const digests = {
     inputDigest,
@@ -307,7 +308,7 @@ function edit(
   };
   const edited = { ...call, ...digests, ...change, approvals, policyVersion };
   const { facts, refreshesFacts, authorizationId } = call.state.request;
-  const request = { ...call.state.request, input, staleFacts: facts !== undefined };
+  const request = { ...call.state.request, input, recalled, staleFacts: facts !== undefined };
   const effect = audit({ ...note, code: "edited", authorizationId });
   // Nobody is shown stale facts: the call is decided again once its guard has sent new ones.
   if (decision.is === "permitted" || (facts && refreshesFacts)) {

@@ -24,7 +24,7 @@ import {
 import { ALREADY_RELEASED } from "./denials.ts";
 
 export function release(record: CallRecord, permit: PermitDecision, input: Json): Transition {
-  const { effect, obligations, untrusted, toolId = record.tool } = permit;
+  const { effect, obligations, untrusted, toolId = record.tool, isSource = false } = permit;
   const until = record.approvals.find(({ own }) => own)?.rememberUntil;
   const redact = fieldsToRedact(obligations);
   const state: ReleasedState = {
@@ -37,6 +37,7 @@ export function release(record: CallRecord, permit: PermitDecision, input: Json)
       ...decisionNotes(permit, record.approvals).map(audit),
       ...signal(record, { allowed: true, ...record.edit }),
       { type: "history", untrusted, toolId },
+      { type: "released", toolId, input, isRead: state.repeatable, isSource },
       ...(until === undefined ? [] : [{ type: "remember" as const, approved: input, until }]),
     ],
     reply: allowed(record, permit),
@@ -59,6 +60,7 @@ export function repeat(call: Call, decision: CallDecision | undefined): Transiti
 export function reported(call: Call, output: Json, isError: boolean): Transition {
   const { state } = call;
   if (state.is !== "released" || state.reported) return { call, effects: [] };
+  const shown = outputToShow(call, output);
   return {
     call: {
       ...call,
@@ -66,7 +68,8 @@ export function reported(call: Call, output: Json, isError: boolean): Transition
     },
     effects: [
       audit(executedNote(isError)),
-      { type: "result", output: outputToShow(call, output), isError },
+      { type: "result", output: shown, isError },
+      { type: "ended", output: shown, failed: isError },
     ],
   };
 }
@@ -90,7 +93,10 @@ export function settle(call: Call, settlement: OutcomeSettlement, by: string): T
   if (state.is !== "released" || state.outcome !== "unknown") return { call, effects: [] };
   return {
     call: { ...call, state: { ...state, reported: true, outcome: settlement.outcome } },
-    effects: [audit(settledNote(settlement, by))],
+    effects: [
+      audit(settledNote(settlement, by)),
+      { type: "ended", failed: settlement.outcome !== "succeeded" },
+    ],
   };
 }
 

@@ -5,6 +5,7 @@ import { checkShape } from "./document/shape.ts";
 import { checkBackends, checkProviders, checkTimeouts, checkWebhook } from "./validate/backends.ts";
 import { checkChannels } from "./validate/channels.ts";
 import { checkConditions } from "./validate/conditions.ts";
+import { checkFacts } from "./validate/facts.ts";
 import { checkApprovals, checkGates, checkRunsAt, checkTotals } from "./validate/gates.ts";
 import { checkInputSchemas } from "./validate/input-schemas.ts";
 import { checkMcp } from "./validate/mcp.ts";
@@ -62,6 +63,7 @@ const CHECKS = [
   checkRunsAt,
   checkApprovals,
   checkTotals,
+  checkFacts,
   checkTimeouts,
   checkBackends,
   checkMcp,

@@ -5,6 +5,7 @@ import type { PolicyContext } from "../policy/compile.ts";
 import { possibleRedactions } from "../policy/tools.ts";
 import { type Json, type JsonObject, stringOf } from "../protocol/json.ts";
 import { LIMITS } from "../protocol/limits.ts";
+import { TOO_LARGE_TO_READ } from "../protocol/outcomes.ts";
 import { ERROR_WITHHELD, redactOutput, WITHHELD } from "../protocol/redact.ts";
 import { editedResultText } from "../protocol/tool-input.ts";
 import { objectsIn } from "../protocol/transcript.ts";
@@ -12,8 +13,6 @@ import { isTextPart, textsOf } from "./apis/values.ts";
 import { readInput } from "./calls.ts";
 import type { RecalledReply, ReleasedCall, ReportedResult } from "./stored-reply.ts";
 import { callsIn, type History, type KeyedCall } from "./turns.ts";
-
-const TOO_LARGE = "the tool ran, but its output was too large to be read";
 
 /** A call as the history has it, and as the gateway released it. Either may be missing. */
 export interface CallPair {
@@ -140,13 +139,13 @@ export class Results {
   }
 
   #report(result: JsonObject, seq: number, attempt: string): void {
-    const output = this.#textsOf(result, LIMITS.storedOutputBytes)?.join("\n") ?? TOO_LARGE;
+    const output = this.#textsOf(result, LIMITS.storedOutputBytes)?.join("\n") ?? TOO_LARGE_TO_READ;
     this.reports.push({ seq, attempt, output, isError: result.is_error === true });
   }
 
   #tellOfEdit(result: JsonObject, input: Json): void {
     const field = this.#history.api.resultFields.output;
-    const said = this.#textsOf(result, LIMITS.requestBytes)?.join("\n") ?? TOO_LARGE;
+    const said = this.#textsOf(result, LIMITS.requestBytes)?.join("\n") ?? TOO_LARGE_TO_READ;
     const others = objectsIn(result[field]).filter((part) => !isTextPart(part));
     result[field] = withText(result[field], editedResultText(input, said), others);
   }

@@ -32,6 +32,15 @@ export interface Provider {
   key: SecretRef;
 }
 
+/** A fact that is the output of an earlier call. */
+export interface DeclaredFact {
+  name: string;
+  /** The names of tools' entries. */
+  from: string[];
+  where?: LazyCondition;
+  maxAgeMs: number;
+}
+
 export interface Tool {
   /** The name of its entry in the bundle, which rules, totals and pauses use. */
   id: string;
@@ -43,6 +52,7 @@ export interface Tool {
   resource: JsonObject;
   /** Its `authorize`, as one more restriction that requires approval. */
   gate?: Restriction;
+  facts: readonly DeclaredFact[];
   /** One sentence about a call. */
   summary?: LazyCondition;
   /** Who may edit a call: with `true`, its requester. */

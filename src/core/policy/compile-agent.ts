@@ -2,15 +2,16 @@ import { RUN_FRAME_TYPES } from "../protocol/frames.ts";
 import type { JsonObject } from "../protocol/json.ts";
 import { TIMING } from "../protocol/limits.ts";
 import { parseDuration } from "../protocol/time.ts";
-import type { Agent, AnswerPath, RunSettings, Tool } from "./agent.ts";
+import type { Agent, AnswerPath, DeclaredFact, RunSettings, Tool } from "./agent.ts";
 import {
   LazyCondition,
   REMEMBER_VARIABLES,
   REQUEST_VARIABLES,
   SUMMARY_VARIABLES,
+  WHERE_VARIABLES,
 } from "./lazy-condition.ts";
 import { compileRestriction, type RuleIndex } from "./rules.ts";
-import { type AgentSpec, DEFAULT_TIMEOUTS, type ToolSpec } from "./spec.ts";
+import { type AgentSpec, DEFAULT_TIMEOUTS, type FactSpec, type ToolSpec } from "./spec.ts";
 
 export const ANSWER_PATH_KEYS = ["memoryThreadId", "authorizeId", "authorizeAllow"] as const;
 
@@ -60,7 +61,7 @@ export function toolAttributes(agent: string, { name, effect, category }: ToolSp
 
 function compileTool(agent: string, spec: ToolSpec): Tool {
   const { authorize = false, auditFields = [], editable = false, ...rest } = spec;
-  const { match, summary, remember, untrusted, ...listing } = rest;
+  const { match, facts = {}, summary, remember, untrusted, ...listing } = rest;
   const gate =
     authorize === false
       ? undefined
@@ -78,10 +79,20 @@ function compileTool(agent: string, spec: ToolSpec): Tool {
     auditFields,
     resource: toolAttributes(agent, spec),
     gate,
+    facts: Object.entries(facts).map(([name, fact]) => compileFact(name, fact)),
     summary: summary === undefined ? undefined : new LazyCondition(summary, SUMMARY_VARIABLES),
     editable,
     remember: remember ? new LazyCondition(String(remember), REMEMBER_VARIABLES) : undefined,
     untrusted: untrusted === true,
+  };
+}
+
+export function compileFact(name: string, { from, where, maxAge }: FactSpec): DeclaredFact {
+  return {
+    name,
+    from: [from].flat(),
+    where: where === undefined ? undefined : new LazyCondition(where, WHERE_VARIABLES),
+    maxAgeMs: maxAge === undefined ? Infinity : msOf(maxAge),
   };
 }
 

@@ -21,6 +21,8 @@ export interface CompiledBundle {
   permissions: ReadonlyMap<string, RuleIndex<Permission>>;
   restrictions: RuleIndex;
   totals: readonly Total[];
+  /** The tools that some fact is taken from. */
+  factSources: ReadonlySet<string>;
   webhook: Webhook | undefined;
   channels: ReadonlyMap<string, Channel>;
 }
@@ -54,6 +56,11 @@ export function compileBundle(bundle: Bundle): CompiledBundle {
     agents: new Map(agents.map((agent) => [agent.name, agent])),
     defaultAgent: bundle.defaultAgent ?? (agents.length === 1 ? agents[0]?.name : undefined),
     totals: Object.entries(bundle.totals ?? {}).map(([name, spec]) => compileTotal(name, spec)),
+    factSources: new Set(
+      agents
+        .flatMap(({ tools }) => [...tools.values()].flatMap(({ facts }) => facts))
+        .flatMap(({ from }) => from),
+    ),
     webhook: bundle.webhook,
     channels,
     defaultRoles: bundle.defaultRoles ?? [],

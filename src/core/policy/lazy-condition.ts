@@ -20,6 +20,7 @@ const CALL_VARIABLES = ["input", "facts", "totals", "history"];
 const TOOL_VARIABLES = [...RULE_VARIABLES, ...CALL_VARIABLES, "tool"];
 export const SUM_VARIABLES: readonly string[] = ["input", "facts", "principal", "resource"];
 export const REMEMBER_VARIABLES: readonly string[] = ["input", "approved"];
+export const WHERE_VARIABLES: readonly string[] = ["input", "result"];
 export const SUMMARY_VARIABLES: readonly string[] = ["input", "facts"];
 /** Without `input`, so that a model cannot choose who approves. */
 export const PRINCIPALS_VARIABLES: readonly string[] = ["principal", "facts"];

@@ -21,7 +21,7 @@ const nameInUrl = name.regex(
 
 const condition = z.string();
 
-const duration = z
+export const duration = z
   .string(DURATION_FORM)
   .refine((text) => parseDuration(text) !== undefined, DURATION_FORM)
   .refine(
@@ -79,6 +79,12 @@ const backend = z.strictObject({
 
 const provider = z.strictObject({ url: z.string(), key: secret });
 
+const fact = z.strictObject({
+  from: z.union([name, someOf(name)], "must be a tool or a list of tools"),
+  where: condition.optional(),
+  maxAge: timeout.optional(),
+});
+
 const tool = z.strictObject({
   name,
   match: name.regex(/\*/, 'must have a "*"; a single tool needs only its name').optional(),
@@ -87,6 +93,7 @@ const tool = z.strictObject({
   category: name.optional(),
   inputSchema: z.custom<JsonObject>(isJsonObject, "must be a JSON Schema object").optional(),
   authorize: z.union([condition, z.boolean()], "must be a condition, true or false").optional(),
+  facts: named(fact).optional(),
   auditFields: z.array(dottedPath).optional(),
   runsAt: z.enum(["provider", "client"]).optional(),
   summary: condition.optional(),
@@ -226,6 +233,7 @@ export const tenantPolicySchema = z.strictObject({
 export type Bundle = z.output<typeof bundleSchema>;
 export type AgentSpec = z.output<typeof agent>;
 export type ToolSpec = z.output<typeof tool>;
+export type FactSpec = z.output<typeof fact>;
 export type TotalSpec = z.output<typeof total>;
 export type Webhook = z.output<typeof webhook>;
 export type Channel = z.output<typeof channel>;

@@ -30,6 +30,14 @@ export interface Repeats {
   outcome: "succeeded" | "failed" | "unknown";
 }
 
+/** The earlier call whose output a fact is. */
+export interface FactSource {
+  tool: string;
+  callId?: string;
+  /** When that call was released, in ISO 8601. */
+  at: string;
+}
+
 export interface ApprovalRequestBody {
   type: "tool_authorization";
   tool: string;
@@ -40,8 +48,10 @@ export interface ApprovalRequestBody {
   expiresAt: string;
   /** The tool's `summary` of this call. Show it beside `input`, never in its place. */
   summary?: string;
-  /** What the backend's own code looked up for this call. */
+  /** What the backend's own code looked up for this call, and what earlier results say. */
   facts?: JsonObject;
+  /** For each fact that the bundle declares: where it came from, or null if it is absent. */
+  factSources?: Record<string, FactSource | null>;
   /** The `authorizationId` of the approval request that this one replaces. */
   replaces?: string;
   /** Set when others must approve, with the two fields below. */

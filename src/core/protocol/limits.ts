@@ -14,6 +14,13 @@ export const LIMITS = {
   toolInputBytes: 256 * KiB,
   /** A larger output still reaches live clients whole, and is stored cut. */
   storedOutputBytes: 256 * KiB,
+  /** The facts that one tool declares. */
+  declaredFacts: 16,
+  /** The results that a conversation keeps for facts, each with its input. */
+  keptResults: 64,
+  keptResultBytes: 64 * KiB,
+  /** Those, and the calls among them that have no result to keep. */
+  keptCalls: 256,
   jsonDepth: 64,
   idLength: 256,
   toolCallIdLength: 4096,

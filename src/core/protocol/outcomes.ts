@@ -27,3 +27,8 @@ export interface OutcomeSettlement {
   outcome: KnownOutcome;
   note?: string | undefined;
 }
+
+/** Reported in place of an output: by a guard, and by the model proxy. */
+export const UNREPORTABLE =
+  "the tool's output is too large or has no JSON form, so it is not shown";
+export const TOO_LARGE_TO_READ = "the tool ran, but its output was too large to be read";

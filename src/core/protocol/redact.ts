@@ -43,15 +43,15 @@ function redactData(output: Json, fields: readonly string[]): Json | undefined {
 
 const MCP_PARTS: readonly unknown[] = ["text", "image", "audio", "resource", "resource_link"];
 /** Where the official Python server puts an output that is not an object, such as a list. */
-const MCP_WRAPPER = "result";
+export const MCP_WRAPPER = "result";
 
 type McpResult = JsonObject & { content: JsonObject[] };
 
-function isMcpPart(value: Json): boolean {
+export function isMcpPart(value: Json): value is JsonObject {
   return isJsonObject(value) && MCP_PARTS.includes(value.type);
 }
 
-function isMcpResult(value: Json): value is McpResult {
+export function isMcpResult(value: Json): value is McpResult {
   if (!isJsonObject(value) || !Array.isArray(value.content)) return false;
   return value.content.length > 0 ? value.content.every(isMcpPart) : "structuredContent" in value;
 }

@@ -4,6 +4,7 @@ import { type Approval, countsFor, type DenyDecision } from "../approvals/decisi
 import { STALE_FACTS } from "../approvals/denials.ts";
 import type { CallEvaluation } from "../approvals/evaluator.ts";
 import { type DecidedEdit, editorOf } from "../approvals/lifecycle.ts";
+import { asOutdated } from "../facts/recall.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import type { AnswerBody, ApprovalRequestFrame } from "../protocol/frames.ts";
 import type { Identity } from "../protocol/identity.ts";
@@ -137,6 +138,8 @@ function decideEdit(
   const stage = {
     approvals: [approval],
     editedBy: editorOf(approval),
+    // Other arguments may select other results.
+    shown: (request.recalled ?? []).map(asOutdated),
     fresh: true,
     charging: false,
   };

@@ -30,7 +30,8 @@ export function isInterruption(found: CallDecision | Interruption): found is Int
   return found.is === "needs_evaluation" || found.is === "held";
 }
 
-interface Stage extends Pick<CallContext, "approvals" | "editedBy" | "fresh" | "charging"> {
+interface Stage
+  extends Pick<CallContext, "approvals" | "editedBy" | "fresh" | "charging" | "shown"> {
   /** The call repeats an earlier one, so no remembered answer frees it. */
   mustAsk?: boolean;
 }
@@ -53,6 +54,7 @@ export function contextOf(
     knownVersion: run.policyVersion,
     discovered: hasDiscovered(run, tool),
     history: mergeHistories(tx.store.history(), call.heldWith),
+    releasedWith: call.heldWith?.tools,
     grants: grants.filter((grant) => grant.agent === run.agent && grant.tool === tool),
   };
 }
@@ -64,7 +66,7 @@ export function decisionFor(
   evaluation: CallEvaluation | undefined,
 ): CallDecision | NeedsEvaluation {
   const isCurrent = evaluation && fingerprintOf(evaluation.call) === fingerprintOf(call);
-  if (isCurrent) return evaluation.decision;
+  if (isCurrent && !evaluation.isOutdated?.()) return evaluation.decision;
   return tx.evaluateFromCache(call) ?? { is: "needs_evaluation", call };
 }
 
@@ -98,6 +100,7 @@ function fingerprintOf(call: CallContext): string {
     call.editedBy,
     fresh,
     charging,
+    call.shown?.map(({ found, isOutdated }) => [found?.position, isOutdated]),
   ];
   return JSON.stringify([identity, inputDigest, discovered, history, grantIds, stage]);
 }

@@ -110,10 +110,11 @@ function decideClaim(
   poll: Poll,
   evaluation: CallEvaluation | undefined,
 ): CallDecision | Interruption {
-  const { input, facts, repeats, staleFacts } = state.request;
+  const { input, facts, repeats, staleFacts, recalled: shown = [] } = state.request;
   const stage = {
     approvals,
     editedBy,
+    shown,
     fresh: true,
     charging: true,
     mustAsk: repeats !== undefined,

@@ -16,12 +16,14 @@ import {
   type Misconfiguration,
   misconfigurationEvent,
 } from "../audit/event.ts";
+import { noteEnding, noteRelease } from "../facts/results.ts";
 import type { FrameBody, RunFrameType } from "../protocol/frames.ts";
 import type { Json } from "../protocol/json.ts";
 import { updateIndex } from "./call-index.ts";
 import type { Entry, NoteBody } from "./entry.ts";
 import { remember } from "./grants.ts";
 import { inboxChanges, isUnknown } from "./inbox.ts";
+import { forgetOverflow } from "./kept-results.ts";
 import { notify } from "./notices.ts";
 import { lineageOf, type Run, runSubject } from "./run.ts";
 import type { Transaction } from "./store.ts";
@@ -59,6 +61,17 @@ export function record(
         break;
       case "history":
         addToHistory(tx, effect.untrusted, effect.toolId);
+        break;
+      case "released": {
+        const { callId, runId, tool } = call;
+        const { type: _, ...release } = effect;
+        noteRelease(store.results, { ...release, callId, runId, tool, releasedAt: tx.now });
+        forgetOverflow(tx);
+        break;
+      }
+      case "ended":
+        noteEnding(store.results, call.callId, effect);
+        forgetOverflow(tx);
         break;
       case "remember":
         remember(tx, run, call, effect);

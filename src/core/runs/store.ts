@@ -3,6 +3,7 @@ import type { CallDecision } from "../approvals/decision.ts";
 import type { History } from "../approvals/evaluate.ts";
 import type { CallContext } from "../approvals/evaluator.ts";
 import type { AuditEvent } from "../audit/event.ts";
+import type { ResultStore } from "../facts/results.ts";
 import type { Grant, Notice, NoticeContext } from "../protocol/approvals.ts";
 import type { Identity } from "../protocol/identity.ts";
 import type { ActivePause } from "../protocol/pauses.ts";
@@ -54,6 +55,7 @@ export interface ConversationStore {
   presence(): Presence;
   savePresence(presence: Presence): void;
 
+  readonly results: ResultStore;
   history(): History;
   saveHistory(history: History): void;
   grants(): Grant[];

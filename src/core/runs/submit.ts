@@ -192,7 +192,8 @@ function advanceExisting(
   }
   // A repeated read runs again, so it adds to the totals again.
   const mustAsk = isReleasing && state.request.repeats !== undefined;
-  const stage = { approvals, editedBy, fresh: isReleasing, charging: true, mustAsk };
+  const shown = isReleasing ? (state.request.recalled ?? []) : undefined;
+  const stage = { approvals, editedBy, fresh: isReleasing, charging: true, mustAsk, shown };
   const { facts } = isReleasing ? state.request : (poll.edited ?? poll);
   const current = contextOf(tx, run, { ...poll, ...edit, facts, inputDigest }, stage);
   const found = decideInRun(tx, run, poll, current, evaluation);
@@ -201,7 +202,8 @@ function advanceExisting(
   if (canWait) return advance(call, { type: "polled" }, tx);
   const hasStaleFacts = isReleasing && state.request.staleFacts && found.is === "asks";
   const decision = hasStaleFacts ? overrule(found, STALE_FACTS) : found;
-  return advance(call, { type: "polled", decision: ifAskable(tx, run, decision, call) }, tx);
+  const asked = { ...call, approvals: decision.approvals ?? approvals };
+  return advance(call, { type: "polled", decision: ifAskable(tx, run, decision, asked) }, tx);
 }
 
 function awaitsFacts({ staleFacts, refreshesFacts }: RequestBase): boolean {

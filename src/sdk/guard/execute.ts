@@ -4,6 +4,7 @@ import { type Denial, type Obligation, toDenialResult } from "../../core/protoco
 import { misconfigured, toErrorBody } from "../../core/protocol/errors.ts";
 import { byteLength, isJsonObject, type Json, type JsonObject } from "../../core/protocol/json.ts";
 import { LIMITS, TIMING } from "../../core/protocol/limits.ts";
+import { UNREPORTABLE } from "../../core/protocol/outcomes.ts";
 import { fieldsToRedact } from "../../core/protocol/redact.ts";
 import type { ApprovedBy, CallRequest } from "../../core/protocol/runs.ts";
 import { editTo } from "../../core/protocol/tool-input.ts";
@@ -267,7 +268,6 @@ export function denialFor(error: unknown): Denial {
 }
 
 const REPORT_MS = 2000;
-const UNREPORTABLE = "the tool's output is too large or has no JSON form, so it is not shown";
 
 /** Tells the gateway how an execution ended. Never throws: the tool has run, and its result stands. */
 export async function report(

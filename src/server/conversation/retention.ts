@@ -1,4 +1,5 @@
 import { settleAll } from "../../core/runs/deadlines.ts";
+import { forgetResultsOf } from "../../core/runs/kept-results.ts";
 import { migrate } from "../durable/object.ts";
 import type { OutboxMessage } from "../durable/outbox.ts";
 import { settingsOf } from "../settings/settings.ts";
@@ -59,6 +60,7 @@ function deleteOldRuns(
     )
     .one();
   store.deleteRunsEndedBy((kept.openedAt ?? now) - retentionMs);
+  forgetResultsOf({ store }, (runId) => store.findRun(runId) === undefined);
   const query = "SELECT min(coalesce(run ->> 'endedAt', run ->> 'deadline')) AS endsAt FROM runs";
   const { endsAt } = storage.sql.exec<{ endsAt: number | null }>(query).one();
   return endsAt === null ? undefined : Math.max(endsAt, kept.settledAt ?? 0);

@@ -46,6 +46,8 @@ export const SCHEMA: readonly string[] = [
      PRIMARY KEY (seq, piece)
    ) WITHOUT ROWID;
    CREATE TABLE model_reply_keys (key TEXT NOT NULL, seq INTEGER NOT NULL, PRIMARY KEY (key, seq)) WITHOUT ROWID;`,
+
+  "CREATE TABLE results (position INTEGER PRIMARY KEY, call TEXT NOT NULL, result TEXT NOT NULL);",
 ];
 
 /** Release 0.1.0 wrote no version. Its records are version 1. */

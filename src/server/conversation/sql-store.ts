@@ -23,6 +23,7 @@ import type { Listing } from "../tenant/directory.ts";
 import { ChunkedTable } from "./chunked-table.ts";
 import { Log } from "./log.ts";
 import type { Outboxes } from "./outboxes.ts";
+import { SqlResultStore } from "./result-store.ts";
 import { decodeRecord, encodeRecord, upgradeCall } from "./schema.ts";
 
 export type ConversationOwner = Omit<Listing, "exists">;
@@ -47,6 +48,7 @@ const QUEUED_KEY = "queuedMessages";
 /** The store in the object's SQLite. Open runs and calls are also cached, since every transaction reads them. */
 export class SqlStore implements ConversationStore {
   readonly log: Log;
+  readonly results: SqlResultStore;
   readonly #storage: DurableObjectStorage;
   readonly #outboxes: Outboxes;
   readonly #queue: ChunkedTable<RelayedTurn>;
@@ -65,6 +67,7 @@ export class SqlStore implements ConversationStore {
     this.#storage = storage;
     this.#outboxes = outboxes;
     this.#queue = new ChunkedTable(storage.sql, "queue");
+    this.results = new SqlResultStore(storage.sql, (...statement) => this.#write(...statement));
     this.#presence = storage.kv.get(PRESENCE_KEY) ?? NEVER_CONNECTED;
     this.#identity = storage.kv.get(IDENTITY_KEY);
     for (const run of this.#select<Run>("SELECT run FROM runs WHERE open")) {

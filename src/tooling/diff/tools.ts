@@ -1,5 +1,6 @@
-import type { Tool } from "../../core/policy/agent.ts";
+import type { DeclaredFact, Tool } from "../../core/policy/agent.ts";
 import type { ToolSpec } from "../../core/policy/spec.ts";
+import { formatDuration } from "../../core/protocol/time.ts";
 import type { Expressions } from "../conditions/expressions.ts";
 import {
   altered,
@@ -7,6 +8,7 @@ import {
   change,
   directionOf,
   oneLine,
+  paired,
   switched,
   UNPROVEN,
   without,
@@ -49,6 +51,7 @@ export function diffTool(was: Tool | undefined, now: Tool, context: DiffContext)
         ? []
         : change("other", "has another description"),
     inputSchema: diffSchemas(old.inputSchema, fresh.inputSchema),
+    facts: diffFacts(was.facts, now.facts, context.expressions),
     auditFields: [
       ...without(now.auditFields, was.auditFields).flatMap((it) =>
         change("widens", `now shows input.${it} to those who read the audit log`),
@@ -89,6 +92,32 @@ export function diffTool(was: Tool | undefined, now: Tool, context: DiffContext)
 function gateOf({ gate }: Tool): string {
   if (!gate) return "it has no gate";
   return gate.when ? `it asks when ${oneLine(gate.when.source)}` : "it always asks";
+}
+
+/** Rules are compared as if they read the same facts, so any change to those may widen. */
+function diffFacts(
+  was: readonly DeclaredFact[],
+  now: readonly DeclaredFact[],
+  expressions: Expressions,
+): ChangeDetail[] {
+  const byName = (facts: readonly DeclaredFact[]): Map<string, DeclaredFact> =>
+    new Map(facts.map((fact) => [fact.name, fact]));
+  return paired(byName(was), byName(now)).flatMap(([name, old, fresh]) => {
+    const isRespelled = old && fresh && expressions.areSame(old.where?.source, fresh.where?.source);
+    const before = old && describeFact(isRespelled ? { ...old, where: fresh.where } : old);
+    const message = fresh
+      ? `takes facts.${name} from ${old ? "other" : "earlier"} results`
+      : `no longer takes facts.${name} from earlier results, so its backend may submit it`;
+    return altered("may_widen", message, before, fresh && describeFact(fresh));
+  });
+}
+
+function describeFact({ from, where, maxAgeMs }: DeclaredFact): string {
+  return [
+    `from ${without(from, []).join(", ")}`,
+    ...(where ? [`where ${oneLine(where.source)}`] : []),
+    ...(maxAgeMs < Infinity ? [`at most ${formatDuration(maxAgeMs)} old`] : []),
+  ].join("; ");
 }
 
 function diffRemember(

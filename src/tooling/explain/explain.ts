@@ -10,6 +10,7 @@ import {
 } from "../../core/cel/index.ts";
 import { formatTimestamp } from "../../core/cel/time.ts";
 import { Timestamp } from "../../core/cel/values.ts";
+import type { RecalledFact } from "../../core/facts/recall.ts";
 import { type CompiledBundle, type Policy, principalOf } from "../../core/policy/compile.ts";
 import { permissionsOn, presentAttributes } from "../../core/policy/decide.ts";
 import { findInputProblem } from "../../core/policy/input.ts";
@@ -28,6 +29,7 @@ import { LIMITS } from "../../core/protocol/limits.ts";
 import type {
   ConditionResult,
   Explanation,
+  FactResult,
   HeldRole,
   RestrictionResult,
   ValueRead,
@@ -80,7 +82,16 @@ export function explain(policy: Policy, testCase: TestCase, nowMs: number): Expl
       ...examine(rule),
     })),
     ...checksOfCall(prepared),
+    ...(prepared.call?.recalled?.length && { facts: prepared.call.recalled.map(factResultOf) }),
   };
+}
+
+function factResultOf({ name, from, where, found }: RecalledFact): FactResult {
+  const source = found?.callId && {
+    tool: found.tool,
+    at: new Date(found.releasedAt).toISOString(),
+  };
+  return { name, from, where, isPresent: found !== undefined, source: source || undefined };
 }
 
 function rolesHeld(bundle: CompiledBundle, direct: readonly string[], given: string[]): HeldRole[] {

@@ -36,6 +36,15 @@ export interface RestrictionResult extends ConditionResult {
   obligations: Obligation[];
 }
 
+export interface FactResult {
+  name: string;
+  from: string[];
+  where?: string;
+  isPresent: boolean;
+  /** The earlier result that it is. A fact that the test case gives directly has none. */
+  source?: { tool: string; at: string };
+}
+
 export interface Explanation {
   outcome: PolicyOutcome;
   request: {
@@ -54,6 +63,8 @@ export interface Explanation {
   /** The roles that the principal lacks and that have such a permission. */
   otherRoles: string[];
   restrictions: RestrictionResult[];
+  /** The facts that the tool declares. Absent if it has none. */
+  facts?: FactResult[];
   /** Absent if no schema is enforced. */
   inputSchema?: { fits: boolean; problem?: string };
   /** Why the call's share of a total could not be worked out. */

@@ -1,6 +1,10 @@
 /** What becomes of a test case. The code that the gateway runs decides it; this only words it. */
 
-import { type RequiredApprovals, requiredApprovals } from "../../core/approvals/decision.ts";
+import {
+  type CallDecision,
+  type RequiredApprovals,
+  requiredApprovals,
+} from "../../core/approvals/decision.ts";
 import { nobodyToAsk } from "../../core/approvals/denials.ts";
 import { type CallToEvaluate, evaluateCall } from "../../core/approvals/evaluate.ts";
 import { hasRuns } from "../../core/policy/agent.ts";
@@ -47,15 +51,14 @@ function outcomeOfCall(
   prepared: PreparedCase,
   call: NonNullable<PreparedCase["call"]>,
 ): PolicyOutcome {
-  const { policy, context, request } = prepared;
+  const { policy, context } = prepared;
   const { agent, tool } = call;
   const { name, runsAt } = tool.listing;
   if (visibleTools(policy, context, agent, [name]).length === 0) return { is: "hidden" };
   // No guard sees such a call, so listing the tool is the whole decision.
   if (runsAt) return { is: "free", redacts: [] };
 
-  const options = { now: request.now, totals: () => request.totals?.() };
-  const evaluated = evaluateCall(prepared, callOf(prepared, call), options);
+  const evaluated = evaluateIn(prepared, call);
   const decision = (evaluated.is === "permitted" && evaluated.observed) || evaluated;
   switch (decision.is) {
     case "refused":
@@ -71,15 +74,27 @@ function outcomeOfCall(
   }
 }
 
+/** The fields that are removed from the call's output, once it has been released. */
+export function redactionsIn(prepared: PreparedCase): string[] {
+  const decision = prepared.call && evaluateIn(prepared, prepared.call);
+  return decision && decision.is !== "refused" ? redactedBy(decision.obligations) : [];
+}
+
+function evaluateIn(prepared: PreparedCase, call: NonNullable<PreparedCase["call"]>): CallDecision {
+  const { now, totals } = prepared.request;
+  return evaluateCall(prepared, callOf(prepared, call), { now, totals: () => totals?.() });
+}
+
 /** A first submission, by a guard that can redact: nobody has answered and nothing is remembered. */
 function callOf(
   { request }: PreparedCase,
   call: NonNullable<PreparedCase["call"]>,
 ): CallToEvaluate {
-  const { facts = {}, history, toolCallId = "" } = request;
+  const { history, toolCallId = "" } = request;
+  const { facts, recalled } = call;
   return {
     ...{ agent: call.agent.name, tool: call.tool.listing.name, input: call.input },
-    ...{ toolCallId, facts, history, honours: ["redact"] },
+    ...{ toolCallId, facts, recalled, history, honours: ["redact"] },
     ...{ discovered: true, grants: [], approvals: [] },
   };
 }

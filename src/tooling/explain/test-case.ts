@@ -1,7 +1,14 @@
 /** A request that is only imagined, with everything but the policy that a decision on it rests on. */
 import * as z from "zod";
-import { type History, NO_HISTORY } from "../../core/approvals/evaluate.ts";
+import {
+  type CallToEvaluate,
+  factsOf,
+  type History,
+  NO_HISTORY,
+  submittedFacts,
+} from "../../core/approvals/evaluate.ts";
 import { checkResource } from "../../core/decisions/resource.ts";
+import { type RecalledFact, recallFacts } from "../../core/facts/recall.ts";
 import { type Agent, findTool, hasRuns, type Tool } from "../../core/policy/agent.ts";
 import {
   type CompiledBundle,
@@ -9,16 +16,19 @@ import {
   type PolicyContext,
   rolesOf,
 } from "../../core/policy/compile.ts";
+import { msOf } from "../../core/policy/compile-agent.ts";
 import type { DecisionRequest } from "../../core/policy/decide.ts";
 import type { ExecutionContext } from "../../core/policy/port.ts";
-import { BUILT_IN_ACTIONS } from "../../core/policy/spec.ts";
+import { BUILT_IN_ACTIONS, duration } from "../../core/policy/spec.ts";
 import { toolResource } from "../../core/policy/tools.ts";
 import { jsonObject } from "../../core/protocol/decision-requests.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import type { Json } from "../../core/protocol/json.ts";
+import { LIMITS } from "../../core/protocol/limits.ts";
 import { idSchema, toolCallIdSchema } from "../../core/protocol/parse.ts";
 import { nearestName } from "../../core/protocol/text.ts";
 import { checkToolInput } from "../../core/protocol/tool-input.ts";
+import { EarlierResults } from "./earlier-results.ts";
 
 export const principalSchema = z.strictObject({
   id: idSchema.default("somebody"),
@@ -78,10 +88,25 @@ export const callSchema = z
     return z.NEVER;
   });
 
+/** An earlier call of the conversation. With neither `output` nor `isError`, it is not reported yet. */
+const resultSchema = z.strictObject({
+  tool: idSchema,
+  input: z.custom<Json>().optional(),
+  output: z.custom<Json>().optional(),
+  isError: z.boolean().optional(),
+  age: duration.optional(),
+});
+
 export const testCaseSchema = z.strictObject({
   principal: principalSchema.prefault({}),
   call: callSchema,
+  /** A declared fact that is given here is not looked for in `results`. */
   facts: jsonObject.optional(),
+  /** Oldest first. */
+  results: z
+    .array(resultSchema)
+    .max(LIMITS.keptCalls, `has more than the limit of ${LIMITS.keptCalls} entries`)
+    .optional(),
   /** A total that is left out is 0. */
   totals: z.record(idSchema, z.number("must be a number").min(0, "is never negative")).optional(),
   history: z
@@ -98,11 +123,19 @@ export type TestCase = z.output<typeof testCaseSchema>;
 export interface PreparedCase extends PolicyContext {
   request: DecisionRequest & { history?: History };
   /** The tool and its agent, if the call is of one that the bundle declares. */
-  call?: { agent: Agent; tool: Tool; input: Json };
+  call?: { agent: Agent; tool: Tool; input: Json } & Pick<CallToEvaluate, "facts" | "recalled">;
 }
 
-/** `nowMs` is the time for a test case that names none. Throws for one that cannot be decided. */
-export function prepareCase(policy: Policy, testCase: TestCase, nowMs: number): PreparedCase {
+/**
+ * `nowMs` is the time for a test case that names none, and `results` stand in for its own. Throws for
+ * one that cannot be decided.
+ */
+export function prepareCase(
+  policy: Policy,
+  testCase: TestCase,
+  nowMs: number,
+  results?: EarlierResults,
+): PreparedCase {
   const { principal, call } = testCase;
   const now = testCase.now === undefined ? nowMs : Date.parse(testCase.now);
   const context: ExecutionContext = {
@@ -112,7 +145,7 @@ export function prepareCase(policy: Policy, testCase: TestCase, nowMs: number): 
     attributes: principal.attributes,
     claims: principal.claims,
   };
-  if ("tool" in call) return prepareToolCase({ policy, context }, testCase, call, now);
+  if ("tool" in call) return prepareToolCase({ policy, context }, testCase, call, now, results);
 
   const tenantId = call.resource.tenantId ?? context.tenantId;
   const resource = checkResource(policy, { ...call.resource, tenantId });
@@ -121,9 +154,10 @@ export function prepareCase(policy: Policy, testCase: TestCase, nowMs: number): 
 
 function prepareToolCase(
   { policy, context }: PolicyContext,
-  { facts = {}, totals, history = NO_HISTORY }: TestCase,
+  { facts = {}, results: written = [], totals, history }: TestCase,
   { agent: named, tool: toolName, input, toolCallId = "call_1" }: TestToolCall,
   now: number,
+  results: EarlierResults | undefined,
 ): PreparedCase {
   checkToolInput(input);
   checkToolInput(facts, "facts");
@@ -135,13 +169,44 @@ function prepareToolCase(
   const agent = bundle.agents.get(agentName);
   const tool = agent && findTool(agent, toolName);
   const sums = { ...Object.fromEntries(bundle.totals.map(({ name }) => [name, 0])), ...totals };
+  const earlier = results ?? (agent && resultsOf(bundle, agent, written, now));
   const request = {
     action: "execute",
     resource: toolResource(context, agentName, toolName),
     ...{ now, input, toolCallId, facts, totals: () => sums },
-    history: !agent || hasRuns(agent) ? history : undefined,
+    history: !agent || hasRuns(agent) ? (history ?? earlier?.history ?? NO_HISTORY) : undefined,
   };
-  return { policy, context, request, call: agent && tool && { agent, tool, input } };
+  if (!agent || !tool || !earlier) return { policy, context, request };
+
+  const recalled = recallFacts(tool, earlier.store, { input, now }).map((fact): RecalledFact => {
+    const value = Object.hasOwn(facts, fact.name) ? facts[fact.name] : undefined;
+    if (value === undefined) return fact;
+    return { ...fact, found: { value, tool: "", position: 0, releasedAt: now } };
+  });
+  const call = { agent, tool, input, facts: submittedFacts(tool, facts), recalled };
+  return { policy, context, request: { ...request, facts: factsOf(tool, call) }, call };
+}
+
+function resultsOf(
+  bundle: CompiledBundle,
+  agent: Agent,
+  written: NonNullable<TestCase["results"]>,
+  now: number,
+): EarlierResults {
+  const results = new EarlierResults(bundle);
+  for (const { tool: name, input = {}, output, isError, age = "0s" } of written) {
+    checkToolInput(input);
+    const tool = findTool(agent, name) ?? findAnywhere(bundle, name);
+    if (!tool) requireAmong(agent.tools.keys(), name, "tool", `agent "${agent.name}"`);
+    const report = tool && results.release(tool, input, now - msOf(age), []);
+    if (output !== undefined || isError) report?.(output ?? null, isError ?? false);
+  }
+  return results;
+}
+
+/** An agent shares its conversation with its delegates. */
+function findAnywhere({ agents }: CompiledBundle, name: string): Tool | undefined {
+  return Array.from(agents.values(), (agent) => findTool(agent, name)).find(Boolean);
 }
 
 /** The gateway denies what it does not know. An author who misspells a name must be told instead. */
@@ -169,7 +234,7 @@ export function requireKnownTotals(bundle: CompiledBundle, totals: TestCase["tot
   for (const name of Object.keys(totals)) requireAmong(declared, name, "total");
 }
 
-function requireAmong(
+export function requireAmong(
   known: Iterable<string>,
   name: string,
   kind: string,

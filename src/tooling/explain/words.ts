@@ -44,7 +44,13 @@ export function inWords(explanation: Explanation): ExplanationText {
   const { principalId, tenantId, action, resource, agent, now } = explanation.request;
   const what = resource.id === undefined ? resource.type : `${resource.type} "${resource.id}"`;
   const through = agent === undefined ? "" : ` through agent "${agent}"`;
-  const sections = [rolesSection, permissionsSection, inputSection, restrictionsSection];
+  const sections = [
+    rolesSection,
+    permissionsSection,
+    inputSection,
+    factsSection,
+    restrictionsSection,
+  ];
   return {
     title: `May "${principalId}" of tenant "${tenantId}" ${action} ${what}${through} at ${now}?`,
     outcome: outcomeInWords(explanation.outcome),
@@ -144,6 +150,15 @@ function inputSection({ inputSchema, totalsError }: Explanation): ExplanationSec
   }
   if (totalsError) entries.push({ name: "totals", says: `denies: ${totalsError}`, tone: "denies" });
   return { title: "Input", entries, notes: [] };
+}
+
+function factsSection({ facts = [] }: Explanation): ExplanationSection {
+  const entries = facts.map(({ name, from, where, isPresent, source }): ExplanationEntry => {
+    const present = source ? `the result of ${source.tool} at ${source.at}` : "as given";
+    const absent = `absent: there is no current result of ${from.join(" or ")}`;
+    return { name, says: isPresent ? present : absent, tone: "neutral", when: where?.trim() };
+  });
+  return { title: "Facts from earlier results", entries, notes: [] };
 }
 
 function restrictionsSection({ restrictions, withheld }: Explanation): ExplanationSection {

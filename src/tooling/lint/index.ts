@@ -19,6 +19,7 @@ import { ConditionError } from "../../core/cel/index.ts";
 import type { Bundle } from "../../core/policy/spec.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
 import { checkEffects } from "./effects.ts";
+import { checkFactUse } from "./facts.ts";
 import { checkHoles } from "./holes/index.ts";
 import { checkWaits } from "./waits.ts";
 
@@ -31,6 +32,7 @@ function lint(outline: Outline, report: Report): void {
   const types = new VariableTypes(outline, report);
   checkEffects(outline, types, report);
   checkHoles(outline, types, report);
+  checkFactUse(outline, report);
   checkWaits(outline, report);
 }
 

@@ -1,6 +1,7 @@
 /** Tool calls, as far as the audit log records them. */
 import { groupByCall } from "../../core/audit/calls.ts";
 import type { AuditEvent } from "../../core/audit/event.ts";
+import type { Tool } from "../../core/policy/agent.ts";
 import { principalOf } from "../../core/policy/compile.ts";
 import type { LazyCondition } from "../../core/policy/lazy-condition.ts";
 import type { DenialCode } from "../../core/protocol/decision.ts";
@@ -81,7 +82,7 @@ export type Gap = (typeof GAPS)[number];
 
 export interface LoggedInput {
   input: JsonObject;
-  /** The digest proves that this is all of the input, and that there were no facts. */
+  /** The digest proves that this is all of the input, and that the backend gave no facts. */
   isWhole: boolean;
   paths: string[][];
 }
@@ -126,7 +127,7 @@ export function findGap(
   if (grants.length === 0) return undefined;
 
   const gapsIn = ({ source }: LazyCondition): Gap[] =>
-    expressions.reads(source).paths.flatMap((path) => gapAt(path, logged) ?? []);
+    expressions.reads(source).paths.flatMap((path) => gapAt(path, logged, call.tool) ?? []);
   const isSettled = (when: LazyCondition): boolean => {
     const outcomes = when.evaluateBeforeCall({
       principal,
@@ -150,10 +151,11 @@ export function findGap(
   return [...ofRules, ...ofSums][0];
 }
 
-function gapAt(path: string[], { isWhole, paths }: LoggedInput): Gap | undefined {
+function gapAt(path: string[], { isWhole, paths }: LoggedInput, tool: Tool): Gap | undefined {
   const [root] = path;
   if (overlap(path, ["principal", "claims"])) return "claims";
   if (root === "totals" || root === "history") return root;
+  if (tool.facts.some(({ name }) => overlap(path, ["facts", name]))) return "facts";
   if (isWhole || (root !== "input" && root !== "facts")) return undefined;
   return paths.some((known) => known.length <= path.length && overlap(known, path))
     ? undefined

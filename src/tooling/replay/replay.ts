@@ -152,7 +152,7 @@ function withoutSchemas(policy: Policy): Policy {
   return { ...policy, bundle: { ...policy.bundle, agents } };
 }
 
-function isChange({ was, now }: OutcomePair): boolean {
+export function isChange({ was, now }: OutcomePair): boolean {
   return effectOf(was) !== effectOf(now);
 }
 

@@ -34,8 +34,10 @@ function checkCall(policy: Policy, it: CallCase, path: Path, report: Report): vo
   attempt(report, [...path, "totals"], () => requireKnownTotals(policy.bundle, it.totals));
   attempt(report, [...path, "call"], () => {
     requireKnownCall(policy.bundle, it.call);
-    prepareCase(policy, { ...it, principal: NOBODY }, 0);
+    prepareCase(policy, { ...it, results: [], principal: NOBODY }, 0);
   });
+  if (report.mentions(path)) return;
+  attempt(report, [...path, "results"], () => prepareCase(policy, { ...it, principal: NOBODY }, 0));
 }
 
 function checkRows(policy: Policy, it: RowsCase, path: Path, report: Report): void {

@@ -76,12 +76,12 @@ const rowsSchema = z.strictObject({
   redacts: z.record(z.string(), names).optional(),
 });
 
-const { facts, totals, history, now } = testCaseSchema.shape;
+const { facts, results, totals, history, now } = testCaseSchema.shape;
 
 const callCaseSchema = z.strictObject({
   name: z.string().optional(),
   call: callSchema,
-  ...{ facts, totals, history, now },
+  ...{ facts, results, totals, history, now },
   expect: z.record(z.string(), z.preprocess(expand, outcomeSchema)),
 });
 

@@ -91,7 +91,7 @@ export function ApprovalCard({ entry, isStale, refresh }: ApprovalCardProps): Re
       </header>
       <RequestTitle id={`${id}-title`} request={request} />
       <RepeatWarning request={request} />
-      <CallDetails request={request} message={request.message} />
+      <CallDetails request={request} deadline={entry.deadline} message={request.message} />
       <dl className="particulars">
         <dt>Asked by</dt>
         <dd id={`${id}-requester`}>

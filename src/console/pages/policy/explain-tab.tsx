@@ -152,6 +152,12 @@ function CallFields({ names: { agents, resourceTypes } }: { names: BundleNames }
           {!type && (
             <>
               <JsonField name="facts" label="Facts" example="{}" />
+              <JsonField
+                name="results"
+                label="Earlier results"
+                example='[{"tool": "lookup_order", "input": {}, "output": {}}]'
+                hint="Oldest first. The facts that a tool declares are taken from them."
+              />
               <JsonField name="totals" label="Totals" example="{}" hint="Each is 0 unless given." />
               <JsonField
                 name="history"
@@ -198,6 +204,7 @@ function testCaseIn(form: FormData): object {
             resource: { ...target, id: text("id"), attributes: json("resource’s attributes") },
           },
     facts: json("facts"),
+    results: json("results"),
     totals: json("totals"),
     history: json("history"),
     now: time && new Date(time).toISOString(),

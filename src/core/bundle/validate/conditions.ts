@@ -9,11 +9,12 @@ import {
   SUM_VARIABLES,
   SUMMARY_VARIABLES,
   variablesFor,
+  WHERE_VARIABLES,
 } from "../../policy/lazy-condition.ts";
 import { BUILT_IN_ACTIONS } from "../../policy/spec.ts";
 import type { AttributeType } from "../../protocol/scope.ts";
 import type { Path, Report } from "../document/problem.ts";
-import { approversOf, type BundleDraft, type Outline } from "./outline.ts";
+import { approversOf, type BundleDraft, factsOf, type Outline } from "./outline.ts";
 
 /**
  * Every condition must parse, and read only the variables that exist where it stands. One on a
@@ -40,6 +41,9 @@ export function checkConditions(outline: Outline, report: Report): void {
     check(spec.authorize, variablesFor("tool"), [...path, "authorize"]);
     check(spec.remember, REMEMBER_VARIABLES, [...path, "remember"]);
     check(spec.summary, SUMMARY_VARIABLES, [...path, "summary"]);
+  }
+  for (const { spec, path } of tools.flatMap(factsOf)) {
+    check(spec.where, WHERE_VARIABLES, [...path, "where"]);
   }
   for (const [name, total] of Object.entries(bundle.totals ?? {})) {
     check(total?.sum, SUM_VARIABLES, ["totals", name, "sum"]);

@@ -15,6 +15,7 @@ import type {
   AgentSpec,
   ApproversSpec,
   Bundle,
+  FactSpec,
   RestrictionSpec,
   ToolSpec,
 } from "../../policy/spec.ts";
@@ -104,6 +105,29 @@ export function approversOf({
   );
 }
 
+export interface FactPart extends Part<PartlyValid<FactSpec>> {
+  name: string;
+  from: Part<string>[];
+}
+
+export function factsOf(tool: ToolPart): FactPart[] {
+  return Object.entries(tool.spec.facts ?? {}).map(([name, spec = {}]) => {
+    const path = [...tool.path, "facts", name];
+    return { name, spec, path, from: namesAt(spec, "from", path) };
+  });
+}
+
+/** The name, or each of the names, under a key. */
+export function namesAt<Key extends string>(
+  holder: { [K in NoInfer<Key>]?: string | (string | undefined)[] },
+  key: Key,
+  base: Path,
+): Part<string>[] {
+  const value: string | (string | undefined)[] | undefined = holder[key];
+  const path = [...base, key];
+  return typeof value === "string" ? [{ spec: value, path }] : partsOf(value, path);
+}
+
 /** Whether the author wrote a key, even if its value was unsound and has been reported. */
 export function wrote<T extends object>(spec: T, key: keyof T): boolean {
   return Object.hasOwn(spec, key);
@@ -129,6 +153,8 @@ export interface Site {
   targets?: readonly ToolTarget[];
 }
 
+/** The variables whose types or values differ from one tool to the next. */
+const PER_TOOL = ["input", "approved", "resource", "tool", "facts"];
 /** Rules times tools is quadratic, so the rules that cover more than a few share an allowance. */
 const FEW_TOOLS = 4;
 const SHARED_VISITS = { bundle: 20_000, tenant: 1000 };
@@ -152,8 +178,7 @@ export function* sitesOf(outline: Outline): Generator<Site> {
     const parsed = outline.parse(source, variables);
     if (!parsed.ok) return undefined;
     const read = variablesOf(parsed.expr);
-    const readsTool = ["input", "approved", "resource", "tool"].some((name) => read.has(name));
-    return { source, expr: parsed.expr, readsTool };
+    return { source, expr: parsed.expr, readsTool: PER_TOOL.some((name) => read.has(name)) };
   }
 
   const all = targetsOf(outline);

@@ -2,7 +2,15 @@ import { BUILT_IN_ACTIONS, MCP_ACTIONS } from "../../policy/spec.ts";
 import { nameFittingBoth } from "../../policy/tool-pattern.ts";
 import { LIMITS } from "../../protocol/limits.ts";
 import { formatPath, type Path, type Report } from "../document/problem.ts";
-import { approversOf, type Outline, type Part, partsOf, type RulePart, wrote } from "./outline.ts";
+import {
+  approversOf,
+  namesAt,
+  type Outline,
+  type Part,
+  partsOf,
+  type RulePart,
+  wrote,
+} from "./outline.ts";
 
 /** Every name must lead somewhere: a restriction on a misspelt tool would restrict nothing. */
 export function checkReferences({ bundle, agents, tools, rules }: Outline, report: Report): void {
@@ -60,16 +68,6 @@ function checkActions({ spec, path }: RulePart, report: Report): void {
     const message = `no action "${action}" on ${spec.resourceType}; it has ${actions.join(" and ")}`;
     report.error("unknown_action", at, message);
   }
-}
-
-function namesAt<Key extends string>(
-  holder: { [K in NoInfer<Key>]?: string | (string | undefined)[] },
-  key: Key,
-  base: Path,
-): Part<string>[] {
-  const value: string | (string | undefined)[] | undefined = holder[key];
-  const path = [...base, key];
-  return typeof value === "string" ? [{ spec: value, path }] : partsOf(value, path);
 }
 
 export function checkDuplicates({ agents, rules }: Outline, report: Report): void {

@@ -7,12 +7,18 @@ import type { ApprovalOutcome, OpenApproval } from "../../../core/protocol/appro
 import { escapeHidden, hasHidden } from "../../../core/protocol/hidden-characters.ts";
 import { LIMITS } from "../../../core/protocol/limits.ts";
 import { abridge } from "../../../core/protocol/text.ts";
-import { describeNeeds, describeOutcome, EARLIER_CALL } from "../../../core/protocol/wording.ts";
+import {
+  ABSENT_FACT,
+  describeNeeds,
+  describeOutcome,
+  EARLIER_CALL,
+} from "../../../core/protocol/wording.ts";
 
 /** Slack's limit for one text. With the two below, a message also stays inside its limit for all blocks. */
 const TEXT_LENGTH = 3000;
 const MESSAGE_LENGTH = 600;
 const DETAIL_LENGTH = 300;
+const NAME_LENGTH = 80;
 
 export const ACTIONS = { allow: "allow", deny: "deny", note: "note" } as const;
 
@@ -23,6 +29,8 @@ export interface SlackRequest {
   summary?: string;
   /** JSON text. Absent if Slack could not show it exactly: the call cannot be allowed there. */
   exact?: { input: string; facts?: string };
+  /** The facts that the bundle declares. One that is absent has no source. */
+  declared?: { name: string; source?: { tool: string; at: string } }[];
   repeats?: string;
   /** Labels and their values. */
   details: [string, string][];
@@ -45,6 +53,10 @@ export function toSlackRequest(open: OpenApproval): SlackRequest {
     tool: visible(tool, DETAIL_LENGTH),
     summary: summary && visible(summary, 2 * LIMITS.summaryLength),
     exact: exactTextOf(open),
+    declared: Object.entries(open.factSources ?? {}).map(([name, source]) => ({
+      name: visible(name, NAME_LENGTH),
+      source: source ? { tool: visible(source.tool, NAME_LENGTH), at: source.at } : undefined,
+    })),
     repeats: open.repeats && EARLIER_CALL[open.repeats.outcome],
   };
 }
@@ -82,7 +94,13 @@ export function renderMessage(state: MessageState): { text: string; blocks: Know
   };
 }
 
-function describe({ tool, summary, repeats, exact }: SlackRequest): RichTextBlockElement[] {
+function describe({
+  tool,
+  summary,
+  repeats,
+  exact,
+  declared = [],
+}: SlackRequest): RichTextBlockElement[] {
   const heading = section(
     bold("Allow "),
     { type: "text", text: tool, style: { code: true } },
@@ -95,7 +113,8 @@ function describe({ tool, summary, repeats, exact }: SlackRequest): RichTextBloc
       "Its arguments are too long for Slack, or hold hidden characters. It can be allowed only in the console.";
     return [heading, section(plain(`${why}\n`))];
   }
-  const shown = Object.entries({ Arguments: exact.input, "Facts, from the backend": exact.facts });
+  const factsLabel = declared.length > 0 ? "Facts" : "Facts, from the backend";
+  const shown = Object.entries({ Arguments: exact.input, [factsLabel]: exact.facts });
   const panels = shown.flatMap(([label, text]): RichTextBlockElement[] =>
     text === undefined
       ? []
@@ -104,19 +123,26 @@ function describe({ tool, summary, repeats, exact }: SlackRequest): RichTextBloc
           { type: "rich_text_preformatted", elements: [{ type: "text", text }] },
         ],
   );
-  return [heading, ...panels];
+  const sources = declared.flatMap(({ name, source }) => [
+    bold(`${name}: `),
+    ...(source ? [plain(`from ${source.tool}, `), date(source.at)] : [plain(ABSENT_FACT)]),
+    plain("\n"),
+  ]);
+  return [heading, ...panels, ...(sources.length > 0 ? [section(...sources)] : [])];
+}
+
+/** Slack fills in how far off it is whenever it draws the message. */
+function date(time: string): RichTextElement {
+  const timestamp = Math.floor(Date.parse(time) / 1000);
+  return { type: "date", timestamp, format: "{ago} ({date_short_pretty}, {time})", fallback: time };
 }
 
 function particularsOf({ request, approvedBy, outcome, link }: MessageState): RichTextBlockElement {
   const allowedBy = visible(approvedBy.join(", "), DETAIL_LENGTH);
   const rows = [...request.details, ...(allowedBy ? [["Allowed by", allowedBy]] : [])];
-  const { expiresAt } = request;
-  const timestamp = Math.floor(Date.parse(expiresAt) / 1000);
-  // Slack fills in the time left whenever it draws the message.
-  const format = "{ago} ({date_short_pretty}, {time})";
   const status: RichTextElement[] = outcome
     ? [bold(visible(describeOutcome(outcome), DETAIL_LENGTH))]
-    : [bold("Expires: "), { type: "date", timestamp, format, fallback: expiresAt }];
+    : [bold("Expires: "), date(request.expiresAt)];
   return section(
     ...rows.flatMap(([label, value]) => [bold(`${label}: `), plain(`${value}\n`)]),
     ...status,

@@ -40,8 +40,15 @@ export function mayHaveHole(gate: ConditionAnalysis): boolean {
   return gate.textTests.some(({ field }) => isInput(field)) || limitedReadsOf(gate).length > 0;
 }
 
-/** The holes of a gate on one tool, each with an input that the validator and evaluator let pass. */
-export function findHoles(gate: ConditionAnalysis, context: ToolContext, meter: Meter): Hole[] {
+/**
+ * The holes of a gate on one tool, each with an input that the validator and evaluator let pass.
+ * Undefined if the meter ran out before one was found.
+ */
+export function findHoles(
+  gate: ConditionAnalysis,
+  context: ToolContext,
+  meter: Meter,
+): Hole[] | undefined {
   // Most rules have no bearing on a hole, so one joins the search only once it stops an example.
   const guards = [gate];
   let grants: readonly ConditionAnalysis[] = [];
@@ -67,9 +74,9 @@ export function findHoles(gate: ConditionAnalysis, context: ToolContext, meter: 
         grants = context.grants.flat().filter((grant) => grant !== undefined);
       }
     }
-    if (meter.left < 0) return [];
-    if (guards.length + grants.length === known) return found;
-    if (isLast) return [];
+    const isSettled = guards.length + grants.length === known;
+    if (meter.left < 0 || (isLast && (!isSettled || found.length === 0))) return undefined;
+    if (isSettled) return found;
   }
 }
 

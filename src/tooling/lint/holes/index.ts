@@ -21,6 +21,8 @@ const OPENING_FUND = { bundle: 4_000_000, tenant: 100_000 };
 const SHARE_OF_A_GATE = 1000;
 const MOST_FOR_A_GATE = 1_000_000;
 const REPAIR_ROUNDS = 4;
+const SEARCH_INCOMPLETE =
+  "the search for holes ran out of its budget here, so this condition may have one; simplify it, narrow its rule with ids, or cover it with tests";
 
 /** Warns of each gate whose free side is open where its author probably thought it closed. */
 export function checkHoles(outline: Outline, types: VariableTypes, report: Report): void {
@@ -42,7 +44,7 @@ export function checkHoles(outline: Outline, types: VariableTypes, report: Repor
     if (!repaired) return source;
     const guards = context.guards.map((list) => list.filter((guard) => guard !== gate));
     const rest = { ...context, guards };
-    const left = findHoles(repaired, rest, meter);
+    const left = findHoles(repaired, rest, meter) ?? [];
     return left.length > 0 ? repair(repaired, left, rest, meter, round + 1) : source;
   }
 
@@ -53,11 +55,16 @@ export function checkHoles(outline: Outline, types: VariableTypes, report: Repor
     const meter = { left: Math.min(fund, MOST_FOR_A_GATE) };
     fund -= meter.left;
     for (const target of tools) {
-      if (meter.left-- <= 0) break;
-      if (policy !== undefined && policy !== target.agent.spec.authorizationPolicyId) continue;
-      const context = contexts.of(target);
-      const holes = context ? findHoles(gate, context, meter) : [];
-      if (!context || holes.length === 0) continue;
+      const hasWorkLeft = meter.left-- > 0;
+      const isCovered = policy === undefined || policy === target.agent.spec.authorizationPolicyId;
+      const context = isCovered ? contexts.of(target) : undefined;
+      if (hasWorkLeft && !context) continue;
+      const holes = hasWorkLeft && context ? findHoles(gate, context, meter) : undefined;
+      if (!holes || !context) {
+        report.warning("hole_search_incomplete", path, SEARCH_INCOMPLETE);
+        break;
+      }
+      if (holes.length === 0) continue;
       const repaired = repair(gate, holes, context, meter);
       for (const hole of holes) {
         const message = describeHole(hole, target.name, repaired);

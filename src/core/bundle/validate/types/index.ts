@@ -1,12 +1,12 @@
 import { pathOf, readOf } from "../../../cel/ast.ts";
 import type { Expr } from "../../../cel/index.ts";
-import { variablesFor } from "../../../policy/lazy-condition.ts";
 import { EFFECTS } from "../../../policy/spec.ts";
 import type { JsonObject } from "../../../protocol/json.ts";
 import type { Path, Report } from "../../document/problem.ts";
 import { filterableTypesOf } from "../conditions.ts";
 import {
   approversOf,
+  factsOf,
   type Outline,
   type Site,
   settledFor,
@@ -19,6 +19,7 @@ import { SchemaNode } from "./schema.ts";
 import {
   ANY,
   BOOL,
+  type CelKind,
   listOf,
   MAP,
   NUMBER,
@@ -70,13 +71,16 @@ export function checkTypes(outline: Outline, report: Report): void {
   }
 }
 
-/** Warnings only: a summary that fails stops no call, and `principals` that fail deny it. */
+/**
+ * Warnings only: a summary that fails stops no call, `principals` that fail deny it, and a `where`
+ * that fails does not match.
+ */
 export function checkValueTypes(outline: Outline, report: Report): void {
   const types = new VariableTypes(outline, report);
   const operations = new Operations();
-  function check(source: unknown, path: Path, variables: Variables, kind: "string" | "list"): void {
+  function check(source: unknown, path: Path, variables: Variables, kind: CelKind): void {
     if (typeof source !== "string" || report.mentions(path)) return;
-    const parsed = outline.parse(source, variablesFor("tool"));
+    const parsed = outline.parse(source, [...variables.keys()]);
     if (!parsed.ok) return;
     const inference = new Inference(source, operations);
     inference.expect(parsed.expr, { variables }, [kind]);
@@ -86,8 +90,12 @@ export function checkValueTypes(outline: Outline, report: Report): void {
     }
   }
   for (const tool of outline.isTenant ? [] : outline.tools) {
-    if (tool.spec.summary === undefined) continue;
-    check(tool.spec.summary, [...tool.path, "summary"], types.forTool(tool), "string");
+    if (tool.spec.summary === undefined && !tool.spec.facts) continue;
+    const variables = types.forTool(tool);
+    check(tool.spec.summary, [...tool.path, "summary"], variables, "string");
+    for (const { spec, path } of factsOf(tool)) {
+      check(spec.where, [...path, "where"], variables, "bool");
+    }
   }
   for (const { spec, path } of outline.rules.flatMap(approversOf)) {
     check(spec.principals, [...path, "principals"], types.forResourceType("tool"), "list");
@@ -152,6 +160,7 @@ export class VariableTypes {
       ["facts", MAP],
       ["input", ANY],
       ["approved", ANY],
+      ["result", record({ tool: STRING, input: ANY, output: ANY })],
     ]);
 
     const agent = oneOf(
@@ -193,6 +202,7 @@ export class VariableTypes {
     const variables = new Map(this.forResourceType("tool"));
     const resource = variables.get("resource") ?? MAP;
     if (spec.category === undefined) variables.set("resource", withoutCategory(resource));
+    if (spec.facts) variables.set("facts", factsType(spec.facts));
     return variables.set("input", input).set("approved", input);
   }
 }
@@ -203,6 +213,14 @@ export function typeAt(path: Expr, variables: Variables): Type {
   const read = readOf(path);
   const field = read && typeAt(read.target, variables).field?.(read.field);
   return field && "type" in field ? field.type : ANY;
+}
+
+/** A declared fact may be absent. Of one that a backend submits, nothing is known. */
+function factsType(declared: object): Type {
+  return {
+    ...MAP,
+    field: (name) => ({ is: Object.hasOwn(declared, name) ? "optional" : "required", type: ANY }),
+  };
 }
 
 function withoutCategory(resource: Type): Type {
