@@ -2,14 +2,7 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { startGateway } from "../../test/support/gateway.ts";
 import { newKey, newProgram } from "../../test/support/model/programs.ts";
 import { startProvider } from "../../test/support/model/provider.ts";
-import { RECORDINGS, SYSTEM_PROMPT } from "./recordings.ts";
-
-const callsOf = ({ tool_calls: calls = [] }) =>
-  (calls ?? []).map(({ id, function: it }) => ({ id, name: it.name, text: it.arguments }));
-
-const tools = [
-  ...new Set(RECORDINGS.flatMap((it) => it.messages.flatMap(callsOf)).map((it) => it.name)),
-];
+import { callsOf, RECORDINGS, SYSTEM_PROMPT, TOOLS } from "./recordings.ts";
 
 let gateway;
 let provider;
@@ -36,7 +29,9 @@ test.each(RECORDINGS)(
     const key = await newKey(gateway);
     const replies = messages.filter(({ role }) => role === "assistant");
     const script = provider.script(replies.map((it) => ({ text: it.content, calls: callsOf(it) })));
-    const program = newProgram(key, { api: "chat", stream: trial % 2 === 1 }, script, { tools });
+    const program = newProgram(key, { api: "chat", stream: trial % 2 === 1 }, script, {
+      tools: TOOLS,
+    });
 
     const history = [{ role: "system", content: SYSTEM_PROMPT }];
     for (const message of messages) {

@@ -27,6 +27,7 @@ const bundleWith = (channels) =>
         tools: refundWith({
           summary: '"Refund for " + input.why',
           authorize: "input.amount == 50.0",
+          facts: { order: { from: "lookup_order" } },
         }),
       },
     },
@@ -92,7 +93,7 @@ async function office(settings: object = { channel: "C1" }) {
     ).status;
   const person = (sub) => colleague(gateway, tenant, sub, []);
   const approvedBy = async (id) => (await (await person("me")).read(id)).body.approvedBy;
-  return { tenant, ask, viaBot, person, approvedBy };
+  return { tenant, run, ask, viaBot, person, approvedBy };
 }
 
 const labelsOf = (message) => buttonsOf(message).map(({ text }) => text.text);
@@ -203,6 +204,17 @@ test("a forged, altered, late or replayed request changes nothing", async () => 
   expect(await approvedBy(id)).toEqual([]);
   await slack.deliver(gateway, clickOf("UF1"));
   await expect.poll(() => approvedBy(id)).toEqual(["f1"]);
+});
+
+test("a fact from an earlier result is shown with its tool and time", async () => {
+  const { run, ask } = await office();
+  expect(textOf(await (await ask()).message())).toContain("order: no current result");
+  const lookup = run.attempt("lookup_order", {});
+  await lookup.ask();
+  await lookup.report({ total: 2500 });
+  const message = await (await ask(2001)).message();
+  expect(textOf(message)).toMatch(/"total": 2500.*order: from lookup_order, /s);
+  expect(nodesIn(message).filter(({ type }) => type === "date")).toHaveLength(2);
 });
 
 test("a model's text is sent only as literal text", async () => {

@@ -1,7 +1,7 @@
 import { Fragment, memo, type ReactElement, type ReactNode } from "react";
 import type { ApprovalRequestBody } from "../../core/protocol/frames.ts";
 import { isJsonObject, type Json } from "../../core/protocol/json.ts";
-import { ABSENT_FACT, describeNeeds, EARLIER_CALL } from "../../core/protocol/wording.ts";
+import { describeNeeds, EARLIER_CALL } from "../../core/protocol/wording.ts";
 import { Age } from "./countdown.tsx";
 import { ExactText } from "./exact-text.tsx";
 
@@ -53,6 +53,7 @@ interface CallDetailsProps {
 export function CallDetails({ request, deadline, message }: CallDetailsProps): ReactElement {
   const { input, facts = {}, factSources = {}, editedBy, expiresAt } = request;
   const submitted = Object.entries(facts).filter(([name]) => !Object.hasOwn(factSources, name));
+  const absent = Object.keys(factSources).filter((name) => !factSources[name]);
   const clockOffset = deadline - Date.parse(expiresAt);
   return (
     <div className="panels">
@@ -79,20 +80,24 @@ export function CallDetails({ request, deadline, message }: CallDetailsProps): R
           <Arguments value={Object.fromEntries(submitted)} />
         </figure>
       )}
-      {Object.entries(factSources).map(([name, source]) => (
-        <figure key={name} className="facts">
-          <figcaption>
-            Fact <ArgumentName name={name} />
-            {source && (
-              <>
-                , from <ExactText text={source.tool} />,{" "}
+      {Object.entries(factSources).map(
+        ([name, source]) =>
+          source && (
+            <figure key={name} className="facts">
+              <figcaption>
+                Fact: <ArgumentName name={name} />, from <ExactText text={source.tool} />,{" "}
                 <Age since={Date.parse(source.at) + clockOffset} />
-              </>
-            )}
-          </figcaption>
-          {source ? <Arguments value={facts[name] ?? null} /> : ABSENT_FACT}
+              </figcaption>
+              <Arguments value={facts[name] ?? null} />
+            </figure>
+          ),
+      )}
+      {absent.length > 0 && (
+        <figure className="facts">
+          <figcaption>Facts with no current result</figcaption>
+          <Names names={absent} />
         </figure>
-      ))}
+      )}
     </div>
   );
 }

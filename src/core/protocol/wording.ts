@@ -33,8 +33,6 @@ export function describeOutcome(outcome: ApprovalOutcome, reader?: string): stri
   }
 }
 
-export const ABSENT_FACT = "Not known: there is no current result for it.";
-
 export const EARLIER_CALL: Record<Repeats["outcome"], string> = {
   succeeded: "The same call has already run, and succeeded. Allowing this does it a second time.",
   failed: "The same call has already run, and failed.",

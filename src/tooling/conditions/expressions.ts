@@ -4,9 +4,15 @@ import {
   REMEMBER_VARIABLES,
   REQUEST_VARIABLES,
   variablesFor,
+  WHERE_VARIABLES,
 } from "../../core/policy/lazy-condition.ts";
 
-const VARIABLES = [...variablesFor("tool"), ...REMEMBER_VARIABLES, ...REQUEST_VARIABLES];
+const VARIABLES = [
+  ...variablesFor("tool"),
+  ...REMEMBER_VARIABLES,
+  ...REQUEST_VARIABLES,
+  ...WHERE_VARIABLES,
+];
 
 /** What conditions read. A path that ends early stands for everything under it. */
 export interface Reads {

@@ -7,12 +7,7 @@ import type { ApprovalOutcome, OpenApproval } from "../../../core/protocol/appro
 import { escapeHidden, hasHidden } from "../../../core/protocol/hidden-characters.ts";
 import { LIMITS } from "../../../core/protocol/limits.ts";
 import { abridge } from "../../../core/protocol/text.ts";
-import {
-  ABSENT_FACT,
-  describeNeeds,
-  describeOutcome,
-  EARLIER_CALL,
-} from "../../../core/protocol/wording.ts";
+import { describeNeeds, describeOutcome, EARLIER_CALL } from "../../../core/protocol/wording.ts";
 
 /** Slack's limit for one text. With the two below, a message also stays inside its limit for all blocks. */
 const TEXT_LENGTH = 3000;
@@ -125,7 +120,7 @@ function describe({
   );
   const sources = declared.flatMap(({ name, source }) => [
     bold(`${name}: `),
-    ...(source ? [plain(`from ${source.tool}, `), date(source.at)] : [plain(ABSENT_FACT)]),
+    ...(source ? [plain(`from ${source.tool}, `), date(source.at)] : [plain("no current result")]),
     plain("\n"),
   ]);
   return [heading, ...panels, ...(sources.length > 0 ? [section(...sources)] : [])];
