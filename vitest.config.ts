@@ -33,6 +33,7 @@ const inWorkerd = (name: string, include: string) => ({
     cloudflareTest(async () => ({
       wrangler: { configPath: "wrangler.toml" },
       miniflare: {
+        r2Buckets: ["TEST_BUCKET"],
         bindings: {
           AUTH_ISSUERS: JSON.stringify([
             {

@@ -1,6 +1,7 @@
-import { pruneEvents } from "./server/audit/prune.ts";
+import { maintainAudit } from "./server/audit/maintain.ts";
+import { consumeEvents } from "./server/durable/audit-outbox.ts";
 import { app } from "./server/http/app.ts";
-import { type Env, settingsOf } from "./server/settings/settings.ts";
+import type { Env } from "./server/settings/settings.ts";
 
 export { Conversation } from "./server/conversation/conversation.ts";
 export { Tenant } from "./server/tenant/tenant.ts";
@@ -17,7 +18,8 @@ export default {
     app.fetch(request, env, context),
 
   async scheduled(_: ScheduledController, env: Env): Promise<void> {
-    const { auditRetentionMs } = settingsOf(env);
-    if (auditRetentionMs !== undefined) await pruneEvents(env.DB, Date.now() - auditRetentionMs);
+    await maintainAudit(env);
   },
+
+  queue: (batch: MessageBatch<string>, env: Env): Promise<void> => consumeEvents(env.DB, batch),
 };

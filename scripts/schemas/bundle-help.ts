@@ -166,6 +166,11 @@ export const BUNDLE_HELP: Help = {
     per: "Whose calls are added together.",
     window: duration("How far back the sum goes."),
   }),
+  auditSink: section("Where every tenant's audit events are posted, at least once.", {
+    url: "The whole address. For OTLP it usually ends in /v1/logs.",
+    format: "`ndjson`: an event on each line. `otlp`: OTLP/HTTP logs, as JSON.",
+    headers,
+  }),
   webhook: section("Where approval requests are announced.", {
     url: "Gets a signed POST when an approval request opens or is settled.",
     secret: section("The key that signs it.", secret),

@@ -17,6 +17,8 @@ export interface CliCommand {
   summary: string;
   /** Whole command lines, shown by `--help`. */
   examples: [string, ...string[]];
+  /** Each is named after this one, as in `audit verify`. */
+  subcommands?: CliCommand[];
   /** Adds its arguments and options. */
   configure?(command: Command): void;
   run(command: Command, output: Output): Promise<ExitCode>;

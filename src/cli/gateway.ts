@@ -69,15 +69,23 @@ export async function callGateway<T>(request: AdminRequest, schema: z.ZodType<T>
 
 /** Every item of a list that the gateway gives a page at a time, under `name`. */
 export async function listAll<T>(path: string, name: string, item: z.ZodType<T>): Promise<T[]> {
-  const pageSchema = z.looseObject({ next: z.string().nullable() });
   const items: T[] = [];
+  for await (const it of eachListed(path, name, item)) items.push(it);
+  return items;
+}
+
+export async function* eachListed<T>(
+  path: string,
+  name: string,
+  item: z.ZodType<T>,
+): AsyncGenerator<T> {
+  const pageSchema = z.looseObject({ next: z.string().nullable() });
   for (let after: string | null = ""; after !== null; ) {
     const query = after && `${path.includes("?") ? "&" : "?"}after=${after}`;
     const page: z.output<typeof pageSchema> = await callGateway({ path: path + query }, pageSchema);
-    items.push(...z.array(item).parse(page[name]));
+    yield* z.array(item).parse(page[name]);
     after = page.next;
   }
-  return items;
 }
 
 export function tenantPath(tenant: string): string {

@@ -51,13 +51,17 @@ export async function run(args: string[]): Promise<ExitCode> {
       `${ENVIRONMENT}\n${examplesOf(COMMANDS.map(({ examples }) => examples[0]))}`,
     )
     .configureOutput({ outputError: () => {} })
+    // So that `audit` leaves the `--tenant` of `audit verify` to that.
+    .enablePositionalOptions()
     .exitOverride();
-  for (const spec of COMMANDS) {
-    const command = declare(program, spec);
+  function add(parent: Command, spec: CliCommand): void {
+    const command = declare(parent, spec);
     command.action(async () => {
       exitCode = await spec.run(command, output);
     });
+    for (const subcommand of spec.subcommands ?? []) add(command, subcommand);
   }
+  for (const spec of COMMANDS) add(program, spec);
 
   try {
     await program.parseAsync(args, { from: "user" });

@@ -3,7 +3,9 @@ import type { ChildProcess } from "node:child_process";
 import { subscribe } from "node:diagnostics_channel";
 import { setTimeout as pause } from "node:timers/promises";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
+import { generateKeys } from "../../src/cli/audit/keys.ts";
 import { randomOf } from "../simulation/simulate.ts";
+import { verifyLive } from "../support/audit-log.ts";
 import { type Gateway, startGateway } from "../support/gateway.ts";
 import { startBackend } from "./backend.ts";
 import { crashBundle } from "./bundle.ts";
@@ -26,6 +28,7 @@ const SEED = Number(process.env.SEED ?? 1);
 const children: ChildProcess[] = [];
 subscribe("child_process", ({ process: child }) => children.push(child));
 
+const keys = generateKeys();
 const history: History = { plans: new Map(), facts: [] };
 const refunds: DeferredRefunds = new Map();
 const killed: ChildProcess[] = [];
@@ -41,7 +44,9 @@ async function killRepeatedly(): Promise<void> {
   while (killed.length < KILLS) {
     const facts = history.facts.length + (random() % 4 ? 60 + (random() % 120) : random() % 10);
     await vi.waitUntil(() => history.facts.length >= facts, { timeout: 90_000, interval: 1 });
-    await pause(random() % 20);
+    // The kill may come in the middle of it.
+    gateway.seal().catch(() => {});
+    await pause(random() % 40);
     const workerd = children.findLast(({ spawnfile }) => /workerd(\.exe)?$/.test(spawnfile));
     process.kill(workerd.pid, "SIGKILL");
     killed.push(workerd);
@@ -53,7 +58,11 @@ beforeAll(
   async () => {
     backend = await startBackend(history, () => gateway.url);
     deferringBackend = await startDeferringBackend(refunds, () => gateway.url);
-    gateway = await startGateway({ bundle: crashBundle(backend.url, deferringBackend.url) });
+    gateway = await startGateway({
+      bundle: crashBundle(backend.url, deferringBackend.url),
+      vars: { AUDIT_SIGNING_KEY: keys.privateKey },
+      archive: true,
+    });
     const enough = new AbortController();
     await Promise.all([
       applyLoad(gateway, history, SEED, enough.signal),
@@ -107,6 +116,16 @@ test(`after ${KILLS} kills under load, nothing is doubled, unapproved, unrecorde
     expect.arrayContaining(["relayed, ran 1", "attached, ran 1"]),
   );
 }, 180_000);
+
+test("every tenant's log verifies, though sealing was killed too", async () => {
+  await gateway.seal();
+  const logged = Map.groupBy([...remains.events, ...deferredEvents], ({ tenantId }) => tenantId);
+  for (const tenant of [...TENANTS, DEFERRING_TENANT]) {
+    const { problems, events } = await verifyLive(gateway, tenant, [keys.publicKey]);
+    expect(problems).toEqual([]);
+    expect(events).toBeGreaterThanOrEqual(logged.get(tenant).length);
+  }
+});
 
 const drop = (list, match) => list.splice(list.findIndex(match), 1);
 const repeat = (list, match) => list.push(list.find(match));

@@ -20,8 +20,8 @@ export const FAULTS = {
   ],
   "an edit keeps earlier approvals": [
     "approvals/lifecycle.ts",
-    "const approvals = [approval];",
-    "const approvals = [...call.approvals, approval];",
+    "approvals = [approval] }",
+    "approvals = [...call.approvals, approval] }",
     "two others had not approved",
   ],
   "the requester counts towards a quorum": [
@@ -112,7 +112,7 @@ export const FAULTS = {
   ],
   "a reported result is stored unredacted": [
     "approvals/outcomes.ts",
-    "output: outputToShow(call, output), isError",
+    "output: shown, isError",
     "output, isError",
     "a redacted field was stored",
   ],

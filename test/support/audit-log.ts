@@ -1,4 +1,5 @@
 import type { AuditEvent } from "../../src/core/audit/event.ts";
+import { countersign } from "./cli.ts";
 import type { Gateway } from "./gateway.ts";
 
 /** Gives a gateway a past: each event takes the place in the log that it would have had on time. */
@@ -11,4 +12,22 @@ export async function storeEvents({ db }: Gateway, events: AuditEvent[]): Promis
     )
     .bind(JSON.stringify(rows))
     .run();
+}
+
+/** Runs `countersign audit …` against a gateway. */
+export function auditCommand({ url, adminToken }: Gateway, ...args: string[]) {
+  return countersign(["audit", ...args], {
+    env: { COUNTERSIGN_URL: url, COUNTERSIGN_TOKEN: adminToken },
+  });
+}
+
+export async function verifyLive(
+  gateway: Gateway,
+  tenant: string,
+  keys: string[],
+  ...more: string[]
+) {
+  const flags = ["--tenant", tenant, ...keys.flatMap((key) => ["--key", key]), ...more];
+  const { code, stdout } = await auditCommand(gateway, "verify", "--json", ...flags);
+  return { code, ...JSON.parse(stdout) };
 }

@@ -21,6 +21,9 @@ export interface GatewayOptions {
   issuer?: Issuer;
   /** A folder of static assets, to bind as ASSETS. By default there is no such binding. */
   assets?: string;
+  /** Bind AUDIT_ARCHIVE and AUDIT_QUEUE. */
+  archive?: boolean;
+  queue?: boolean;
   /** Attaches a Tail Worker, which hands over each batch of events as JSON text. */
   onTail?(events: string): void;
 }
@@ -50,7 +53,7 @@ async function startWorkerd(
   vars: object,
   storage: string,
   port: number,
-  { assets, onTail }: GatewayOptions,
+  { assets, onTail, archive, queue }: GatewayOptions,
 ) {
   const logs: string[] = [];
   const worker = {
@@ -64,6 +67,11 @@ async function startWorkerd(
     compatibilityFlags: build.compatibilityFlags,
     durableObjects: build.durableObjects,
     d1Databases: ["DB"],
+    ...(archive && { r2Buckets: ["AUDIT_ARCHIVE"] }),
+    ...(queue && {
+      queueProducers: { AUDIT_QUEUE: "audit" },
+      queueConsumers: { audit: { maxBatchSize: 100, maxBatchTimeout: 1, maxRetries: 100 } },
+    }),
     bindings: Object.fromEntries(Object.entries(vars).filter(([, value]) => value !== undefined)),
     ...(assets && {
       assets: {
@@ -153,6 +161,9 @@ export async function startGateway(options: GatewayOptions = {}) {
       const page = await administer("GET", `${tenantPath(tenant)}/audit?${search}`);
       return page.events as AuditEvent[];
     },
+
+    seal: () => administer("POST", "/audit/seal"),
+    bucket: () => workerd.miniflare.getR2Bucket("AUDIT_ARCHIVE"),
 
     /** A crash: Miniflare ends its workerd with SIGKILL. The port and the storage stay. */
     async restart(changedVars: GatewayOptions["vars"] = {}): Promise<void> {

@@ -2,7 +2,7 @@ import { env } from "cloudflare:workers";
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { searchAudit } from "../../src/server/audit/search.ts";
-import { appendEvents } from "../../src/server/durable/outbox.ts";
+import { appendEvents } from "../../src/server/durable/audit-outbox.ts";
 import { auditEvent } from "../support/audit-event.ts";
 import { watchD1 } from "../support/watched-d1.ts";
 

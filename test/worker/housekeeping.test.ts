@@ -2,7 +2,7 @@ import { evictDurableObject, runDurableObjectAlarm } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { afterEach, beforeAll, describe, expect, test, vi } from "vitest";
 import { LIMITS } from "../../src/core/protocol/limits.ts";
-import { appendEvents } from "../../src/server/durable/outbox.ts";
+import { appendEvents } from "../../src/server/durable/audit-outbox.ts";
 import worker from "../../src/worker.ts";
 import { auditEvent } from "../support/audit-event.ts";
 import { gatewayInWorker } from "../support/in-worker.ts";

@@ -2,7 +2,7 @@ import { runDurableObjectAlarm, runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { expect, test } from "vitest";
 import { searchAudit } from "../../src/server/audit/search.ts";
-import { AuditOutbox } from "../../src/server/durable/outbox.ts";
+import { AuditOutbox } from "../../src/server/durable/audit-outbox.ts";
 import { auditEvent } from "../support/audit-event.ts";
 import { outage, watchD1 } from "../support/watched-d1.ts";
 
@@ -20,7 +20,7 @@ const idsOf = async (tenantId) => (await logOf(tenantId)).map(({ id }) => id);
 function withOutbox(tenant, work) {
   return runInDurableObject(env.TENANTS.getByName(tenant), (_, state) => {
     const d1 = watchD1(env.DB);
-    return work(new AuditOutbox(state, d1.db), d1, state);
+    return work(new AuditOutbox(state, { DB: d1.db }), d1, state);
   });
 }
 

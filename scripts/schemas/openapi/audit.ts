@@ -1,9 +1,16 @@
 import * as z from "zod";
+import { sealStatusSchema } from "../../../src/core/audit/chain.ts";
 import { AUDIT_KINDS, type AuditEvent } from "../../../src/core/audit/event.ts";
 import type { AuditStats, ToolStats } from "../../../src/core/audit/stats.ts";
 import type { UnknownCall } from "../../../src/core/protocol/outcomes.ts";
 import { outcomeBody } from "../../../src/core/protocol/requests.ts";
-import { auditQuery, auditStatsQuery, callsQuery } from "../../../src/server/http/queries.ts";
+import {
+  auditQuery,
+  auditStatsQuery,
+  callsQuery,
+  checkpointsQuery,
+  tenantsQuery,
+} from "../../../src/server/http/queries.ts";
 import type { Operation } from "./operation.ts";
 import { count, flag, named, objectOf, record, resource, text, time } from "./parts.ts";
 
@@ -50,6 +57,14 @@ const unknownCall = objectOf<UnknownCall>({
   input: record.optional(),
 });
 
+const JOBS = ["sealed", "archived", "evicted", "pruned", "posted"] as const;
+
+const maintenance = z.object({
+  ...Object.fromEntries(JOBS.map((job) => [job, count.optional()])),
+  more: z.boolean(),
+  failures: z.array(z.object({ job: z.enum(JOBS), code: text, message: text })),
+});
+
 export const AUDIT: Operation[] = [
   {
     route: "GET /v1/admin/tenants/{tenant}/audit",
@@ -60,7 +75,12 @@ export const AUDIT: Operation[] = [
     replies: {
       200: [
         "A page, which can be short while `more` is true. Pass `next` as `after`, now or later.",
-        z.object({ events: z.array(named("AuditEvent", event)), next: text, more: z.boolean() }),
+        z.object({
+          events: z.array(named("AuditEvent", event)),
+          next: text,
+          more: z.boolean(),
+          unsealed: z.array(text).optional(),
+        }),
       ],
     },
   },
@@ -71,6 +91,56 @@ export const AUDIT: Operation[] = [
     tokens: ["admin", "user"],
     query: [auditStatsQuery(0)],
     replies: { 200: ["By default, for the last week.", named("AuditStats", stats)] },
+  },
+  {
+    route: "GET /v1/admin/tenants/{tenant}/audit/seal",
+    id: "getSealStatus",
+    summary: "Say how much of a tenant's log is sealed",
+    tokens: ["admin", "user"],
+    replies: {
+      200: [
+        "Pass `through` on, to read just what is sealed.",
+        named("SealStatus", sealStatusSchema),
+      ],
+    },
+  },
+  {
+    route: "GET /v1/admin/tenants/{tenant}/audit/checkpoints",
+    id: "listCheckpoints",
+    summary: "List the signed checkpoints of a tenant's log",
+    tokens: ["admin", "user"],
+    query: [checkpointsQuery],
+    replies: {
+      200: [
+        "Each is a JWS, oldest first. Pass `next` as `after`.",
+        z.object({ checkpoints: z.array(text), next: text.nullable() }),
+      ],
+    },
+  },
+  {
+    route: "POST /v1/admin/audit/seal",
+    id: "sealAudit",
+    summary: "Seal, archive, prune and post audit events now",
+    tokens: ["admin"],
+    replies: {
+      200: [
+        "How many events each job that is set up dealt with.",
+        named("Maintenance", maintenance),
+      ],
+    },
+  },
+  {
+    route: "GET /v1/admin/tenants",
+    id: "listTenants",
+    summary: "List the tenants that have an audit event or a document",
+    tokens: ["admin"],
+    query: [tenantsQuery],
+    replies: {
+      200: [
+        "Their ids, in order. Pass `next` as `after`.",
+        z.object({ tenants: z.array(text), next: text.nullable() }),
+      ],
+    },
   },
   {
     route: "GET /v1/admin/tenants/{tenant}/calls",

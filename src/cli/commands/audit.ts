@@ -6,6 +6,7 @@ import { FORMATS, ONE_DOCUMENT, printPages } from "../audit/print.ts";
 import { type CliCommand, CliError, EXIT } from "../command.ts";
 import { remark } from "../output/output.ts";
 import { counted } from "../output/text.ts";
+import { exportLog, keygen, verify } from "./audit-proof.ts";
 
 type Options = {
   tenant: string;
@@ -17,12 +18,13 @@ type Options = {
 
 export const audit: CliCommand = {
   name: "audit",
-  summary: "search, follow or export a tenant's audit log",
+  summary: "search, follow, export or verify a tenant's audit log",
   examples: [
     "countersign audit --tenant acme --kind denied --since 24h",
     "countersign audit --tenant acme --since 0s --follow",
     "countersign audit --tenant acme --since 2026-12-01 --format csv > december.csv",
   ],
+  subcommands: [keygen, exportLog, verify],
 
   configure(command) {
     // Commander turns each filter's name into that of the route's parameter.
@@ -31,7 +33,7 @@ export const audit: CliCommand = {
       .addOption(new Option("--kind <kind>", "only this kind").choices(AUDIT_KINDS))
       .option("--since <time>", "an ISO 8601 date or time, or how long ago, such as 24h", parseTime)
       .option("--until <time>", "the same; it is exclusive", parseTime)
-      .option("--q <text>", "only the calls whose summary holds this text")
+      .option("--q <text>", "only the calls whose summary or audited fields hold this text")
       .option("--principal-id <id>", "only this principal's events")
       .option("--approver-id <id>", "only this person's answers")
       .option("--resource-id <id>", "only this tool or other resource")

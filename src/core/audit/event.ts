@@ -1,5 +1,6 @@
 /** The audit event, and the only code that builds one. */
 import type { JsonObject } from "../protocol/json.ts";
+import { prefixOf } from "../protocol/text.ts";
 import type { Clock } from "../protocol/time.ts";
 
 export const AUDIT_KINDS = [
@@ -112,6 +113,16 @@ export function auditEvent(clock: Clock, subject: AuditSubject, note: AuditNote)
     resource: { type: resource.type, id: resource.id },
     ...rest,
     ...note,
+  };
+}
+
+/** For an event that is too large for where it must go. */
+export function withoutInput(event: AuditEvent): AuditEvent {
+  const { reason, input } = event;
+  return {
+    ...event,
+    reason: reason && prefixOf(reason, 10_000),
+    input: input && { "*": "left out: too large to record" },
   };
 }
 

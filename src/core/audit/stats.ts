@@ -24,7 +24,7 @@ export interface AuditStats {
   /** What the figures cover, in ISO 8601. `until` is exclusive. */
   since: string;
   until: string;
-  /** False if the range had too many events, so that `since` is later than was asked. */
+  /** False if the range had too many events, or reaches into the archive, so that `since` is later than was asked. */
   complete: boolean;
   bucketMs: number;
   /** Oldest first, empty ones included. */

@@ -2,7 +2,13 @@ import { type Bundle, bundleSchema } from "../policy/spec.ts";
 import { isError, type Problem, Report } from "./document/problem.ts";
 import { readDocument } from "./document/read.ts";
 import { checkShape } from "./document/shape.ts";
-import { checkBackends, checkProviders, checkTimeouts, checkWebhook } from "./validate/backends.ts";
+import {
+  checkAuditSink,
+  checkBackends,
+  checkProviders,
+  checkTimeouts,
+  checkWebhook,
+} from "./validate/backends.ts";
 import { checkChannels } from "./validate/channels.ts";
 import { checkConditions } from "./validate/conditions.ts";
 import { checkFacts } from "./validate/facts.ts";
@@ -69,6 +75,7 @@ const CHECKS = [
   checkMcp,
   checkProviders,
   checkWebhook,
+  checkAuditSink,
   checkChannels,
   checkInputSchemas,
   // After the schemas, since it reads only those that were found sound.

@@ -18,6 +18,7 @@ export const NEWER_KEYS: readonly string[] = [
   "agents[].tools[].editable = anyone",
   "webhook.details",
   "channels",
+  "auditSink",
 ];
 
 export function toStoredForm(document: object, newerKeys = NEWER_KEYS): string {

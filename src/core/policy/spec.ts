@@ -189,6 +189,12 @@ const webhook = z.strictObject({
   details: z.boolean().optional(),
 });
 
+const auditSink = z.strictObject({
+  url: z.string(),
+  format: z.enum(["ndjson", "otlp"]),
+  headers: headers.optional(),
+});
+
 const channel = z.discriminatedUnion(
   "type",
   [
@@ -213,6 +219,7 @@ export const bundleSchema = z.strictObject({
   resourceTypes: named(resourceType).optional(),
   totals: named(total).optional(),
   webhook: webhook.optional(),
+  auditSink: auditSink.optional(),
   channels: named(channel, nameInUrl).optional(),
   defaultRoles: z.array(name).optional(),
   roles: named(role).optional(),
@@ -236,6 +243,7 @@ export type ToolSpec = z.output<typeof tool>;
 export type FactSpec = z.output<typeof fact>;
 export type TotalSpec = z.output<typeof total>;
 export type Webhook = z.output<typeof webhook>;
+export type AuditSink = z.output<typeof auditSink>;
 export type Channel = z.output<typeof channel>;
 export type SlackChannel = Extract<Channel, { type: "slack" }>;
 export type ApproversSpec = z.output<typeof approvers>;

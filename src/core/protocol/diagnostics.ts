@@ -23,6 +23,9 @@ function setIt(name: string): string {
   if (["DB", "CONVERSATIONS", "TENANTS"].includes(name)) {
     return "copy the binding from the wrangler.toml that `countersign init` writes, and deploy again";
   }
+  if (["AUDIT_ARCHIVE", "AUDIT_QUEUE"].includes(name)) {
+    return "bind it in wrangler.toml as docs/guides/audit.md shows, and deploy again";
+  }
   return ["AUTH_ISSUERS", "ALLOWED_ORIGINS"].includes(name)
     ? `set ${name} under [vars] in wrangler.toml and deploy again; locally, set it in .dev.vars`
     : putSecret(name);

@@ -50,3 +50,10 @@ export function nearestName(name: string, candidates: Iterable<string>): string 
   }
   return nearest;
 }
+
+const HEX = Array.from({ length: 256 }, (_, byte) => byte.toString(16).padStart(2, "0"));
+
+/** Node 22 has no `Uint8Array.prototype.toHex`. */
+export function toHex(bytes: Uint8Array): string {
+  return bytes.reduce((hex, byte) => hex + HEX[byte], "");
+}

@@ -2,10 +2,9 @@ import canonicalize from "canonicalize";
 import { CountersignError } from "./errors.ts";
 import { byteLength, findInexact, type Json, type JsonObject, parseJson } from "./json.ts";
 import { formatBytes, LIMITS } from "./limits.ts";
+import { toHex } from "./text.ts";
 
 const UTF8 = new TextEncoder();
-/** Node 22 has no `toHex`. */
-const HEX = Array.from({ length: 256 }, (_, byte) => byte.toString(16).padStart(2, "0"));
 
 /** Refuses an input that could not be shown to a person, stored and run exactly as it came. */
 export function checkToolInput(input: Json, name = "input"): void {
@@ -28,7 +27,7 @@ export function callDigestOf(tool: string, input: Json, facts?: JsonObject): Pro
 /** SHA-256 of a value's canonical JSON (RFC 8785), in hex. Digests are stored, so it must not change. */
 export async function digestOf(value: Json): Promise<string> {
   const hash = await crypto.subtle.digest("SHA-256", UTF8.encode(canonicalize(value)));
-  return new Uint8Array(hash).reduce((hex, byte) => hex + HEX[byte], "");
+  return toHex(new Uint8Array(hash));
 }
 
 export const EDIT_NOTE =

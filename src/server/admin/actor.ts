@@ -1,10 +1,7 @@
-import type { AuditStats } from "../../core/audit/stats.ts";
 import { type PolicyContext, principalOf } from "../../core/policy/compile.ts";
 import { decide } from "../../core/policy/decide.ts";
 import type { ResourceRef } from "../../core/policy/port.ts";
 import type { Abilities, Identity, Me } from "../../core/protocol/identity.ts";
-import { type AuditPage, type AuditSearch, searchAudit } from "../audit/search.ts";
-import { type StatsRequest, summarizeAudit } from "../audit/stats.ts";
 import type { Subject } from "../db/documents.ts";
 import { loadPolicyContext } from "../db/policy-cache.ts";
 import { DEFAULT_TENANT } from "../settings/issuers.ts";
@@ -58,18 +55,4 @@ function abilitiesBy(allows: (action: string, resourceType: string) => boolean):
     readMembers: allows("read", "member"),
     writeMembers: allows("write", "member"),
   };
-}
-
-export async function readAudit(env: Env, actor: Actor, search: AuditSearch): Promise<AuditPage> {
-  await authorizeRead(env, actor, { type: "audit", tenantId: search.tenantId });
-  return searchAudit(env.DB, search);
-}
-
-export async function readAuditStats(
-  env: Env,
-  actor: Actor,
-  request: StatsRequest,
-): Promise<AuditStats> {
-  await authorizeRead(env, actor, { type: "audit", tenantId: request.tenantId });
-  return summarizeAudit(env.DB, request);
 }

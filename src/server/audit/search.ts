@@ -7,7 +7,7 @@ import { auditEvents, isNotable, lowestSeqAt } from "../db/schema.ts";
 const SCAN = { rowsPerStep: 50_000, steps: 20 };
 
 /** A thousand events with large audited fields would not fit in a Worker's memory. */
-const PAGE_BYTES = 8 * 1024 * 1024;
+export const PAGE_BYTES = 8 * 1024 * 1024;
 
 /** The most selective first. Named in each query, since SQLite's own choice is often the widest. */
 const INDEXES = [
@@ -17,7 +17,7 @@ const INDEXES = [
   { field: "principalId", name: "audit_by_principal" },
   { field: "kind", name: "audit_by_kind" },
 ] as const;
-const FIELDS = [
+export const FIELDS = [
   ...INDEXES.map(({ field }) => field),
   "runId",
   "callId",
@@ -30,7 +30,7 @@ const COLUMNS = { ...auditEvents, callId: sql`event ->> '$.callId'` };
 export interface AuditSearch extends Partial<Record<(typeof FIELDS)[number], string>> {
   tenantId: string;
   kind?: AuditKind;
-  /** Text that the summary holds. ASCII letters match in either case. */
+  /** Text in the summary, or in the JSON of the audited fields. ASCII letters match in either case. */
   q?: string;
   /** Inclusive, in milliseconds. */
   since?: number;
@@ -40,11 +40,17 @@ export interface AuditSearch extends Partial<Record<(typeof FIELDS)[number], str
   order?: Order;
   /** The `next` of a page in the same order. */
   after?: number;
+  /** No event after this position. */
+  through?: number;
+  /** No event at or before this position. */
+  floor?: number;
   limit: number;
 }
 
 export interface AuditPage {
   events: AuditEvent[];
+  /** The position of each. */
+  seqs: number[];
   /** Everything up to here has been looked at. Oldest first, whatever is added later comes after it. */
   next: number;
   /** False when the search reached the end of the log. */
@@ -58,31 +64,43 @@ export async function searchAudit(
 ): Promise<AuditPage> {
   const { indexed, rest } = plan(search);
   const events: AuditEvent[] = [];
+  const seqs: number[] = [];
   const { order = "oldest" } = search;
-  const floor = lowestSeqAt(search.since ?? 0) - 1;
-  let next = search.after ?? (order === "oldest" ? 0 : LOG_END);
+  let next = boundsOf(search).start;
 
   for (let step = 0; step < scan.steps; step++) {
     // Steps start small and grow, so a filter that most events pass costs little more than its page.
     const rows = rest
       ? Math.min(scan.rowsPerStep, search.limit * 8 ** (step + 1))
       : search.limit + 1;
-    const [above, below] = order === "oldest" ? [Math.max(next, floor), LOG_END] : [floor, next];
+    const { above, below } = boundsOf({ ...search, after: next });
     const range = await measureRange(db, indexed, { above, below, order, rows });
-    if (!range) return { events, next, more: false };
+    if (!range) return { events, seqs, next, more: false };
 
     const matches = sql`${range.entries} and ${rest ?? sql`true`}`;
     const wanted = search.limit - events.length;
     for (const row of await readEvents(db, matches, order, wanted + 1)) {
-      if (events.length === search.limit || row.event === null) return { events, next, more: true };
+      if (events.length === search.limit || row.event === null)
+        return { events, seqs, next, more: true };
       events.push(JSON.parse(row.event));
+      seqs.push(row.seq);
       next = row.seq;
     }
     next = range.end;
-    if (range.rows < rows) return { events, next, more: false };
+    if (range.rows < rows) return { events, seqs, next, more: false };
     if (events.length > 0 && rows >= scan.rowsPerStep) break;
   }
-  return { events, next, more: true };
+  return { events, seqs, next, more: true };
+}
+
+/** The positions that a search has yet to look between, and the cursor that it starts from. */
+export function boundsOf(search: AuditSearch): { above: number; below: number; start: number } {
+  const { order, after, since = 0, floor = 0, through = LOG_END - 1 } = search;
+  const [above, below] = [Math.max(lowestSeqAt(since) - 1, floor), through + 1];
+  const start = after ?? (order === "newest" ? LOG_END : 0);
+  return order === "newest"
+    ? { above, below: Math.min(below, start), start }
+    : { above: Math.max(above, start), below, start };
 }
 
 /** Splits a search into the rows that one index gives, and what must be tested on each of them. */
@@ -103,7 +121,9 @@ function plan(search: AuditSearch): { indexed: SQL; rest: SQL | undefined } {
     indexed: sql`${auditEvents} indexed by ${sql.identifier(index?.name ?? "audit_by_tenant")} where ${key}`,
     rest: and(
       ...FIELDS.filter((field) => field !== index?.field).map(matches),
-      q === undefined ? undefined : sql`instr(lower(event ->> '$.summary'), lower(${q})) > 0`,
+      q === undefined
+        ? undefined
+        : sql`(instr(lower(event ->> '$.summary'), lower(${q})) or instr(lower(event -> '$.input'), lower(${q})))`,
       since === undefined ? undefined : gte(auditEvents.at, new Date(since).toISOString()),
       until === undefined ? undefined : lt(auditEvents.at, new Date(until).toISOString()),
     ),
@@ -113,7 +133,12 @@ function plan(search: AuditSearch): { indexed: SQL; rest: SQL | undefined } {
 type Found = { seq: number; event: string | null };
 
 /** The first `limit` matches. Those past a page's size in bytes come without their `event`. */
-function readEvents(db: D1Database, matches: SQL, order: Order, limit: number): Promise<Found[]> {
+export function readEvents(
+  db: D1Database,
+  matches: SQL,
+  order: Order,
+  limit: number,
+): Promise<Found[]> {
   const inOrder = sql`order by seq ${directionOf(order)}`;
   return query(db, TIMEOUT_MS.transfer, (orm) =>
     orm.all<Found>(sql`

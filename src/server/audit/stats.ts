@@ -37,12 +37,14 @@ export interface StatsRequest {
   since: number;
   /** Exclusive, in milliseconds. */
   until: number;
+  /** The tenant's events up to this position are only in the archive, and are not counted. */
+  floor?: number;
 }
 
-/** Sums a range, or as much of its end as `scan.events` allows. */
+/** Sums a range, or as much of its end as D1 has and `scan.events` allows. */
 export async function summarizeAudit(
   db: D1Database,
-  { tenantId, since: asked, until }: StatsRequest,
+  { tenantId, since: asked, until, floor = 0 }: StatsRequest,
   scan = STATS_SCAN,
 ): Promise<AuditStats> {
   const indexed = sql`${auditEvents} indexed by audit_by_tenant where tenant_id = ${tenantId}`;
@@ -52,9 +54,10 @@ export async function summarizeAudit(
     order: "newest",
     rows: scan.events + 1,
   });
-  const complete = !latest || latest.rows <= scan.events;
-  // The first millisecond of which no event can lie at or below the one too many.
-  const since = complete ? asked : Math.min(until, Math.floor(latest.end / lowestSeqAt(1)) + 1);
+  const leftOut = Math.max(floor, latest && latest.rows > scan.events ? latest.end : 0);
+  const complete = leftOut === 0 || leftOut < lowestSeqAt(asked);
+  // The first millisecond of which no event can lie at or below the last that is left out.
+  const since = complete ? asked : Math.min(until, Math.floor(leftOut / lowestSeqAt(1)) + 1);
   const timeline = timelineOf(asked, since, until);
 
   const tallies: Tally[][] = [];

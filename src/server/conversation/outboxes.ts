@@ -1,5 +1,6 @@
 import { deliverNotice } from "../channels/webhook.ts";
-import { AuditOutbox, Outbox } from "../durable/outbox.ts";
+import { AuditOutbox } from "../durable/audit-outbox.ts";
+import { Outbox } from "../durable/outbox.ts";
 import type { Env } from "../settings/settings.ts";
 import { tenantOf } from "../tenant/client.ts";
 import type { TenantMessage } from "../tenant/tenant.ts";
@@ -18,7 +19,7 @@ export function outboxesOf(
   onListed: (authorizationIds: string[]) => void,
 ): Outboxes {
   return {
-    audit: new AuditOutbox(state, env.DB),
+    audit: new AuditOutbox(state, env),
     tenant: new Outbox(state, {
       table: "to_tenant",
       gatherMs: 0,

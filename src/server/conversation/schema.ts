@@ -1,5 +1,6 @@
 import type { Call } from "../../core/approvals/call.ts";
-import { OUTBOX_SCHEMA, outboxSchema } from "../durable/outbox.ts";
+import { OUTBOX_SCHEMA } from "../durable/audit-outbox.ts";
+import { outboxSchema } from "../durable/outbox.ts";
 
 /** The object's migrations, in order. A released step is never edited. */
 export const SCHEMA: readonly string[] = [

@@ -2,7 +2,14 @@ import { DrizzleQueryError } from "drizzle-orm";
 import { type DrizzleD1Database, drizzle } from "drizzle-orm/d1";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import { logFailure } from "../log.ts";
-import { auditEvents, changes, chunks } from "./schema.ts";
+import {
+  auditChains,
+  auditCheckpoints,
+  auditEvents,
+  auditProgress,
+  changes,
+  chunks,
+} from "./schema.ts";
 
 export const TIMEOUT_MS = {
   /** For the small reads that decisions wait on. */
@@ -45,8 +52,9 @@ export async function assertMigrated(db: D1Database): Promise<void> {
   await query(db, TIMEOUT_MS.lookup, (orm) =>
     orm.batch([
       orm.select().from(changes).limit(0),
-      orm.select().from(chunks).limit(0),
-      orm.select().from(auditEvents).limit(0),
+      ...[chunks, auditEvents, auditProgress, auditChains, auditCheckpoints].map((table) =>
+        orm.select().from(table).limit(0),
+      ),
     ]),
   );
 }

@@ -91,6 +91,44 @@ export const auditEvents = sqliteTable(
   ],
 );
 
+/** How far each job on the log has got: the `seq` up to which it is done. */
+export const auditProgress = sqliteTable("audit_progress", {
+  job: text("job", { enum: ["sealed", "archived", "evicted", "posted"] }).primaryKey(),
+  seq: integer("seq").notNull(),
+  /** The job's own JSON, while it is part of the way to a later `seq`. */
+  detail: text("detail"),
+});
+
+/** The end of each tenant's hash chain, and what retention has left of its start. */
+export const auditChains = sqliteTable("audit_chains", {
+  tenantId: text("tenant_id").primaryKey(),
+  size: integer("size").notNull(),
+  head: text("head").notNull(),
+  newest: text("newest").notNull(),
+  through: integer("through").notNull(),
+  sealedAt: text("sealed_at").notNull(),
+  /** No block that ends below this `seq` is left. */
+  oldest: integer("oldest").notNull(),
+  prunedThrough: integer("pruned_through").notNull(),
+  prunedSize: integer("pruned_size").notNull(),
+  prunedJws: text("pruned_jws"),
+});
+
+/** Each covers one tenant's events above `after` and up to `through`, and leaves D1 with them. */
+export const auditCheckpoints = sqliteTable(
+  "audit_checkpoints",
+  {
+    through: integer("through").primaryKey(),
+    tenantId: text("tenant_id").notNull(),
+    after: integer("after").notNull(),
+    bytes: integer("bytes").notNull(),
+    /** The last `seq` of the round that sealed it. No block spans the end of a round. */
+    roundEnd: integer("round_end").notNull(),
+    jws: text("jws").notNull(),
+  },
+  (table) => [index("checkpoints_by_tenant").on(table.tenantId)],
+);
+
 /**
  * No event of this time or later has a lower `seq`. That lets a search by time start in the right
  * place with no index on time, however late some events arrive.
@@ -99,7 +137,11 @@ export function lowestSeqAt(timeMs: number): number {
   return timeMs * 1000;
 }
 
-/** The first free position in the log for events that happened no later than `timeMs`. */
+/**
+ * The first free position in the log for events that happened no later than `timeMs`. It is past all
+ * that a job has dealt with, even if those events have been deleted since.
+ */
 export function nextSeq(timeMs: number): SQL {
-  return sql`(select max(coalesce(max(${auditEvents.seq}), 0) + 1, cast(${lowestSeqAt(timeMs)} as integer)) from ${auditEvents})`;
+  const done = sql`(select max(seq) from ${auditProgress})`;
+  return sql`(select max(coalesce(max(${auditEvents.seq}), 0) + 1, ${done} + 1, cast(${lowestSeqAt(timeMs)} as integer)) from ${auditEvents})`;
 }

@@ -1,9 +1,3 @@
-import { sql } from "drizzle-orm";
-import type { AuditEvent } from "../../core/audit/event.ts";
-import { byteLength, type JsonObject } from "../../core/protocol/json.ts";
-import { prefixOf } from "../../core/protocol/text.ts";
-import { query, TIMEOUT_MS } from "../db/query.ts";
-import { auditEvents, nextSeq } from "../db/schema.ts";
 import { logFailure } from "../log.ts";
 import { SingleFlight } from "./single-flight.ts";
 
@@ -23,7 +17,7 @@ export interface OutboxOptions {
 }
 
 /** A batch ends with the message that takes it past this, so it stays inside D1's 2 MB. */
-const BATCH_BYTES = 750_000;
+export const BATCH_BYTES = 750_000;
 const SHORTEST_RETRY_MS = 1000;
 
 type OutboxRow = OutboxMessage & { seq: number; bytes: number; [column: string]: SqlStorageValue };
@@ -142,54 +136,4 @@ export class Outbox {
     const last = rows.at(-1);
     return last ? { rows, lastSeq: last.seq, isFull: false } : false;
   }
-}
-
-const AUDIT_TABLE = "outbox";
-export const OUTBOX_SCHEMA = outboxSchema(AUDIT_TABLE);
-
-const EVENT_BYTES = 1_000_000;
-
-/** Carries a Durable Object's audit events to D1, which keeps each once however often it comes. */
-export class AuditOutbox extends Outbox {
-  constructor(state: DurableObjectState, db: D1Database) {
-    super(state, {
-      table: AUDIT_TABLE,
-      gatherMs: 100,
-      batchSize: 500,
-      longestRetryMs: 30_000,
-      deliver: (events) => appendEvents(db, events),
-    });
-  }
-
-  /** Call it inside the transaction that stores what the event is about. */
-  add(event: AuditEvent): void {
-    this.post({ json: serialize(event), atMs: Date.parse(event.at) });
-  }
-}
-
-const INPUT_LEFT_OUT: JsonObject = { "*": "left out: too large to record" };
-
-/** An event that D1 would refuse for its size would hold up all those behind it for ever. */
-function serialize(event: AuditEvent): string {
-  const json = JSON.stringify(event);
-  if (json.length * 3 <= EVENT_BYTES || byteLength(json) <= EVENT_BYTES) return json;
-  const { reason, input } = event;
-  return JSON.stringify({
-    ...event,
-    reason: reason && prefixOf(reason, 10_000),
-    input: input && INPUT_LEFT_OUT,
-  });
-}
-
-/** Adds events in order, in one statement with one JSON parameter. Those already there are skipped. */
-export async function appendEvents(db: D1Database, events: OutboxMessage[]): Promise<void> {
-  const first = nextSeq(Math.max(...events.map(({ atMs }) => atMs)));
-  const batch = `[${events.map(({ json }) => json).join(",")}]`;
-  await query(db, TIMEOUT_MS.transfer, (orm) =>
-    orm
-      .insert(auditEvents)
-      // Without a WHERE, SQLite reads the ON of ON CONFLICT as part of a join.
-      .select(sql`select ${first} + key, value from json_each(${batch}) where true`)
-      .onConflictDoNothing({ target: [auditEvents.tenantId, auditEvents.id] }),
-  );
 }

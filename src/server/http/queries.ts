@@ -1,4 +1,5 @@
 /** The query strings of the routes. */
+import { base64url } from "jose";
 import * as z from "zod";
 import { AUDIT_KINDS } from "../../core/audit/event.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
@@ -45,6 +46,7 @@ export const auditQuery = z.strictObject({
   limit: limitSchema(LIMITS.auditPage),
   order: z.enum(["oldest", "newest"]).optional(),
   after: cursorSchema.optional(),
+  through: cursorSchema.optional(),
   kind: z.enum(AUDIT_KINDS).optional(),
   since: timeSchema.optional(),
   until: timeSchema.optional(),
@@ -57,6 +59,21 @@ export const auditQuery = z.strictObject({
   approverId: idSchema.optional(),
   resourceId: idSchema.optional(),
   q: idSchema.optional(),
+});
+
+export const checkpointsQuery = auditQuery.pick({ after: true, through: true });
+
+/** It is safe in an address as it is, whatever the tenant's id. */
+export function tenantCursorOf(tenantId: string): string {
+  return `t${base64url.encode(tenantId)}`;
+}
+
+export const tenantsQuery = pageQuery.extend({
+  after: z
+    .string()
+    .regex(/^t([\w-]{4})*([\w-]{2,4})$/, "must be the `next` of an earlier page")
+    .transform((cursor) => new TextDecoder().decode(base64url.decode(cursor.slice(1))))
+    .optional(),
 });
 
 const WEEK_MS = 7 * 86_400_000;

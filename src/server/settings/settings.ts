@@ -11,6 +11,10 @@ export interface Env {
   TENANTS: DurableObjectNamespace;
   /** Static assets, with the console under /console/. Nothing else needs it. */
   ASSETS?: Fetcher;
+  /** Holds sealed audit events, so that D1 need keep only the recent ones. */
+  AUDIT_ARCHIVE?: R2Bucket;
+  /** Carries audit events to D1 in shared batches. This Worker must be its consumer. */
+  AUDIT_QUEUE?: Queue<string>;
   AUTH_ISSUERS?: unknown;
   ADMIN_TOKEN?: string;
   RUN_TOKEN_SECRET?: string;
@@ -20,6 +24,9 @@ export interface Env {
   RATE_LIMIT?: string | number;
   TRANSCRIPT_RETENTION?: string;
   AUDIT_RETENTION?: string;
+  AUDIT_SIGNING_KEY?: string;
+  AUDIT_WINDOW?: string;
+  AUDIT_WINDOW_MB?: string | number;
   LOG_REQUESTS?: string;
   [backendSecret: `BACKEND_${string}`]: string | undefined;
 }
@@ -59,6 +66,9 @@ export interface Settings {
   requestsPerMinute: number;
   transcriptRetentionMs: number;
   auditRetentionMs: number | undefined;
+  auditSigningKey: string | undefined;
+  /** How long archived events stay in D1, and how large it may be. */
+  auditWindow: { ms: number; bytes: number };
 }
 
 // A secret piped from a file ends in a newline, which no header can carry.
@@ -78,6 +88,9 @@ function bindingSchema(kind: string, method: string): z.ZodType {
     );
 }
 
+/** PKCS #8, in base64. */
+const ED25519_PRIVATE_KEY = /^MC4CAQAwBQYDK2VwBCIEI[A-Za-z0-9+/]{43}$/;
+
 const envSchema = z.object({
   DB: bindingSchema("a D1 database", "prepare"),
   CONVERSATIONS: bindingSchema("the Durable Object class Conversation", "idFromName"),
@@ -93,6 +106,13 @@ const envSchema = z.object({
     .default(600_000),
   TRANSCRIPT_RETENTION: retentionSchema.prefault("2160h"),
   AUDIT_RETENTION: retentionSchema.optional(),
+  AUDIT_SIGNING_KEY: secretSchema
+    .regex(ED25519_PRIVATE_KEY, "must be the privateKey that `countersign audit keygen` prints")
+    .optional(),
+  AUDIT_ARCHIVE: bindingSchema("an R2 bucket", "createMultipartUpload").optional(),
+  AUDIT_QUEUE: bindingSchema("a queue", "sendBatch").optional(),
+  AUDIT_WINDOW: retentionSchema.prefault("720h"),
+  AUDIT_WINDOW_MB: z.coerce.number("must be a number of megabytes").positive().default(5000),
   LOG_REQUESTS: z.enum(["failed", "all"]).optional(),
   // Last, so that its many possible problems crowd no other setting out of the error.
   AUTH_ISSUERS: issuersSchema,
@@ -132,6 +152,8 @@ function validate(env: Env): Settings {
     requestsPerMinute: checked.value.RATE_LIMIT,
     transcriptRetentionMs: checked.value.TRANSCRIPT_RETENTION,
     auditRetentionMs: checked.value.AUDIT_RETENTION,
+    auditSigningKey: checked.value.AUDIT_SIGNING_KEY,
+    auditWindow: { ms: checked.value.AUDIT_WINDOW, bytes: checked.value.AUDIT_WINDOW_MB * 1e6 },
   };
 }
 

@@ -17,8 +17,9 @@ import { SlackSender } from "../channels/slack/sender.ts";
 import { systemClock } from "../clock.ts";
 import { loadPolicyContext } from "../db/policy-cache.ts";
 import type { Page, PageRequest } from "../db/query.ts";
+import { AuditOutbox, OUTBOX_SCHEMA } from "../durable/audit-outbox.ts";
 import { Alarm, migrate, objectClient, type Reply, replyWith } from "../durable/object.ts";
-import { AuditOutbox, OUTBOX_SCHEMA, Outbox, outboxSchema } from "../durable/outbox.ts";
+import { Outbox, outboxSchema } from "../durable/outbox.ts";
 import type { Env } from "../settings/settings.ts";
 import {
   ConversationDirectory,
@@ -53,7 +54,7 @@ export type TenantMessage = InboxEntry | OutcomeEntry | Listing;
  * whose outcome is unknown, its Slack messages, and the outbox of decisions made outside a conversation.
  */
 export class Tenant extends DurableObject<Env> {
-  readonly #outbox = new AuditOutbox(this.ctx, this.env.DB);
+  readonly #outbox = new AuditOutbox(this.ctx, this.env);
   /** The conversations that are still to be told that their key is revoked. */
   readonly #revocations = new Outbox(this.ctx, {
     table: REVOCATIONS_TABLE,

@@ -1,6 +1,8 @@
-/** Totals, resource types, the webhook and channels. What one of these opens depends on whoever reads it. */
+/** Totals, resource types, the webhook, the sink and channels. What one of these opens depends on whoever reads it. */
+
+import canonicalize from "canonicalize";
 import type { CompiledBundle, ResourceType, Total } from "../../core/policy/compile.ts";
-import type { Channel, Webhook } from "../../core/policy/spec.ts";
+import type { AuditSink, Channel, Webhook } from "../../core/policy/spec.ts";
 import { formatDuration } from "../../core/protocol/time.ts";
 import {
   about,
@@ -68,6 +70,26 @@ export function diffWebhook(was: Webhook | undefined, now: Webhook | undefined):
       "is now sent each call's summary and recipients",
       "is no longer sent summaries and recipients",
     ),
+  ];
+}
+
+export function diffAuditSink(
+  was: AuditSink | undefined,
+  now: AuditSink | undefined,
+): ChangeDetail[] {
+  if (!now) return was ? change("may_widen", "is removed, so events are no longer posted") : [];
+  const moved = altered(
+    "widens",
+    "posts every tenant's events to a new address",
+    was?.url,
+    now.url,
+  );
+  if (!was) return moved;
+  const isSame = canonicalize(was.headers ?? {}) === canonicalize(now.headers ?? {});
+  return [
+    ...moved,
+    ...altered("other", "has another format", was.format, now.format),
+    ...(isSame ? [] : change("may_widen", "is sent other headers")),
   ];
 }
 

@@ -6,6 +6,7 @@ import { about, altered, type Change, DIRECTIONS, mapOf, paired } from "./change
 import { grantsOf, type RuleClause, restrictionClausesOf } from "./clauses.ts";
 import {
   closureOf,
+  diffAuditSink,
   diffChannel,
   diffResourceType,
   diffRoles,
@@ -52,6 +53,7 @@ export function diffBundles(oldBundle: Bundle, newBundle: Bundle): Change[] {
       about(`resource type ${name}`, diffResourceType(old, fresh)),
     ),
     webhook: about("webhook", diffWebhook(was.webhook, now.webhook)),
+    auditSink: about("auditSink", diffAuditSink(oldBundle.auditSink, newBundle.auditSink)),
     channels: paired(was.channels, now.channels).flatMap(([name, old, fresh]) =>
       about(`channel ${name}`, diffChannel(old, fresh)),
     ),

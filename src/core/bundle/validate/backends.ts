@@ -68,6 +68,11 @@ export function checkWebhook({ bundle }: Outline, report: Report): void {
   }
 }
 
+export function checkAuditSink({ bundle }: Outline, report: Report): void {
+  const sink = { spec: bundle.auditSink ?? {}, path: ["auditSink"] };
+  checkEndpoint(sink, "invalid_audit_sink", new Map(), report);
+}
+
 export function findUrlProblem(text: string): string | undefined {
   if (!/^https?:\/\//i.test(text) || !URL.canParse(text)) {
     return "url must be a whole address that starts with http:// or https://";

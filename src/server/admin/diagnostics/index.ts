@@ -12,6 +12,7 @@ import { signingKeysOf } from "../../channels/webhook.ts";
 import { PolicyCache } from "../../db/policy-cache.ts";
 import { assertMigrated } from "../../db/query.ts";
 import { backendSecret, type Env, settingsOf } from "../../settings/settings.ts";
+import { checkAudit } from "./audit.ts";
 import { checkChannels } from "./channels.ts";
 import { checkBackends, checkIssuers } from "./network.ts";
 
@@ -24,6 +25,7 @@ export async function diagnose(env: Env): Promise<DiagnosticResult[]> {
     return [...results, resultsOf("bundle").skipped(message)];
   }
   const { result, bundle } = await loadBundle(env);
+  results.push(...(await checkAudit(env, bundle)));
   if (!bundle) return [...results, result];
   const probed = [...(await checkBackends(bundle)), ...(await checkChannels(env, bundle))];
   return [...results, result, ...checkSecrets(env, bundle), ...probed];
@@ -108,7 +110,7 @@ function checkSecrets(env: Env, bundle: Bundle): DiagnosticResult[] {
 }
 
 function usesIn(bundle: Bundle): Use[] {
-  const { channels = {}, webhook } = bundle;
+  const { channels = {}, webhook, auditSink } = bundle;
   const ofChannels = Object.entries(channels).flatMap(([channel, settings]) =>
     Object.entries(settings).flatMap(([key, value]) =>
       typeof value === "object" && "secret" in value
@@ -116,7 +118,10 @@ function usesIn(bundle: Bundle): Use[] {
         : [],
     ),
   );
-  const uses = [...secretsOfAgents(bundle), ...ofChannels].map(
+  const ofSink = Object.entries(auditSink?.headers ?? {}).flatMap(([header, value]) =>
+    typeof value === "object" ? { name: value.secret, path: ["auditSink", "headers", header] } : [],
+  );
+  const uses = [...secretsOfAgents(bundle), ...ofChannels, ...ofSink].map(
     (use): Use => ({ ...use, as: "header" }),
   );
   if (webhook) {

@@ -53,6 +53,6 @@ export function pageRequestOf(c: Ctx): PageRequest {
   return readQuery(c, pageQuery);
 }
 
-export function answerPage(name: string, { items, next }: Page<object>): Response {
+export function answerPage(name: string, { items, next }: Page<unknown>): Response {
   return Response.json({ [name]: items, next: next === undefined ? null : cursorOf(next) });
 }

@@ -3,14 +3,15 @@ import { DIAGNOSTICS_PATH } from "../../../core/protocol/diagnostics.ts";
 import { CountersignError } from "../../../core/protocol/errors.ts";
 import type { SignInOption } from "../../../core/protocol/identity.ts";
 import { outcomeBody } from "../../../core/protocol/requests.ts";
-import { describeActor, readAudit, readAuditStats } from "../../admin/actor.ts";
+import { describeActor } from "../../admin/actor.ts";
 import { listUnknownCalls, settleOutcome } from "../../admin/calls.ts";
 import { diagnose } from "../../admin/diagnostics/index.ts";
 import { secretMatches } from "../../auth/tokens.ts";
 import type { Issuer } from "../../settings/issuers.ts";
 import { adminTokenOf, settingsOf } from "../../settings/settings.ts";
-import { auditQuery, auditStatsQuery, callsQuery, cursorOf } from "../queries.ts";
+import { callsQuery } from "../queries.ts";
 import { type AppEnv, bearerOf, readBody, uncached } from "../request.ts";
+import { auditRoutes } from "./audit.ts";
 import { bundleRoutes, memberRoutes, tenantPolicyRoutes } from "./documents.ts";
 import { identityRoutes } from "./identities.ts";
 import { keyRoutes, pauseRoutes } from "./pauses-and-keys.ts";
@@ -38,28 +39,15 @@ export const diagnosticsRoutes = new Hono<AppEnv>().get(DIAGNOSTICS_PATH, async 
   return uncached({ findings: await diagnose(c.env) });
 });
 
-const auditRoutes = new Hono<AppEnv>();
+const callRoutes = new Hono<AppEnv>();
 
-auditRoutes.get("/v1/admin/tenants/:tenant/audit", async (c) => {
-  const actor = await actorOf(c);
-  const search = { ...readQuery(c, auditQuery), tenantId: idInPath(c, "tenant") };
-  const { events, next, more } = await readAudit(c.env, actor, search);
-  return Response.json({ events, next: cursorOf(next), more });
-});
-
-auditRoutes.get("/v1/admin/tenants/:tenant/audit/stats", async (c) => {
-  const actor = await actorOf(c);
-  const request = { ...readQuery(c, auditStatsQuery(Date.now())), tenantId: idInPath(c, "tenant") };
-  return Response.json(await readAuditStats(c.env, actor, request));
-});
-
-auditRoutes.get("/v1/admin/tenants/:tenant/calls", async (c) => {
+callRoutes.get("/v1/admin/tenants/:tenant/calls", async (c) => {
   const actor = await actorOf(c);
   const request = readQuery(c, callsQuery);
   return answerPage("calls", await listUnknownCalls(c.env, actor, tenantInPath(c), request));
 });
 
-auditRoutes.post("/v1/admin/tenants/:tenant/calls/:callId/outcome", async (c) => {
+callRoutes.post("/v1/admin/tenants/:tenant/calls/:callId/outcome", async (c) => {
   const actor = await actorOf(c);
   const call = { tenantId: tenantInPath(c), callId: idInPath(c, "callId") };
   await settleOutcome(c.env, actor, call, await readBody(c, outcomeBody));
@@ -73,4 +61,5 @@ export const adminRoutes = new Hono<AppEnv>()
   .route("/", identityRoutes)
   .route("/", pauseRoutes)
   .route("/", keyRoutes)
+  .route("/", callRoutes)
   .route("/", auditRoutes);

@@ -1,0 +1,128 @@
+/** The archive in R2. Each block is one object, which is never written again. */
+import { gt } from "drizzle-orm";
+import { inBatches } from "../../core/protocol/batches.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
+import { query, TIMEOUT_MS } from "../db/query.ts";
+import { auditCheckpoints } from "../db/schema.ts";
+import { logFailure } from "../log.ts";
+import { type LoggedEvent, readBlocks } from "./blocks.ts";
+import { advance, readProgress } from "./progress.ts";
+
+/** An object's first line. Each later line is a `LoggedEvent`. */
+export interface BlockHeader {
+  /** The `through` of the tenant's block before this one, or 0. */
+  after: number;
+  through: number;
+  jws: string;
+}
+
+const BLOCKS_PER_STEP = 100;
+/** An invocation has six connections, and D1 and the sink need one each. */
+const AT_ONCE = 4;
+const SEQ_DIGITS = 16;
+/** Holds the header of the largest block. */
+const HEADER_BYTES = 16 * 1024;
+
+export class Archive {
+  readonly #bucket: R2Bucket;
+
+  constructor(bucket: R2Bucket) {
+    this.#bucket = bucket;
+  }
+
+  /** Copies the next checkpoints' blocks from D1. Returns how many events they have, or undefined if there are none. */
+  async copyNext(db: D1Database): Promise<number | undefined> {
+    const { archived } = await readProgress(db);
+    const { through } = auditCheckpoints;
+    const blocks = await query(db, TIMEOUT_MS.transfer, (orm) =>
+      orm
+        .select()
+        .from(auditCheckpoints)
+        .where(gt(through, archived))
+        .orderBy(through)
+        .limit(BLOCKS_PER_STEP),
+    );
+    const last = blocks.at(-1);
+    if (!last) return undefined;
+    let count = 0;
+    for await (const group of readBlocks(db, blocks)) {
+      await inParallel(group, ({ block: { tenantId, after, through, jws }, events }) => {
+        count += events.length;
+        const text = [{ after, through, jws }, ...events]
+          .map((it) => `${JSON.stringify(it)}\n`)
+          .join("");
+        // A slower copier must not replace it with what D1 has left after an eviction.
+        const onlyIf = { etagDoesNotMatch: "*" };
+        return this.#ask((bucket) => bucket.put(keyOf(tenantId, through), text, { onlyIf }));
+      });
+    }
+    await advance(db, "archived", last.through);
+    return count;
+  }
+
+  /** The `through` of a tenant's blocks that end above `after`, in order. */
+  async list(tenantId: string, after: number, limit: number): Promise<number[]> {
+    const options = { prefix: folderOf(tenantId), startAfter: keyOf(tenantId, after), limit };
+    const { objects } = await this.#ask((bucket) => bucket.list(options));
+    return objects.map(({ key }) => Number.parseInt(key.slice(options.prefix.length), 10));
+  }
+
+  async read(
+    tenantId: string,
+    through: number,
+  ): Promise<BlockHeader & { events: LoggedEvent[]; bytes: number }> {
+    const text = await this.#text(tenantId, through);
+    const [header, ...events] = text
+      .trimEnd()
+      .split("\n")
+      .map((line) => JSON.parse(line));
+    return { ...header, events, bytes: text.length };
+  }
+
+  readHeaders(tenantId: string, throughs: number[]): Promise<BlockHeader[]> {
+    return inParallel(throughs, async (through) => {
+      const text = await this.#text(tenantId, through, { offset: 0, length: HEADER_BYTES });
+      return JSON.parse(text.slice(0, text.indexOf("\n")));
+    });
+  }
+
+  async delete(tenantId: string, throughs: number[]): Promise<void> {
+    await this.#ask((bucket) => bucket.delete(throughs.map((it) => keyOf(tenantId, it))));
+  }
+
+  async #text(tenantId: string, through: number, range?: R2Range): Promise<string> {
+    const key = keyOf(tenantId, through);
+    const text = await this.#ask(async (bucket) => (await bucket.get(key, { range }))?.text());
+    if (text !== undefined) return text;
+    throw new CountersignError("unavailable", `the bucket AUDIT_ARCHIVE lacks the object ${key}`);
+  }
+
+  async #ask<T>(work: (bucket: R2Bucket) => Promise<T>): Promise<T> {
+    try {
+      return await work(this.#bucket);
+    } catch (error) {
+      logFailure("r2_failed", error);
+      throw new CountersignError(
+        "unavailable",
+        "the bucket AUDIT_ARCHIVE did not answer; try again",
+      );
+    }
+  }
+}
+
+/** In base64url, since a tenant's id in percent-encoding could pass R2's limit on a key. */
+function folderOf(tenantId: string): string {
+  const bytes = new TextEncoder().encode(tenantId);
+  return `${bytes.toBase64({ alphabet: "base64url", omitPadding: true })}/`;
+}
+
+function keyOf(tenantId: string, through: number): string {
+  return `${folderOf(tenantId)}${String(through).padStart(SEQ_DIGITS, "0")}.ndjson`;
+}
+
+async function inParallel<T, R>(items: T[], work: (item: T) => Promise<R>): Promise<R[]> {
+  const results: R[] = [];
+  for (const batch of inBatches(items, () => 0, 0, AT_ONCE))
+    results.push(...(await Promise.all(batch.map(work))));
+  return results;
+}

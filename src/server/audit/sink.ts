@@ -1,0 +1,143 @@
+/** Posts every event to the bundle's `auditSink`, at least once. Nothing waits for it, so it may have to catch up from the archive. */
+import { and, eq, gt, gte, sql } from "drizzle-orm";
+import { lineOf } from "../../core/audit/chain.ts";
+import { type AuditEvent, withoutInput } from "../../core/audit/event.ts";
+import { toOtlp } from "../../core/audit/otlp.ts";
+import type { AuditSink } from "../../core/policy/spec.ts";
+import { inBatches } from "../../core/protocol/batches.ts";
+import { CountersignError } from "../../core/protocol/errors.ts";
+import { query, TIMEOUT_MS } from "../db/query.ts";
+import { auditChains, auditEvents, auditProgress } from "../db/schema.ts";
+import { sendRequest } from "../outbound.ts";
+import { backendHeaders, type Env } from "../settings/settings.ts";
+import { requireArchive } from "./log.ts";
+import { advance, readProgress } from "./progress.ts";
+import { readEvents } from "./search.ts";
+
+const READ_EVENTS = 2000;
+const POST = { events: 500, bytes: 500_000, timeoutMs: 5000 };
+const TOO_LARGE = 413;
+
+const FORMATS = {
+  ndjson: {
+    type: "application/x-ndjson",
+    bodyOf: (events) => events.map((it) => `${lineOf(it)}\n`).join(""),
+  },
+  otlp: { type: "application/json", bodyOf: (events) => JSON.stringify(toOtlp(events)) },
+} satisfies Record<AuditSink["format"], { type: string; bodyOf(events: AuditEvent[]): string }>;
+
+/** Returns how many events it posted, or undefined if none is waiting. */
+export async function postNext(env: Env, sink: AuditSink): Promise<number | undefined> {
+  const { posted } = await readProgress(env.DB);
+  const found = await readEvents(
+    env.DB,
+    sql`${auditEvents} where seq > ${posted}`,
+    "oldest",
+    READ_EVENTS,
+  );
+  // Read afterwards, since some may have been evicted meanwhile.
+  const { evicted } = await readProgress(env.DB);
+  if (evicted > posted) return catchUp(env, sink, posted, evicted);
+
+  const rows = found.flatMap(({ seq, event }) => (event === null ? [] : { seq, event }));
+  for (const batch of inBatches(rows, ({ event }) => event.length, POST.bytes, POST.events)) {
+    await post(
+      env,
+      sink,
+      batch.map(({ event }) => JSON.parse(event)),
+    );
+    await advance(env.DB, "posted", batch.at(-1)?.seq ?? posted);
+  }
+  return rows.length || undefined;
+}
+
+/** Where a catch-up is: the archive has each tenant's events apart, so it goes through them one by one. */
+interface CatchUp {
+  through: number;
+  tenantId: string;
+  after: number;
+}
+
+async function catchUp(
+  env: Env,
+  sink: AuditSink,
+  posted: number,
+  evicted: number,
+): Promise<number> {
+  const isThis = and(eq(auditProgress.job, "posted"), eq(auditProgress.seq, posted));
+  const [row] = await query(env.DB, TIMEOUT_MS.lookup, (orm) =>
+    orm.select().from(auditProgress).where(isThis),
+  );
+  const at: CatchUp = row?.detail
+    ? JSON.parse(row.detail)
+    : { through: evicted, tenantId: "", after: posted };
+  const { tenantId: id, through: chainEnd } = auditChains;
+  const chains = await query(env.DB, TIMEOUT_MS.lookup, (orm) =>
+    orm
+      .select({ id })
+      .from(auditChains)
+      .where(and(gte(id, at.tenantId), gt(chainEnd, posted)))
+      .orderBy(id)
+      .limit(2),
+  );
+  const archive = requireArchive(env);
+  const save = (next: CatchUp): Promise<unknown> =>
+    query(env.DB, TIMEOUT_MS.transfer, (orm) =>
+      orm
+        .update(auditProgress)
+        .set({ detail: JSON.stringify(next) })
+        .where(isThis),
+    );
+
+  const [current, next] = chains;
+  const [block] = current ? await archive.list(current.id, at.after, 1) : [];
+  if (!current || block === undefined || block > at.through) {
+    await (next
+      ? save({ ...at, tenantId: next.id, after: posted })
+      : advance(env.DB, "posted", at.through));
+    return 0;
+  }
+  const { events } = await archive.read(current.id, block);
+  const due = events.flatMap(({ seq, event }) => (seq > posted ? event : []));
+  for (const batch of inBatches(due, (it) => lineOf(it).length, POST.bytes, POST.events))
+    await post(env, sink, batch);
+  await save({ ...at, tenantId: current.id, after: block });
+  return due.length;
+}
+
+/** One tenant's large events must not hold up everybody's, so what is too large is sent in smaller parts. */
+async function post(env: Env, sink: AuditSink, events: AuditEvent[]): Promise<void> {
+  let status = await send(env, sink, events);
+  if (status === TOO_LARGE && events.length > 1) {
+    const half = Math.ceil(events.length / 2);
+    await post(env, sink, events.slice(0, half));
+    return post(env, sink, events.slice(half));
+  }
+  if (status === TOO_LARGE) status = await send(env, sink, events.map(withoutInput));
+  if (status >= 300)
+    throw new CountersignError("backend_unavailable", `the auditSink answered ${status}`);
+}
+
+async function send(
+  env: Env,
+  { url, format, headers: configured = {} }: AuditSink,
+  events: AuditEvent[],
+): Promise<number> {
+  const { type, bodyOf } = FORMATS[format];
+  const headers = backendHeaders(env, configured);
+  headers.set("Content-Type", type);
+  const init = {
+    method: "POST",
+    headers,
+    body: bodyOf(events),
+    signal: AbortSignal.timeout(POST.timeoutMs),
+  };
+  const response = await sendRequest(url, init).catch(() => {
+    throw new CountersignError(
+      "backend_unavailable",
+      `the auditSink did not answer within ${POST.timeoutMs / 1000} s`,
+    );
+  });
+  await response.body?.cancel();
+  return response.status;
+}
