@@ -37,6 +37,7 @@ agents:
             orderId: { type: string }
             amount: { type: number }
         summary: '"Refund " + string(input.amount) + " on order " + input.orderId'
+        auditFields: [orderId, amount] # the audit log keeps these, and the summary
         # Free only from 0 to 10. `input.amount > 10.0` would let a refund of -1 through unasked.
         authorize: "!(input.amount >= 0.0 && input.amount <= 10.0)"
         editable: anyone # whoever asked, or a manager, may allow 120 of the 240

@@ -26,6 +26,9 @@ agents:
           properties:
             orderId: { type: string }
             amount: { type: number }
+        # Approvers see the summary. The audit log keeps and searches it, and these fields.
+        summary: '"Refund " + string(input.amount) + " on order " + input.orderId'
+        auditFields: [orderId, amount]
         # A person is asked when this is true; `authorize: true` always asks. Say what is free and
         # negate it: `input.amount > 10.0` would let a refund of -1 through unasked.
         authorize: "!(input.amount >= 0.0 && input.amount <= 10.0)"

@@ -27,5 +27,6 @@ A later answer works too: the gateway then wakes the backend, and the refund sho
 
 The example backend's orders: ${stack.backendUrl}/orders
 ADMIN_TOKEN, generated for this start, is in ${stack.settingsFile}
+The public key for \`countersign audit verify\`: ${stack.auditPublicKey}
 Ctrl-C stops everything.`;
 }

@@ -1,6 +1,8 @@
-import { copyFile, mkdir, mkdtemp, rm } from "node:fs/promises";
+import { existsSync } from "node:fs";
+import { copyFile, mkdir, mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { generateKeys } from "../../src/cli/audit/keys.ts";
 import {
   bundleWorker,
   migrate,
@@ -30,12 +32,22 @@ export interface Stack {
   backendUrl: string;
   issuerUrl: string;
   adminToken: string;
+  auditPublicKey: string;
   /** Holds the generated settings, ADMIN_TOKEN among them. */
   settingsFile: string;
   token(account: string): Promise<string>;
   /** Aborts, with an error that says which, when the gateway or the backend has ended. */
   ended: AbortSignal;
   stop(): Promise<void>;
+}
+
+const SEAL_EVERY_MS = 20_000;
+
+/** The log outlasts a restart, so its keys must too. */
+async function auditKeysIn(folder: string): Promise<ReturnType<typeof generateKeys>> {
+  const path = join(folder, "audit-keys.json");
+  if (!existsSync(path)) await writeFile(path, JSON.stringify(generateKeys()), { mode: 0o600 });
+  return JSON.parse(await readFile(path, "utf8"));
 }
 
 async function claimPort(port: number): Promise<number> {
@@ -77,7 +89,9 @@ export async function startStack(options: StackOptions): Promise<Stack> {
     const issuer = await startDemoIssuer([url, `http://localhost:${port}`]);
     undo.push(issuer.stop);
     const adminToken = createSecret();
+    const { privateKey, publicKey } = await auditKeysIn(folder);
     await writeSettings(folder, {
+      AUDIT_SIGNING_KEY: privateKey,
       AUTH_ISSUERS: JSON.stringify([issuer.settings]),
       ADMIN_TOKEN: adminToken,
       RUN_TOKEN_SECRET: createSecret(),
@@ -106,6 +120,18 @@ export async function startStack(options: StackOptions): Promise<Stack> {
     undo.push(gateway.stop);
     await expectOk("the health check", await firstReply(gateway, `${url}/health`, signal));
 
+    // `wrangler dev` runs no cron trigger.
+    const seal = { method: "POST", headers: { Authorization: `Bearer ${adminToken}` } };
+    const sealing = setInterval(
+      () =>
+        fetch(`${url}/v1/admin/audit/seal`, seal).then(
+          (it) => it.text(),
+          () => {},
+        ),
+      SEAL_EVERY_MS,
+    );
+    undo.push(async () => clearInterval(sealing));
+
     // Chosen once the gateway listens, so that the two never pick the same port.
     const preferredPort = isThrowaway ? 0 : bundle.backendPort;
     const backendPort = await freePort(preferredPort).catch(() => freePort());
@@ -120,6 +146,7 @@ export async function startStack(options: StackOptions): Promise<Stack> {
       backendUrl,
       issuerUrl: issuer.url,
       adminToken,
+      auditPublicKey: publicKey,
       settingsFile: settingsFile(folder),
       token: issuer.token,
       ended: AbortSignal.any([gateway.ended, backend.ended]),

@@ -1,5 +1,6 @@
 import type { Page } from "playwright-core";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { generateKeys } from "../../src/cli/audit/keys.ts";
 import { askForRefund, needs, officeBundle, onRefunds, refundWith } from "../support/approvals.ts";
 import { auditEvent } from "../support/audit-event.ts";
 import { storeEvents } from "../support/audit-log.ts";
@@ -43,9 +44,12 @@ let site: ConsoleSite;
 beforeAll(async () => {
   const tools = refundWith({ editable: true });
   const restrictions = [onRefunds("large", "input.amount > 1000.0", needs(["manager"], 2))];
-  site = await startConsole({
-    bundle: officeBundle({ assistant: { tools }, observed: { mode: "observe" } }, { restrictions }),
-  });
+  const bundle = officeBundle(
+    { assistant: { tools }, observed: { mode: "observe" } },
+    { restrictions },
+  );
+  bundle.roles.auditor = { permissions: [{ action: "read", resourceType: "audit" }] };
+  site = await startConsole({ bundle, vars: { AUDIT_SIGNING_KEY: generateKeys().privateKey } });
   await storeEvents(site.gateway, BUSY);
 });
 afterAll(() => site.stop());
@@ -204,6 +208,56 @@ test("dates are the reader's own, and the last one is included", async () => {
   await expect
     .poll(texts(events(page).locator("time")))
     .toEqual(["3 Jan 2026, 23:59:59", "2 Jan 2026, 00:00:00"]);
+
+  const { hash } = new URL(page.url());
+  const elsewhere = { timezoneId: "America/Los_Angeles", locale: "en-GB" };
+  const colleague = await site.open({ administrator: "busy" }, hash, elsewhere);
+  await expect
+    .poll(texts(events(colleague).locator("time")))
+    .toEqual(["3 Jan 2026, 06:59:59", "1 Jan 2026, 07:00:00"]);
+  expect(await colleague.getByLabel("Tenant").inputValue()).toBe("days");
+  await colleague.getByText("those of Asia/Tokyo").waitFor();
+  const stranger = await site.open({ sub: "user-1", tenant: "busy", roles: ["auditor"] }, hash);
+  await stranger.getByText("This link is to another tenant’s log").waitFor();
+
+  await page.getByLabel("Requester").fill("user-1");
+  await page.getByRole("button", { name: "Filter" }).click();
+  await page.getByLabel("First day").fill("2026-01-01");
+  await expect.poll(() => events(page).count()).toBe(3);
+  await page.goBack();
+  await expect.poll(() => events(page).count()).toBe(2);
+  expect(await page.getByLabel("First day").inputValue()).toBe("2026-01-02");
+});
+
+test("a refund is found by its audited fields, is shown as sealed or not, and leads back to its search", async () => {
+  const refund = (id, orderId) =>
+    auditEvent("finds", id, {
+      toolCallId: id,
+      input: { orderId, amount: 240 },
+      at: new Date(Date.now() + 9).toISOString(),
+    });
+  await storeEvents(site.gateway, [refund("first", "A-17"), refund("other", "B-1")]);
+  await site.gateway.seal();
+  await storeEvents(site.gateway, [refund("second", "A-17")]);
+  const page = await open("finds");
+  await page.getByText("Sealed events: 2, the last at").waitFor();
+  await page.getByLabel("Summary or fields hold").fill("a-17");
+  await page.keyboard.press("Enter");
+  await expect
+    .poll(texts(events(page)))
+    .toEqual([
+      expect.stringContaining("Not sealed yet"),
+      expect.not.stringContaining("Not sealed"),
+    ]);
+  expect(await events(page).last().innerText()).toContain('orderId "A-17", amount 240');
+
+  await events(page).getByRole("link").first().click();
+  await page.getByRole("link", { name: "All events" }).click();
+  expect(await page.getByLabel("Summary or fields hold").inputValue()).toBe("a-17");
+  await page.getByLabel("Tenant").fill("quiet");
+  await page.keyboard.press("Enter");
+  await page.getByText("No event is sealed yet.").waitFor();
+  expect(page.url()).toContain("tenant=quiet");
 });
 
 test.for([

@@ -279,6 +279,7 @@ async function administer() {
   await expect.poll(() => gateway.audit("acme", { kind: "executed" })).toHaveLength(5);
   for (const id of [
     ...["listTenantPolicyProblems", "listBundleNames", "listMembers", "searchAudit"],
+    ...["sealAudit", "getSealStatus", "listCheckpoints", "listTenants"],
     ...["getAuditStats", "getDiagnostics", "removeMember", "eraseConversations"],
   ]) {
     await ok(id, admin);

@@ -6,11 +6,11 @@ import worker from "../../src/worker.ts";
 const issuer = { issuer: "https://issuer.test", audience: "countersign" };
 
 /** The Worker's routes, called from inside workerd, where a test can move the clock and open an object. */
-export async function gatewayInWorker(bundle?: object) {
+export async function gatewayInWorker(bundle?: object, vars = {}) {
   const { privateKey, publicKey } = await generateKeyPair("ES256");
   const jwks = { keys: [await exportJWK(publicKey)] };
   const claims = { tenantClaim: "tenant", rolesClaim: "roles" };
-  const settings = { ...env, AUTH_ISSUERS: [{ ...issuer, ...claims, jwks }] };
+  const settings = { ...env, ...vars, AUTH_ISSUERS: [{ ...issuer, ...claims, jwks }] };
 
   async function request(method, path, token, body?, key = env.BACKEND_KEY) {
     const headers = {

@@ -1,7 +1,10 @@
 import { applyD1Migrations } from "cloudflare:test";
 import { env } from "cloudflare:workers";
+import { exportPKCS8, generateKeyPair, jwtVerify } from "jose";
 import { afterEach, expect, test, vi } from "vitest";
 import { PolicyCache } from "../../src/server/db/policy-cache.ts";
+import { verifyLog } from "../../src/tooling/audit/verify.ts";
+import worker from "../../src/worker.ts";
 import { loadStorage } from "../releases/storage.ts";
 import { gatewayInWorker } from "../support/in-worker.ts";
 
@@ -70,5 +73,44 @@ test.each(SNAPSHOTS)(
     await expect
       .poll(async () => (await gateway.administer("GET", "/tenants/acme/audit")).body.events)
       .toEqual(expect.arrayContaining(stored.filter(({ tenantId }) => tenantId === "acme")));
+  },
+);
+
+test.each(SNAPSHOTS)(
+  "%s has its events sealed and archived, and its cursors still work",
+  async (_, snapshot) => {
+    vi.setSystemTime(snapshot.takenAt + 40 * 86_400_000);
+    await loadStorage({ ...snapshot, objects: [] });
+    await applyD1Migrations(env.DB, env.TEST_MIGRATIONS);
+    PolicyCache.of(env.DB).forgetHead();
+    const { privateKey, publicKey } = await generateKeyPair("EdDSA", { extractable: true });
+    const gateway = await gatewayInWorker(undefined, {
+      AUDIT_SIGNING_KEY: (await exportPKCS8(privateKey)).split("\n")[1],
+      AUDIT_ARCHIVE: env.TEST_BUCKET,
+    });
+    await worker.scheduled({}, gateway.settings);
+    expect(await env.DB.prepare("select count(*) as n from audit_events").first("n")).toBe(0);
+
+    const read = async (path) =>
+      (await gateway.administer("GET", `/tenants/acme/audit${path}`)).body;
+    const rows = snapshot.d1.rows.audit_events.filter(
+      ({ event }) => JSON.parse(event).tenantId === "acme",
+    );
+    const { events } = await read(`?after=c${rows[1].seq.toString(36)}`);
+    expect(events).toEqual(rows.slice(2).map(({ event }) => JSON.parse(event)));
+
+    async function* linesOf(texts) {
+      for (const text of texts) yield { text, where: text };
+    }
+    const statements = [
+      ...(await read("/checkpoints")).checkpoints,
+      (await read("/seal")).statements.end,
+    ];
+    const verified = await verifyLog({
+      statements: linesOf(statements),
+      events: linesOf((await read("")).events.map((it) => JSON.stringify(it))),
+      open: async (jws) => (await jwtVerify(jws, publicKey)).payload,
+    });
+    expect(verified).toMatchObject({ events: rows.length, problems: [] });
   },
 );

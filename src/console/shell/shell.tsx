@@ -28,13 +28,15 @@ interface ShellProps {
 
 export function Shell({ me, api, onSignOut, children }: ShellProps): ReactNode {
   const [pickedTenant, setPickedTenant] = useState(recall("tenant"));
-  const tenantId = me.kind === "user" ? me.tenantId : (pickedTenant ?? me.firstTenant);
+  const route = useRoute();
+  const linkedTenant = route.query.get("tenant") || undefined;
+  const tenantId =
+    me.kind === "user" ? me.tenantId : (linkedTenant ?? pickedTenant ?? me.firstTenant);
   const session = useMemo(
     () => ({ me, api, tenantId, tenantPath: `/v1/admin/tenants/${encodeURIComponent(tenantId)}` }),
     [me, api, tenantId],
   );
 
-  const route = useRoute();
   const offered = PAGES.filter((page) => page.isOpenTo(me) && !page.isUnlisted);
   const home = offered[0]?.name;
   const page = PAGES.find(({ name }) => name === route.page);
@@ -45,9 +47,19 @@ export function Shell({ me, api, onSignOut, children }: ShellProps): ReactNode {
     document.title = page ? `${page.title} · Countersign` : "Countersign";
   }, [page]);
 
-  function pickTenant(picked: string): void {
-    remember("tenant", picked);
-    setPickedTenant(picked);
+  // The other pages stay with the tenant that a link has named.
+  useEffect(() => {
+    if (me.kind === "user" || !linkedTenant) return;
+    remember("tenant", linkedTenant);
+    setPickedTenant(linkedTenant);
+  }, [me.kind, linkedTenant]);
+
+  function pickTenant(tenant: string): void {
+    remember("tenant", tenant);
+    setPickedTenant(tenant);
+    if (!linkedTenant) return;
+    const query = route.rest.length === 0 && Object.fromEntries(route.query);
+    navigate(hrefOf([route.page], { ...query, tenant, after: undefined }));
   }
 
   return (

@@ -1,5 +1,6 @@
 import type { ReactNode } from "react";
 import type { AuditEvent } from "../../../core/audit/event.ts";
+import { abridge } from "../../../core/protocol/text.ts";
 import { useApi, useSession } from "../../session.ts";
 import { ExactText } from "../../ui/exact-text.tsx";
 import { ErrorNotice, Loading } from "../../ui/notice.tsx";
@@ -7,10 +8,13 @@ import { answererOf, EventBadges } from "./event-label.tsx";
 import { Filters } from "./filters.tsx";
 import { formatSecond } from "./format.ts";
 import type { Range } from "./period.tsx";
+import { SealSummary } from "./seal-status.tsx";
 import { type EventPage, timelineHref } from "./timeline.tsx";
 import { filtersOf, hrefWith, isFiltered, searchOf, useView } from "./view.ts";
 
 const HEADING = "audit-events";
+/** A call’s timeline shows its audited fields whole. */
+const FIELDS_LENGTH = 200;
 
 /** For a link that changes the list from somewhere out of its sight. */
 export function showEvents(): void {
@@ -31,6 +35,7 @@ export function Events({ range }: { range: Range }): ReactNode {
         Events
       </h2>
       <p className="muted">Newest first. A tool’s name leads to that call’s timeline.</p>
+      <SealSummary />
       <Filters />
       <ErrorNotice error={error} retry={mutate} />
       {page ? <EventTable page={page} /> : !error && <Loading />}
@@ -52,7 +57,7 @@ export function Events({ range }: { range: Range }): ReactNode {
   );
 }
 
-function EventTable({ page: { events, more } }: { page: EventPage }): ReactNode {
+function EventTable({ page: { events, more, unsealed } }: { page: EventPage }): ReactNode {
   const view = useView();
   if (events.length === 0) {
     const none = isFiltered(view) ? "No events match in this period." : "No events in this period.";
@@ -76,7 +81,7 @@ function EventTable({ page: { events, more } }: { page: EventPage }): ReactNode 
         </thead>
         <tbody>
           {events.map((event) => (
-            <EventRow key={event.id} event={event} />
+            <EventRow key={event.id} event={event} isUnsealed={unsealed?.includes(event.id)} />
           ))}
         </tbody>
       </table>
@@ -84,16 +89,18 @@ function EventTable({ page: { events, more } }: { page: EventPage }): ReactNode 
   );
 }
 
-function EventRow({ event }: { event: AuditEvent }): ReactNode {
-  const { at, action, resource, principalId, reason, summary, via } = event;
+function EventRow({ event, isUnsealed }: { event: AuditEvent; isUnsealed?: boolean }): ReactNode {
+  const { at, action, resource, principalId, reason, summary, input = {}, via } = event;
   const { type, id } = resource;
   const name = type === "tool" && id ? id : [action, type, id].filter(Boolean).join(" ");
-  const timeline = timelineHref(event);
+  const timeline = timelineHref(event, useView());
+  const fields = Object.entries(input).map(([path, value]) => `${path} ${JSON.stringify(value)}`);
   const answerer = answererOf(event);
   return (
     <tr>
       <td className="muted">
         <time dateTime={at}>{formatSecond(at)}</time>
+        {isUnsealed && <p>Not sealed yet</p>}
       </td>
       <td>
         <EventBadges event={event} />
@@ -114,6 +121,11 @@ function EventRow({ event }: { event: AuditEvent }): ReactNode {
         {summary && (
           <p>
             <ExactText text={summary} />
+          </p>
+        )}
+        {fields.length > 0 && (
+          <p className="muted">
+            <ExactText text={abridge(fields.join(", "), FIELDS_LENGTH).toWellFormed()} />
           </p>
         )}
         {answerer && (

@@ -15,7 +15,7 @@ const KINDS: Record<AuditKind, string> = {
 };
 
 const IDS: [AuditFilterName, string][] = [
-  ["q", "Summary holds"],
+  ["q", "Summary or fields hold"],
   ["resourceId", "Tool or resource"],
   ["principalId", "Requester"],
   ["approverId", "Approver"],

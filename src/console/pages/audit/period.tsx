@@ -1,6 +1,10 @@
-import type { ReactNode } from "react";
+import { type ReactNode, useEffect, useState } from "react";
 import { navigate } from "../../route.ts";
 import { hrefWith, useView, type View } from "./view.ts";
+import { isZone, OWN_ZONE, timeOf, wallClockAt } from "./zones.ts";
+
+const HOUR_MS = 3_600_000;
+const DAY_MS = 24 * HOUR_MS;
 
 const PERIODS = {
   hour: "Last hour",
@@ -18,38 +22,41 @@ function periodOf({ period = "" }: View): Period {
   return Object.hasOwn(PERIODS, period) ? (period as Period) : "week";
 }
 
-/** Starts on a round time of the reader's own clock, since the chart's bars are counted from there. */
+/** The zone whose days and hours the view counts. It is in the address, so every reader gets the same events. */
+export function zoneOf({ zone }: View): string {
+  return zone && isZone(zone) ? zone : OWN_ZONE;
+}
+
+/** Starts on a round time, since the chart's bars are counted from there. */
 export function rangeOf(view: View, now: Date): Range | undefined {
-  const [year, month, day, hour] = [
-    now.getFullYear(),
-    now.getMonth(),
-    now.getDate(),
-    now.getHours(),
-  ];
-  const from = (start: Date): Range => ({ since: start.toISOString() });
+  const zone = zoneOf(view);
+  const wallMs = wallClockAt(zone, now).getTime();
+  const last = (lengthMs: number, stepMs: number): Range => ({
+    since: timeOf(zone, wallMs - (wallMs % stepMs) - lengthMs).toISOString(),
+  });
   switch (periodOf(view)) {
     case "hour":
-      return from(new Date(year, month, day, hour - 1, now.getMinutes() - (now.getMinutes() % 5)));
+      return last(HOUR_MS, HOUR_MS / 12);
     case "day":
-      return from(new Date(year, month, day - 1, hour));
+      return last(DAY_MS, HOUR_MS);
     case "week":
-      return from(new Date(year, month, day - 6));
+      return last(6 * DAY_MS, DAY_MS);
     case "month":
-      return from(new Date(year, month, day - 29));
+      return last(29 * DAY_MS, DAY_MS);
     case "dates": {
-      const [first, end] = [new Date(`${view.from}T00:00`), new Date(`${view.to}T24:00`)];
-      return first < end ? { ...from(first), until: end.toISOString() } : undefined;
+      const [first, end] = [Date.parse(`${view.from}T00:00Z`), Date.parse(`${view.to}T24:00Z`)];
+      if (!(first < end)) return undefined;
+      return { since: timeOf(zone, first).toISOString(), until: timeOf(zone, end).toISOString() };
     }
   }
 }
 
-/** The reader's own date, as a date field spells it. */
-function dateOf(time: Date): string {
-  return new Date(time.getTime() - time.getTimezoneOffset() * 60_000).toISOString().slice(0, 10);
-}
-
 export function PeriodPicker({ range }: { range: Range | undefined }): ReactNode {
   const view = useView();
+  const [draft, setDraft] = useState(view);
+  // Back and links change the address too, and the fields must follow.
+  useEffect(() => setDraft(view), [view]);
+  const dateOf = (time: Date): string => wallClockAt(zoneOf(view), time).toISOString().slice(0, 10);
 
   function pick(period: string): void {
     const today = new Date();
@@ -61,10 +68,11 @@ export function PeriodPicker({ range }: { range: Range | undefined }): ReactNode
     <input
       type="date"
       aria-label={label}
-      defaultValue={view[name]}
-      onChange={({ target }) =>
-        navigate(hrefWith(view, { [name]: target.value }), { replace: true })
-      }
+      value={draft[name] ?? ""}
+      onChange={({ target }) => {
+        setDraft({ ...draft, [name]: target.value });
+        navigate(hrefWith(view, { [name]: target.value }), { replace: true });
+      }}
     />
   );
 

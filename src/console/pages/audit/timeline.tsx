@@ -8,7 +8,7 @@ import { ErrorNotice, Loading } from "../../ui/notice.tsx";
 import { Arguments } from "../../ui/request-details.tsx";
 import { answererOf, EventBadges, labelOf } from "./event-label.tsx";
 import { formatSecond, formatWait } from "./format.ts";
-import { searchOf } from "./view.ts";
+import { searchOf, type View } from "./view.ts";
 
 const REFRESH_MS = 3000;
 
@@ -24,6 +24,7 @@ export function CallTimeline({
   const { data, error, mutate } = useApi<EventPage>(path, {
     refreshInterval: (page) => (page && isOpen(callWith(eventId, page.events)) ? REFRESH_MS : 0),
   });
+  const list = Object.fromEntries(new URLSearchParams(query.get("list") ?? ""));
   const call = callWith(eventId, data?.events ?? []);
   const heading = useRef<HTMLHeadingElement>(null);
   useEffect(() => heading.current?.focus(), []);
@@ -34,7 +35,7 @@ export function CallTimeline({
         <h1 ref={heading} tabIndex={-1}>
           One call
         </h1>
-        <a href={hrefOf(["audit"])}>All events</a>
+        <a href={hrefOf(["audit"], list)}>All events</a>
       </div>
       <ErrorNotice error={error} retry={mutate} />
       {!data && !error && <Loading />}
@@ -177,17 +178,21 @@ export interface EventPage {
   events: AuditEvent[];
   next: string;
   more: boolean;
+  /** Absent if nothing is sealed here. */
+  unsealed?: string[];
 }
 
 /** What a call's events are searched by. The log has an index on the first two. */
 const CALL_IDS = ["conversationId", "principalId", "callId", "runId", "toolCallId"] as const;
 
-export function timelineHref(event: AuditEvent): string | undefined {
+/** `view` is the list that it is reached from, which “All events” leads back to. */
+export function timelineHref(event: AuditEvent, view: View = {}): string | undefined {
   if (event.toolCallId === undefined) return undefined;
   const { conversationId, principalId, callId, runId, toolCallId } = event;
   // A deferred call spans runs. The events of 0.1.0 have no `callId`, and stay in one.
   const call = callId === undefined ? { runId, toolCallId } : { callId };
-  return hrefOf(["audit", event.id], { conversationId, principalId, ...call });
+  const place = { tenant: event.tenantId, zone: view.zone, list: `${searchOf(view)}` };
+  return hrefOf(["audit", event.id], { conversationId, principalId, ...call, ...place });
 }
 
 /** Models reuse a `toolCallId`, so the events that a search for one finds can be of several calls. */

@@ -14,7 +14,9 @@ export const FILTERS = [
 ] as const;
 export type AuditFilterName = (typeof FILTERS)[number];
 
-export type View = Partial<Record<AuditFilterName | "period" | "from" | "to" | "after", string>>;
+type Setting = "tenant" | "zone" | "period" | "from" | "to" | "after";
+
+export type View = Partial<Record<AuditFilterName | Setting, string>>;
 
 export function useView(): View {
   const { query } = useRoute();
