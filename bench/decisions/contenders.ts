@@ -12,8 +12,8 @@ export function contextOf(principals: string[][], n: number): ExecutionContext {
 }
 
 /** It keeps nothing of a principal, so each is a new one. */
-export function countersign(workload: Workload): Contender {
-  const policy = createPolicy(bundleOf(workload), { audit() {} });
+export function countersign(workload: Workload, effect?: string): Contender {
+  const policy = createPolicy(bundleOf(workload, effect), { audit() {} });
   return ({ principal, tool, amount }) => {
     const context = contextOf(workload.principals, principal);
     const resource = { type: "tool", tenantId: "acme", id: tool };
@@ -38,17 +38,18 @@ export function abilityMaker({ rules, principals }: Workload): (principal: numbe
     createMongoAbility(principals[principal]?.flatMap((role) => raw.get(role) ?? []));
 }
 
+/** Behind an `await`, as Countersign is. */
 export function casl(workload: Workload): Record<"prebuilt" | "anew", Contender> {
   const abilityOf = abilityMaker(workload);
   const abilities = workload.principals.map((_, principal) => abilityOf(principal));
   return {
     prebuilt({ principal, tool, amount }) {
       const [ability, target] = [abilities[principal] as MongoAbility, subject(tool, { amount })];
-      return () => ability.can("execute", target);
+      return async () => ability.can("execute", target);
     },
     anew({ principal, tool, amount }) {
       const target = subject(tool, { amount });
-      return () => abilityOf(principal).can("execute", target);
+      return async () => abilityOf(principal).can("execute", target);
     },
   };
 }

@@ -4,11 +4,12 @@ import { type Entry, timeEntries } from "./timing.ts";
 import { type Workload, workloadOf } from "./workload.ts";
 
 const SIZES = [1000, 10_000];
-/** Of the thousand calls, for a contender that reads every rule. */
+/** Of the calls, for a contender that reads every rule. */
 const FEW = 30;
 
 const CONTENDERS: Record<string, (workload: Workload) => Contender | Promise<Contender>> = {
-  Countersign: countersign,
+  "Countersign, a read": countersign,
+  "Countersign, an audited write": (workload) => countersign(workload, "external-write"),
   "CASL prebuilt": (workload) => casl(workload).prebuilt,
   "CASL built per request": (workload) => casl(workload).anew,
   "Cedar wasm": cedarWasm,
@@ -21,7 +22,11 @@ export const ENTRIES: Entry[] = SIZES.flatMap((size) =>
     group: String(size),
     async questions() {
       const workload = workloadOf(size);
-      const calls = make === casbin ? workload.calls.slice(0, FEW) : workload.calls;
+      // A denial is audited, so it would cost what a write does.
+      const ask = casl(workload).prebuilt;
+      const answers = await Promise.all(workload.calls.map((call) => ask(call)()));
+      const allowed = workload.calls.filter((_, n) => answers[n]);
+      const calls = make === casbin ? allowed.slice(0, FEW) : allowed;
       return calls.map(await make(workload));
     },
   })),
@@ -29,7 +34,21 @@ export const ENTRIES: Entry[] = SIZES.flatMap((size) =>
 
 export async function benchDecide(): Promise<void> {
   const samples = await timeEntries(import.meta.url, "ENTRIES");
-  report("One decision, by number of rules (ns)", samples);
-  const growth = median(samples["Countersign, 10000"]) / median(samples["Countersign, 1000"]);
-  judge("growth with ten times the rules", growth, "at most", 1.3);
+  report("One decision that allows, by number of rules (ns)", samples);
+  const ratio = (one: string, other: string): number =>
+    median(samples[one]) / median(samples[other]);
+  const [read, write] = ["Countersign, a read", "Countersign, an audited write"];
+  judge(
+    "growth with ten times the rules",
+    ratio(`${read}, 10000`, `${read}, 1000`),
+    "at most",
+    1.3,
+  );
+  judge("a read beside CASL prebuilt", ratio(`${read}, 1000`, "CASL prebuilt, 1000"), "at most", 5);
+  judge(
+    "a write beside CASL built per request",
+    ratio(`${write}, 1000`, "CASL built per request, 1000"),
+    "at most",
+    1,
+  );
 }

@@ -111,5 +111,8 @@ export async function benchLists(): Promise<void> {
     report(`${title} (ns)`, samples);
     const ours = (size: number): number => median(samples[`Countersign, ${size}`]);
     judge("growth with ten times as many", ours(small * 10) / ours(small), "at most", 10);
+    if (entries !== "SCOPES") continue;
+    const theirs = median(samples[`CASL built per request, ${small}`]);
+    judge("beside CASL built per request", ours(small) / theirs, "at most", 2);
   }
 }

@@ -51,7 +51,7 @@ export function workloadOf(size: number): Workload {
   return { tools, rules, principals, calls };
 }
 
-export function bundleOf({ tools, rules }: Workload): object {
+export function bundleOf({ tools, rules }: Workload, effect = "read"): object {
   const permissionOf = ({ tool, limit }: Rule): object => ({
     action: "execute",
     resourceType: "tool",
@@ -61,7 +61,7 @@ export function bundleOf({ tools, rules }: Workload): object {
   const roles = [...Map.groupBy(rules, ({ role }) => role)];
   return {
     version: 1,
-    agents: { assistant: { tools: tools.map((name) => ({ name, effect: "read" })) } },
+    agents: { assistant: { tools: tools.map((name) => ({ name, effect })) } },
     roles: Object.fromEntries(
       roles.map(([role, own]) => [role, { permissions: own.map(permissionOf) }]),
     ),

@@ -1,9 +1,10 @@
 import { equal } from "node:assert/strict";
 import { setTimeout as pause } from "node:timers/promises";
 import type { WorkerBuild } from "../../scripts/lib/worker-build.ts";
+import { generateKeys } from "../../src/cli/audit/keys.ts";
 import { median, shown } from "../measure.ts";
 import { send } from "./client.ts";
-import { type Chat, openChat, refundOf, shopBundle, startGateway } from "./stage.ts";
+import { type Chat, openChat, refundOf, SETTINGS, shopBundle, startGateway } from "./stage.ts";
 
 /** Cloudflare's published prices, in dollars for a million of each. An object is billed as 128 MB. */
 const PRICES = {
@@ -33,6 +34,38 @@ async function refund({ socket, post }: Chat, amount: number): Promise<void> {
   await post("results", { attempt: call.attempt, output: { refunded: amount } });
 }
 
+const UPKEEP_CALLS = 200;
+
+/** The rows that it takes to seal a batch of calls, and to delete their events and their run. */
+async function benchUpkeep(build: WorkerBuild): Promise<void> {
+  const vars = {
+    AUDIT_SIGNING_KEY: generateKeys().privateKey,
+    AUDIT_RETENTION: "1s",
+    TRANSCRIPT_RETENTION: "2s",
+  };
+  await using gateway = await startGateway(build, {
+    bundle: shopBundle(),
+    wrappers: ["meter.js"],
+    vars,
+  });
+  const meter = (): Promise<Counts> => send("POST", `${gateway.url}/meter`, "", {});
+  console.log(`\nSealing and pruning, for each of ${UPKEEP_CALLS} calls of one run (rows)`);
+  for (const [name, amount] of Object.entries({ free: 5, held: 240 })) {
+    const chat = await openChat(gateway);
+    for (let n = 0; n < UPKEEP_CALLS; n++) await refund(chat, amount);
+    await pause(REST_MS);
+    await meter();
+    await chat.end();
+    await pause(5 * REST_MS);
+    await send("POST", `${gateway.url}/v1/admin/audit/seal`, SETTINGS.ADMIN_TOKEN, {});
+    const { objectRows, d1Rows } = await meter();
+    console.log(
+      `  ${name}: ${shown(objectRows / UPKEEP_CALLS)} in the object, ${shown(d1Rows / UPKEEP_CALLS)} in D1`,
+    );
+    chat.socket.close();
+  }
+}
+
 export async function benchCost(build: WorkerBuild): Promise<void> {
   await using gateway = await startGateway(build, { bundle: shopBundle(), wrappers: ["meter.js"] });
   const chat = await openChat(gateway);
@@ -58,6 +91,8 @@ export async function benchCost(build: WorkerBuild): Promise<void> {
     console.log(`  ${"in all".padEnd(22)}${total.toFixed(2).padStart(8)}`);
   }
   chat.socket.close();
+
+  await benchUpkeep(build);
 
   const db = await gateway.miniflare.getD1Database("DB");
   const { meta: before } = await db.prepare("SELECT 1").run();

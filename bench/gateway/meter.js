@@ -33,6 +33,11 @@ for (const method of ["run", "all", "raw"]) {
   });
 }
 
+watch(Object.getPrototypeOf(env.DB), "batch", async (result) => {
+  counts.d1Queries += 1;
+  for (const { meta } of await result) counts.d1Rows += meta.rows_written;
+});
+
 function metered(Base) {
   class Metered extends Base {
     constructor(state, env) {

@@ -15,7 +15,7 @@ const ISSUER = {
   tenantClaim: "tenant",
 };
 const key = await createSigningKey();
-const SETTINGS = {
+export const SETTINGS = {
   AUTH_ISSUERS: JSON.stringify([{ ...ISSUER, jwks: { keys: [key.publicJwk] } }]),
   ADMIN_TOKEN: createSecret(),
   RUN_TOKEN_SECRET: createSecret(),
@@ -109,6 +109,7 @@ export interface GatewayOptions {
   /** Modules that wrap the Worker, outermost first. */
   wrappers?: string[];
   inspectorPort?: number;
+  vars?: Record<string, string>;
 }
 
 export async function startGateway(
@@ -119,7 +120,7 @@ export async function startGateway(
   const server = await serve(build, storage, [...wrappers, "worker.js"], {
     durableObjects: build.durableObjects,
     d1Databases: ["DB"],
-    bindings: SETTINGS,
+    bindings: { ...SETTINGS, ...options.vars },
     // Each refused request is logged, which would bury the figures.
     handleStructuredLogs({ message }: { message: string }) {
       if (!message.includes('"event":"request"')) console.error(message);
@@ -154,19 +155,17 @@ export async function createKey({ url }: Server): Promise<string> {
 export interface Chat {
   socket: Socket;
   post(route: string, body: object): Promise<Reply>;
+  end(): Promise<unknown>;
 }
 
 /** A new user's conversation, with a socket and an attached run. */
 export async function openChat(server: Server): Promise<Chat> {
   const token = await tokenOf(randomUUID());
   const socket = await openSocket(`${server.url}/chat?threadId=t`, token);
-  return { socket, post: (await attachRun(server, token)).post };
+  return { socket, ...(await attachRun(server, token)) };
 }
 
-export async function attachRun(
-  { url }: Server,
-  token: string,
-): Promise<Pick<Chat, "post"> & { end(): Promise<unknown> }> {
+export async function attachRun({ url }: Server, token: string): Promise<Omit<Chat, "socket">> {
   const headers = { "Countersign-Backend-Key": SETTINGS.BACKEND_KEY };
   const run = await send(
     "POST",

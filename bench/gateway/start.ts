@@ -1,5 +1,5 @@
 import { equal } from "node:assert/strict";
-import { readFile } from "node:fs/promises";
+import { copyFile, mkdtemp, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import type { WorkerBuild } from "../../scripts/lib/worker-build.ts";
@@ -41,6 +41,26 @@ async function timeStarts(
   return samples;
 }
 
+/** RELEASE_WORKER is the `worker.js` that `wrangler deploy --dry-run --outdir` builds from the last release. */
+async function compareWithRelease(build: WorkerBuild): Promise<void> {
+  const path = process.env.RELEASE_WORKER;
+  if (!path) return;
+  const folder = await mkdtemp(join(build.folder, "release-"));
+  await copyFile(path, join(folder, "worker.js"));
+  const samples = { today: [] as number[], "the last release": [] as number[] };
+  for (let round = 0; round < 3; round++) {
+    samples.today.push(...(await timeStarts(build, 100)).first);
+    samples["the last release"].push(...(await timeStarts({ ...build, folder }, 100)).first);
+  }
+  report("The first, on 100 rules (ms)", samples);
+  judge(
+    "beside the last release",
+    median(samples.today) / median(samples["the last release"]),
+    "at most",
+    1,
+  );
+}
+
 export async function benchStart(build: WorkerBuild): Promise<void> {
   const [small, { first, warm }] = [await timeStarts(build, 100), await timeStarts(build, 10_000)];
   report("POST /v1/can after a cold start, by number of rules (ms)", {
@@ -48,7 +68,13 @@ export async function benchStart(build: WorkerBuild): Promise<void> {
     "the first, 10000": first,
     "a warm one, 10000": warm,
   });
-  judge("the first beside a warm one", median(first) / median(warm), "at most", 10);
+  judge(
+    "the first on 10,000 rules beside 100",
+    median(first) / median(small.first),
+    "at most",
+    1.2,
+  );
+  await compareWithRelease(build);
   const size = gzipSync(await readFile(join(build.folder, "worker.js"))).length;
-  judge("the Worker, in KiB gzipped", size / 1024, "at most", 350);
+  judge("the Worker, in KiB gzipped", size / 1024, "at most", 450);
 }

@@ -24,7 +24,7 @@ const SERVER = [
 const STACKS = [SERVER, ["cli", "sdk"], ["console", "sdk"]].map((top) => [...top, ...PURE]);
 
 const PURE_PACKAGES =
-  /^(zod|yaml|canonicalize|fastest-levenshtein|@bufbuild\/|@cfworker\/json-schema)/;
+  /^(zod|yaml|canonicalize|fastest-levenshtein|@bufbuild\/|@noble\/hashes|@cfworker\/json-schema)/;
 const IMPURE =
   /\bDate\.now\(|new Date\(\)|Math\.random|randomUUID|getRandomValues|\bfetch\(|setTimeout\(/;
 

@@ -101,7 +101,11 @@ export class LazyCondition {
       const plan = parsed.ok
         ? outsideRequestBudget(() => planFilter(parsed.expr, fields))
         : undefined;
-      this.#beforeRow = { fields, split: plan?.ok ? plan.split : () => FAILS };
+      const split = plan?.ok ? plan.split : () => FAILS;
+      // One that reads only the row is the same filter for everybody.
+      const isFixed = parsed.ok && [...variablesOf(parsed.expr)].every((it) => it === "resource");
+      const fixed = isFixed && outsideRequestBudget(() => split(scope));
+      this.#beforeRow = { fields, split: fixed ? () => fixed : split };
     }
     return this.#beforeRow.split(scope);
   }

@@ -25,6 +25,11 @@ export function byteLength(text: string): number {
   return new TextEncoder().encode(text).length;
 }
 
+/** A character takes at most three bytes, so most texts need not be encoded for this. */
+export function fitsIn(text: string, bytes: number): boolean {
+  return 3 * text.length <= bytes || byteLength(text) <= bytes;
+}
+
 /**
  * What becomes of a number that parsing would change. A request is refused. What a tool has already
  * returned cannot be, so there the number keeps its digits, as a string. In what is only passed on,
@@ -128,18 +133,26 @@ function hasUnsafeNumber(value: Json, levels: number, what: string): boolean {
  * A person must approve the very number that runs, so nothing is rounded in silence.
  */
 export function findInexact(value: unknown, path: string): string | undefined {
+  if (isExact(value)) return undefined;
+  if (typeof value === "string") return `${path} holds half of a surrogate pair`;
   if (typeof value === "number") {
     if (!Number.isFinite(value)) return `${path} is not a finite number`;
-    if (Math.abs(value) > Number.MAX_SAFE_INTEGER) {
-      return `${path} is an integer past 2^53 - 1, which JSON cannot carry exactly; send it as a string`;
-    }
-  } else if (typeof value === "string") {
-    if (!value.isWellFormed()) return `${path} holds half of a surrogate pair`;
-  } else if (typeof value === "object" && value !== null) {
-    for (const [key, item] of Object.entries(value)) {
-      const found = findInexact(key, `a key of ${path}`) ?? findInexact(item, `${path}.${key}`);
-      if (found) return found;
-    }
+    return `${path} is an integer past 2^53 - 1, which JSON cannot carry exactly; send it as a string`;
+  }
+  for (const [key, item] of Object.entries(value as object)) {
+    const found = findInexact(key, `a key of ${path}`) ?? findInexact(item, `${path}.${key}`);
+    if (found) return found;
   }
   return undefined;
+}
+
+/** Nearly every value is, so no path is spelled out until one is not. */
+function isExact(value: unknown): boolean {
+  if (typeof value === "number") return Math.abs(value) <= Number.MAX_SAFE_INTEGER;
+  if (typeof value === "string") return value.isWellFormed();
+  if (typeof value !== "object" || value === null) return true;
+  if (Array.isArray(value)) return value.every(isExact);
+  return Object.keys(value).every(
+    (key) => key.isWellFormed() && isExact((value as JsonObject)[key]),
+  );
 }

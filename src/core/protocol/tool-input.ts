@@ -1,6 +1,7 @@
+import { sha256 } from "@noble/hashes/sha2.js";
 import canonicalize from "canonicalize";
 import { CountersignError } from "./errors.ts";
-import { byteLength, findInexact, type Json, type JsonObject, parseJson } from "./json.ts";
+import { findInexact, fitsIn, type Json, type JsonObject, parseJson } from "./json.ts";
 import { formatBytes, LIMITS } from "./limits.ts";
 import { toHex } from "./text.ts";
 
@@ -8,7 +9,7 @@ const UTF8 = new TextEncoder();
 
 /** Refuses an input that could not be shown to a person, stored and run exactly as it came. */
 export function checkToolInput(input: Json, name = "input"): void {
-  if (byteLength(JSON.stringify(input)) > LIMITS.toolInputBytes) {
+  if (!fitsIn(JSON.stringify(input), LIMITS.toolInputBytes)) {
     const limit = formatBytes(LIMITS.toolInputBytes);
     throw new CountersignError("too_large", `the ${name} is larger than the limit of ${limit}`);
   }
@@ -26,8 +27,8 @@ export function callDigestOf(tool: string, input: Json, facts?: JsonObject): Pro
 
 /** SHA-256 of a value's canonical JSON (RFC 8785), in hex. Digests are stored, so it must not change. */
 export async function digestOf(value: Json): Promise<string> {
-  const hash = await crypto.subtle.digest("SHA-256", UTF8.encode(canonicalize(value)));
-  return toHex(new Uint8Array(hash));
+  // In Node, WebCrypto hands even a few bytes to another thread, which takes longer than a decision.
+  return toHex(sha256(UTF8.encode(canonicalize(value))));
 }
 
 export const EDIT_NOTE =

@@ -3,16 +3,17 @@ import { type Problem, readBundleWithoutWarnings } from "../../core/bundle/read.
 import { compileTenantPolicy, readTenantPolicy } from "../../core/bundle/tenant-policy.ts";
 import { answerCan, answerScope } from "../../core/decisions/answer.ts";
 import { type DecisionCaller, requireAgent } from "../../core/decisions/caller.ts";
-import { compileBundle, type PolicyContext, policyOf, rolesOf } from "../../core/policy/compile.ts";
+import { compileBundle, policyOf, rolesOf } from "../../core/policy/compile.ts";
 import type { AuthorizationPolicy, ExecutionContext } from "../../core/policy/port.ts";
 import type { RuleIndex } from "../../core/policy/rules.ts";
 import type { Bundle } from "../../core/policy/spec.ts";
 import { visibleTools } from "../../core/policy/tools.ts";
 import { canBody, scopeBody } from "../../core/protocol/decision-requests.ts";
 import { CountersignError, misconfigured, unavailable } from "../../core/protocol/errors.ts";
-import { type JsonObject, parseJson } from "../../core/protocol/json.ts";
+import type { JsonObject } from "../../core/protocol/json.ts";
 import { listProblems, parseWith } from "../../core/protocol/parse.ts";
-import { canText, clockAt, exactText, keepVisible, undecided } from "./request.ts";
+import { copyOf } from "./copy.ts";
+import { keepVisible, randomId, throughJson, undecided } from "./request.ts";
 
 export interface MembershipOption {
   roles: readonly string[];
@@ -61,21 +62,18 @@ export function createPolicy(
   function callerOf(given: ExecutionContext): DecisionCaller {
     const { tenantId, principalId, roleIds, attributes, claims, conversationId } =
       checkContext(given);
-    const text = exactText({
+    const parts = {
       context: { tenantId, principalId, roleIds, attributes, claims, conversationId },
-    });
-    return { ...loadPolicyContext(JSON.parse(text).context), ...clockAt(now()) };
-  }
-
-  function loadPolicyContext(given: ExecutionContext): PolicyContext {
-    const { tenantId, principalId, roleIds } = given;
+    };
+    const copy = copyOf(parts, throughJson).context;
     const membership = ownEntry(ownEntry(memberships, tenantId), principalId);
     const context = {
-      ...given,
-      roleIds: rolesOf(bundle, [...roleIds, ...(membership?.roles ?? [])]),
-      attributes: { ...given.attributes, ...membership?.attributes },
+      ...copy,
+      roleIds: rolesOf(bundle, [...copy.roleIds, ...(membership?.roles ?? [])]),
+      attributes: { ...copy.attributes, ...membership?.attributes },
     };
-    return { policy: policyOf(bundle, policyVersion, restrictions.get(tenantId)), context };
+    const policy = policyOf(bundle, policyVersion, restrictions.get(tenantId));
+    return { policy, context, now: now(), randomId };
   }
 
   /** Gives what the sink threw, if it did. */
@@ -90,10 +88,13 @@ export function createPolicy(
 
   return {
     async can(context, action, resource, call = {}) {
-      const json = parseJson(canText(action, resource, call, agent), "the request");
+      const { input, toolCallId } = call;
+      const json = copyOf({ action, resource, input, toolCallId, agent }, throughJson);
       const request = parseWith(canBody, json, "the request");
       const { answer, events } = await answerCan(callerOf(context), request);
-      return (await record(events)) ? undecided(SINK_FAILED, policyVersion) : answer;
+      return events.length > 0 && (await record(events))
+        ? undecided(SINK_FAILED, policyVersion)
+        : answer;
     },
 
     async filterTools(given, tools) {
@@ -110,7 +111,7 @@ export function createPolicy(
       const { answer, events } = answerScope(callerOf(context), request);
       const failure = await record(events);
       if (failure) throw unavailable(SINK_FAILED, failure);
-      return structuredClone(answer);
+      return copyOf(answer, (it) => structuredClone(it));
     },
   };
 }

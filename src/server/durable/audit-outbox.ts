@@ -2,7 +2,7 @@
 import { sql } from "drizzle-orm";
 import { type AuditEvent, withoutInput } from "../../core/audit/event.ts";
 import { inBatches } from "../../core/protocol/batches.ts";
-import { byteLength } from "../../core/protocol/json.ts";
+import { byteLength, fitsIn } from "../../core/protocol/json.ts";
 import { query, TIMEOUT_MS } from "../db/query.ts";
 import { auditEvents, nextSeq } from "../db/schema.ts";
 import type { Env } from "../settings/settings.ts";
@@ -40,8 +40,7 @@ export class AuditOutbox extends Outbox {
 /** An event that D1 would refuse for its size would hold up all those behind it for ever. */
 function serialize(event: AuditEvent): string {
   const json = JSON.stringify(event);
-  const fits = json.length * 3 <= EVENT_BYTES || byteLength(json) <= EVENT_BYTES;
-  return fits ? json : JSON.stringify(withoutInput(event));
+  return fitsIn(json, EVENT_BYTES) ? json : JSON.stringify(withoutInput(event));
 }
 
 const bytesOf = ({ json }: OutboxMessage): number => byteLength(json) + 1;

@@ -24,12 +24,24 @@ export function anyOf(filters: readonly Filter[]): Filter {
 
 /** Equal for equal filters, since every filter here is built with its parts in one order. */
 export function keyOf(filter: Filter): string {
-  return JSON.stringify(filter);
+  const key =
+    keys.get(filter) ?? ("filters" in filter ? junctionKeyOf(filter) : JSON.stringify(filter));
+  keys.set(filter, key);
+  return key;
+}
+
+const keys = new WeakMap<Filter, string>();
+
+function junctionKeyOf({ op, filters }: Extract<Filter, { filters: unknown }>): string {
+  return `{"op":"${op}","filters":[${filters.map(keyOf)}]}`;
 }
 
 /** The result is the same in whatever order `filters` come, and is never an empty junction. */
 function combine(op: Junction, filters: readonly Filter[]): Filter {
   const [neutral, decisive] = op === "and" ? [ALWAYS, NEVER] : [NEVER, ALWAYS];
+  // Whatever is built here is in this form already.
+  const [first = neutral, second] = filters.filter((it) => it.op !== neutral.op);
+  if (!second) return first;
   const flat = filters.flatMap((it) => ("filters" in it && it.op === op ? it.filters : it));
   const leaves = flat.filter((it) => "field" in it);
   const merged = [...Map.groupBy(leaves, (leaf) => leaf.field)].flatMap(([field, tests]) =>
@@ -45,6 +57,7 @@ function combine(op: Junction, filters: readonly Filter[]): Filter {
 }
 
 function mergeField(op: Junction, field: string, leaves: readonly FilterLeaf[]): Filter[] {
+  if (leaves.length === 1) return [...leaves];
   const tests = [...Map.groupBy(leaves, (leaf) => familyOf(op, leaf))].flatMap(([family, kin]) =>
     family ? MERGERS[family](op, field, kin) : kin,
   );
@@ -96,10 +109,10 @@ function outermost(op: Junction, bounds: readonly FilterLeaf[], direction: numbe
 /** Whether one test passes just the present values that another fails. */
 function hasOpposites(tests: readonly Filter[]): boolean {
   if (tests.length < 2) return false;
-  const keys = new Set(tests.map(keyOf));
+  const known = new Set(tests.map(keyOf));
   return tests.some((test) => {
     const opposite = oppositeOf(test);
-    return opposite !== undefined && keys.has(keyOf(opposite));
+    return opposite !== undefined && known.has(keyOf(opposite));
   });
 }
 
