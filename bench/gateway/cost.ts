@@ -35,6 +35,8 @@ async function refund({ socket, post }: Chat, amount: number): Promise<void> {
 }
 
 const UPKEEP_CALLS = 200;
+/** A run is pruned no sooner than its deadline. */
+const RUN_MS = 15_000;
 
 /** The rows that it takes to seal a batch of calls, and to delete their events and their run. */
 async function benchUpkeep(build: WorkerBuild): Promise<void> {
@@ -44,7 +46,7 @@ async function benchUpkeep(build: WorkerBuild): Promise<void> {
     TRANSCRIPT_RETENTION: "2s",
   };
   await using gateway = await startGateway(build, {
-    bundle: shopBundle(),
+    bundle: shopBundle(undefined, { runTimeout: `${RUN_MS}ms`, authorizeTimeout: "5s" }),
     wrappers: ["meter.js"],
     vars,
   });
@@ -52,11 +54,11 @@ async function benchUpkeep(build: WorkerBuild): Promise<void> {
   console.log(`\nSealing and pruning, for each of ${UPKEEP_CALLS} calls of one run (rows)`);
   for (const [name, amount] of Object.entries({ free: 5, held: 240 })) {
     const chat = await openChat(gateway);
+    const prunedAt = Date.now() + RUN_MS + 6000;
     for (let n = 0; n < UPKEEP_CALLS; n++) await refund(chat, amount);
     await pause(REST_MS);
     await meter();
-    await chat.end();
-    await pause(5 * REST_MS);
+    await pause(prunedAt - Date.now());
     await send("POST", `${gateway.url}/v1/admin/audit/seal`, SETTINGS.ADMIN_TOKEN, {});
     const { objectRows, d1Rows } = await meter();
     console.log(

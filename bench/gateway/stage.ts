@@ -155,17 +155,19 @@ export async function createKey({ url }: Server): Promise<string> {
 export interface Chat {
   socket: Socket;
   post(route: string, body: object): Promise<Reply>;
-  end(): Promise<unknown>;
 }
 
 /** A new user's conversation, with a socket and an attached run. */
 export async function openChat(server: Server): Promise<Chat> {
   const token = await tokenOf(randomUUID());
   const socket = await openSocket(`${server.url}/chat?threadId=t`, token);
-  return { socket, ...(await attachRun(server, token)) };
+  return { socket, post: (await attachRun(server, token)).post };
 }
 
-export async function attachRun({ url }: Server, token: string): Promise<Omit<Chat, "socket">> {
+export async function attachRun(
+  { url }: Server,
+  token: string,
+): Promise<Pick<Chat, "post"> & { end(): Promise<unknown> }> {
   const headers = { "Countersign-Backend-Key": SETTINGS.BACKEND_KEY };
   const run = await send(
     "POST",

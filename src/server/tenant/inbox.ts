@@ -51,18 +51,30 @@ export class Inbox {
   }
 
   file({ open, slack: _, ...address }: InboxEntry): void {
-    const { position } = this.#sql
+    const row = [
+      address.authorizationId,
+      address.deadline,
+      JSON.stringify(address),
+      open ? JSON.stringify(open) : null,
+    ];
+    // Most entries keep their deadline, and an update that leaves its index alone writes one row, not three.
+    const [updated] = this.#sql
       .exec<{ position: number }>(
-        `INSERT INTO questions (id, deadline, address, open) VALUES (?, ?, ?, ?)
-         ON CONFLICT (id) DO UPDATE
-           SET deadline = excluded.deadline, address = excluded.address, open = excluded.open
-         RETURNING position`,
-        address.authorizationId,
-        address.deadline,
-        JSON.stringify(address),
-        open ? JSON.stringify(open) : null,
+        "UPDATE questions SET address = ?3, open = ?4 WHERE id = ?1 AND deadline = ?2 RETURNING position",
+        ...row,
       )
-      .one();
+      .toArray();
+    const { position } =
+      updated ??
+      this.#sql
+        .exec<{ position: number }>(
+          `INSERT INTO questions (id, deadline, address, open) VALUES (?, ?, ?, ?)
+           ON CONFLICT (id) DO UPDATE
+             SET deadline = excluded.deadline, address = excluded.address, open = excluded.open
+           RETURNING position`,
+          ...row,
+        )
+        .one();
     this.#setListed(address, position, open !== undefined);
   }
 
