@@ -57,6 +57,7 @@ export async function run(args: string[]): Promise<ExitCode> {
   function add(parent: Command, spec: CliCommand): void {
     const command = declare(parent, spec);
     command.action(async () => {
+      refuseOptionsOf(parent, spec);
       exitCode = await spec.run(command, output);
     });
     for (const subcommand of spec.subcommands ?? []) add(command, subcommand);
@@ -82,6 +83,14 @@ function declare(program: Command, spec: CliCommand): Command {
   return command
     .option("--json", "print one JSON document")
     .addHelpText("after", examplesOf(spec.examples));
+}
+
+/** In `audit --tenant acme verify`, the option would otherwise be passed over in silence. */
+function refuseOptionsOf(parent: Command, { name }: CliCommand): void {
+  const given = parent.options.find(
+    (it) => parent.getOptionValueSource(it.attributeName()) === "cli",
+  );
+  if (given) throw new CliError("usage", `put ${given.long} after "${name}"`);
 }
 
 function examplesOf(examples: string[]): string {

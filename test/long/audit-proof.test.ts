@@ -72,6 +72,16 @@ describe("an export", () => {
     }
     expect((await verifyFolder(folder)).code).toBe(0);
     expect((await verifyFolder(folder, "--tenant", "other")).code).toBe(1);
+    const misplaced = await countersign([
+      "audit",
+      "--tenant",
+      "other",
+      "verify",
+      folder,
+      "--key",
+      publicKey,
+    ]);
+    expect(misplaced.stderr).toContain('put --tenant after "verify"');
     const again = await auditCommand(gateway, "export", "--out", folder);
     expect([again.code, again.stderr]).toEqual([2, expect.stringContaining("is not empty")]);
   });

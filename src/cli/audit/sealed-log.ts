@@ -12,6 +12,7 @@ import { pagesOf } from "./pages.ts";
 export const STATEMENTS_FILE = "checkpoints.jws";
 const EVENTS_PER_FILE = 100_000;
 const WRITE_LENGTH = 1024 * 1024;
+const LONGEST_LINE = 8 * 1024 * 1024;
 const READ_TRIES = 3;
 
 export type SealedLog = Pick<LogSource, "statements" | "events">;
@@ -129,6 +130,13 @@ export async function* linesOf(folder: string, names: string[]): AsyncGenerator<
     for await (const chunk of createReadStream(resolve(folder, name), "utf8")) {
       const lines = (rest + chunk).split("\n");
       rest = lines.pop() ?? "";
+      if (rest.length > LONGEST_LINE) {
+        throw new CliError(
+          "too_large",
+          `${name}:${number + 1} is longer than any event`,
+          EXIT.failed,
+        );
+      }
       yield* take(lines);
     }
     yield* take([rest]);
