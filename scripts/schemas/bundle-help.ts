@@ -69,7 +69,9 @@ const agent: Help = {
   },
   backend: section("Where the gateway sends messages, for relayed runs.", {
     url: "The backend's chat route. Redirects are not followed.",
+    service: "A service binding to send through, for a backend that is a Worker.",
     protocol: "What the backend's stream speaks.",
+    historyLimit: "The most history that it is sent, in bytes. The oldest turns are left out.",
     headers,
     forwardAuthorization: "Passes on the user's JWT, with which the backend could answer as them.",
     threadIds:
@@ -79,6 +81,7 @@ const agent: Help = {
   mcp: section("The MCP servers whose tools the gateway runs itself.", {
     name: "Names the server in errors.",
     url: "Its Streamable HTTP endpoint.",
+    service: "A service binding to send through, for a server that is a Worker.",
     headers,
     resources: "Serves its resources too, under `read` on `mcp_resource`.",
     prompts: "Serves its prompts too, under `get` on `mcp_prompt`.",

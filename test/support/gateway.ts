@@ -1,7 +1,7 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { convertV4MiniflareOptions, type Json, Miniflare, Response } from "miniflare";
+import { convertV4MiniflareOptions, type Json, Miniflare, type Request, Response } from "miniflare";
 import { inject } from "vitest";
 import { createSecret } from "../../scripts/lib/keys.ts";
 import { LOOPBACK, loopbackUrl } from "../../scripts/lib/loopback.ts";
@@ -24,6 +24,8 @@ export interface GatewayOptions {
   /** Bind AUDIT_ARCHIVE and AUDIT_QUEUE. */
   archive?: boolean;
   queue?: boolean;
+  /** Service bindings, each answered by a function. */
+  services?: Record<string, (request: Request) => Response | Promise<Response>>;
   /** Attaches a Tail Worker, which hands over each batch of events as JSON text. */
   onTail?(events: string): void;
 }
@@ -53,7 +55,7 @@ async function startWorkerd(
   vars: object,
   storage: string,
   port: number,
-  { assets, onTail, archive, queue }: GatewayOptions,
+  { assets, onTail, archive, queue, services }: GatewayOptions,
 ) {
   const logs: string[] = [];
   const worker = {
@@ -67,6 +69,7 @@ async function startWorkerd(
     compatibilityFlags: build.compatibilityFlags,
     durableObjects: build.durableObjects,
     d1Databases: ["DB"],
+    serviceBindings: services,
     ...(archive && { r2Buckets: ["AUDIT_ARCHIVE"] }),
     ...(queue && {
       queueProducers: { AUDIT_QUEUE: "audit" },

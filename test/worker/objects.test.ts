@@ -46,7 +46,7 @@ test("an alarm whose work fails is set again, so that it outlasts the platform's
   }));
 
 const callWith = (invoke, options?) =>
-  objectClient(env.TENANTS, "call")[options?.retry ? "retrying" : "once"](invoke);
+  objectClient(env, "TENANTS", "call")[options?.retry ? "retrying" : "once"](invoke);
 
 test("an object's own error reaches the caller, and any other is hidden", async () => {
   const details = [{ path: "a", message: "b" }];
@@ -83,4 +83,11 @@ test.each(["uploads", "histories"])("large %s take turns, though there is room",
   await admittedAt(SMALL_BYTES).finally(() => order.push("small"));
   expect((await second) - first).toBeGreaterThanOrEqual(99);
   expect(order).toEqual(["small", "large"]);
+});
+
+// Local workerd has no jurisdictions, so this goes as far as the namespace that is asked for.
+test("with JURISDICTION, an object is named within that jurisdiction", async () => {
+  const TENANTS = { jurisdiction: (where) => ({ getByName: (name) => `${where}/${name}` }) };
+  const client = objectClient({ TENANTS, JURISDICTION: "eu" }, "TENANTS", "acme");
+  expect(await client.once(async (stub) => ({ ok: true, value: stub }))).toBe("eu/acme");
 });

@@ -1,6 +1,6 @@
 import { readBundle } from "../../tooling/lint/index.ts";
+import { addVariableOptions, readBundleFile } from "../bundle-file.ts";
 import { type CliCommand, EXIT } from "../command.ts";
-import { readSource } from "../files.ts";
 import { problemLines, tally } from "../output/problems.ts";
 
 export const check: CliCommand = {
@@ -9,11 +9,15 @@ export const check: CliCommand = {
   examples: ["countersign check", "countersign check policy.yaml --json"],
 
   configure(command) {
-    command.argument("[file]", "the bundle, as YAML or JSON", "countersign.yaml");
+    addVariableOptions(command).argument(
+      "[file]",
+      "the bundle, as YAML or JSON",
+      "countersign.yaml",
+    );
   },
 
   async run(command, output) {
-    const file = await readSource(command.processedArgs[0]);
+    const file = await readBundleFile(command.processedArgs[0], command);
     const { ok, problems } = readBundle(file.text);
     const summary = `${file.path} has ${tally(problems)}.`;
     output.result({ problems }, [...problemLines(file, problems), summary]);

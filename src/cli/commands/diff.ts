@@ -8,6 +8,7 @@ import { whom } from "../../tooling/explain/words.ts";
 import { GAPS, type Gap } from "../../tooling/replay/logged.ts";
 import { isChange } from "../../tooling/replay/replay.ts";
 import { parseCount, parseTime } from "../audit/options.ts";
+import { addVariableOptions, readBundleFile } from "../bundle-file.ts";
 import { type CliCommand, CliError, EXIT } from "../command.ts";
 import {
   addConversationOptions,
@@ -15,7 +16,6 @@ import {
   type Recordings,
   readRecordings,
 } from "../conversations.ts";
-import { readSource } from "../files.ts";
 import { type InvalidFile, refuseFiles } from "../output/problems.ts";
 import { counted, type Line, type Style, styled } from "../output/text.ts";
 import { type RecentReplay, type ReplayOptions, replayRecent } from "../recent-calls.ts";
@@ -33,7 +33,7 @@ export const diff: CliCommand = {
   ],
 
   configure(command) {
-    command
+    addVariableOptions(command)
       .argument("<old>", "the bundle as it was")
       .argument("<new>", "the bundle as it will be")
       .option("--fail-on-widening", "exit 1 if anything widens, or may")
@@ -55,7 +55,7 @@ export const diff: CliCommand = {
     const bundles: Bundle[] = [];
     const invalid: InvalidFile[] = [];
     for (const path of command.processedArgs) {
-      const file = await readSource(path);
+      const file = await readBundleFile(path, command);
       const read = readBundleWithoutWarnings(file.text);
       if (read.ok) bundles.push(read.bundle);
       else invalid.push({ file, problems: read.problems });

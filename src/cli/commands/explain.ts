@@ -19,6 +19,7 @@ import {
   type Tone,
 } from "../../tooling/explain/words.ts";
 import { readBundle } from "../../tooling/lint/index.ts";
+import { addVariableOptions, readBundleFile } from "../bundle-file.ts";
 import { type CliCommand, CliError, EXIT, type ExitCode } from "../command.ts";
 import { readSource, type SourceFile } from "../files.ts";
 import { addNames, parseJsonOption as json } from "../options.ts";
@@ -48,7 +49,7 @@ export const explain: CliCommand = {
   ],
 
   configure(command) {
-    command
+    addVariableOptions(command)
       .argument("[file]", "the bundle, as YAML or JSON", "countersign.yaml")
       .option("--tenant-policy <file>", "a tenant's restrictions, to apply as well")
       .option("--principal <id>", "who asks", "somebody")
@@ -77,7 +78,7 @@ export const explain: CliCommand = {
 
   async run(command, output) {
     const testCase = testCaseOf(command);
-    const file = await readSource(command.processedArgs[0]);
+    const file = await readBundleFile(command.processedArgs[0], command);
     const read = readBundle(file.text);
     if (!read.ok) return refuse(output, file, read.problems);
 

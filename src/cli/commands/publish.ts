@@ -2,8 +2,9 @@ import { InvalidArgumentError } from "commander";
 import * as z from "zod";
 import type { Problem } from "../../core/bundle/read.ts";
 import { readBundle } from "../../tooling/lint/index.ts";
+import { addVariableOptions, readBundleFile } from "../bundle-file.ts";
 import { type CliCommand, EXIT, type ExitCode } from "../command.ts";
-import { readSource, type SourceFile } from "../files.ts";
+import type { SourceFile } from "../files.ts";
 import { callGateway, GatewayError, gatewayUrl } from "../gateway.ts";
 import type { Output } from "../output/output.ts";
 import { problemLines, tally } from "../output/problems.ts";
@@ -30,13 +31,13 @@ export const publish: CliCommand = {
   examples: ["countersign publish", "countersign publish policy.yaml --if-match 12"],
 
   configure(command) {
-    command
+    addVariableOptions(command)
       .argument("[file]", "the bundle, as YAML or JSON", "countersign.yaml")
       .option("--if-match <version>", "only if the bundle is unchanged since then", parseVersion);
   },
 
   async run(command, output) {
-    const file = await readSource(command.processedArgs[0]);
+    const file = await readBundleFile(command.processedArgs[0], command);
     const read = readBundle(file.text);
     if (!read.ok) return refuse(output, file, read.problems);
 

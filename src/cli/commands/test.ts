@@ -8,6 +8,7 @@ import { checkPolicyTest } from "../../tooling/test/check.ts";
 import { Coverage } from "../../tooling/test/coverage.ts";
 import { readPolicyTest } from "../../tooling/test/read.ts";
 import { type Failure, runPolicyTest } from "../../tooling/test/run.ts";
+import { addVariableOptions, readBundleFile } from "../bundle-file.ts";
 import { type CliCommand, CliError, EXIT, type ExitCode } from "../command.ts";
 import { addConversationOptions, type Recordings, readRecordings } from "../conversations.ts";
 import { readSource, type SourceFile } from "../files.ts";
@@ -42,7 +43,7 @@ export const test: CliCommand = {
   ],
 
   configure(command) {
-    command
+    addVariableOptions(command)
       .argument("[files...]", "the policy tests, as YAML or JSON", ["countersign.test.yaml"])
       .option("--bundle <file>", "the bundle to test, whichever the files name")
       .option("--fail-unreached", "exit 1 if some rule was reached by no case");
@@ -57,7 +58,10 @@ export const test: CliCommand = {
       throw new CliError("usage", message);
     }
     const recordings = await readRecordings(command);
-    if (recordings) return replay(recordings, options.bundle ?? "countersign.yaml", output);
+    if (recordings) {
+      const file = await readBundleFile(options.bundle ?? "countersign.yaml", command);
+      return replay(recordings, file, output);
+    }
 
     const report: TestReport = { passed: 0, failures: [], unreached: [] };
     const invalid: InvalidFile[] = [];
@@ -66,7 +70,8 @@ export const test: CliCommand = {
 
     async function bundleAt(path: string): Promise<TestedBundle | undefined> {
       const key = resolve(path);
-      if (!bundles.has(key)) bundles.set(key, loadBundle(await readSource(path), invalid));
+      if (!bundles.has(key))
+        bundles.set(key, loadBundle(await readBundleFile(path, command), invalid));
       return bundles.get(key);
     }
 
@@ -97,8 +102,7 @@ export const test: CliCommand = {
   },
 };
 
-async function replay(recordings: Recordings, path: string, output: Output): Promise<ExitCode> {
-  const file = await readSource(path);
+function replay(recordings: Recordings, file: SourceFile, output: Output): ExitCode {
   const read = readBundleWithoutWarnings(file.text);
   if (!read.ok) return refuseFiles(output, [{ file, ...read }], "Nothing was replayed.");
   const calls = recordings.replay(read.bundle);

@@ -14,6 +14,7 @@ export const NEWER_KEYS: readonly string[] = [
   ...["restrictions[]", "policies[].restrictions[]"].flatMap((rules) =>
     ["principals", "escalate", "remindEvery"].map((it) => `${rules}.obligations[].approvers.${it}`),
   ),
+  ...["backend.service", "backend.historyLimit", "mcp[].service"].map((it) => `agents[].${it}`),
   "agents[].tools[].facts",
   "agents[].tools[].editable = anyone",
   "webhook.details",

@@ -12,13 +12,17 @@ export interface SecretRef {
 
 export interface Backend {
   url: string;
+  /** The service binding that requests to `url` go through. */
+  service?: string;
   protocol: "ai-sdk" | "ag-ui" | "frames";
+  /** In bytes. */
+  historyLimit?: number;
   headers: Readonly<Record<string, string | SecretRef>>;
   forwardAuthorization: boolean;
   threadIds: "conversation" | "client";
 }
 
-export interface McpServer extends Pick<Backend, "url" | "headers"> {
+export interface McpServer extends Pick<Backend, "url" | "service" | "headers"> {
   name: string;
   resources?: boolean;
   prompts?: boolean;

@@ -61,9 +61,14 @@ function named<T extends z.ZodType>(item: T, key = name): z.ZodType<Record<strin
 
 const headers = named(z.union([z.string(), secret], "must be text or {secret: BACKEND_NAME}"));
 
+const service = name
+  .regex(/^[A-Za-z_]\w*$/, "must be the name of a service binding, such as BACKEND")
+  .refine((it) => it !== "ASSETS", "must not be ASSETS, which holds the console");
+
 const mcpServer = z.strictObject({
   name,
   url: z.string(),
+  service: service.optional(),
   headers: headers.optional(),
   resources: z.boolean().optional(),
   prompts: z.boolean().optional(),
@@ -71,7 +76,9 @@ const mcpServer = z.strictObject({
 
 const backend = z.strictObject({
   url: z.string(),
+  service: service.optional(),
   protocol: z.enum(["ai-sdk", "ag-ui", "frames"]),
+  historyLimit: z.int().min(1).optional(),
   headers: headers.optional(),
   forwardAuthorization: z.boolean().optional(),
   threadIds: z.enum(["conversation", "client"]).optional(),

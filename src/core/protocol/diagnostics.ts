@@ -26,7 +26,7 @@ function setIt(name: string): string {
   if (["AUDIT_ARCHIVE", "AUDIT_QUEUE"].includes(name)) {
     return "bind it in wrangler.toml as docs/guides/audit.md shows, and deploy again";
   }
-  return ["AUTH_ISSUERS", "ALLOWED_ORIGINS"].includes(name)
+  return ["AUTH_ISSUERS", "ALLOWED_ORIGINS", "JURISDICTION"].includes(name)
     ? `set ${name} under [vars] in wrangler.toml and deploy again; locally, set it in .dev.vars`
     : putSecret(name);
 }

@@ -1,3 +1,4 @@
+import { findCloudflareCode, WORKER_TO_WORKER } from "../../core/protocol/cloudflare.ts";
 import {
   CountersignError,
   ERROR_STATUS,
@@ -16,8 +17,22 @@ const REQUEST_TIMEOUT_MS = 5000;
 const FIRST_BACKOFF_MS = 100;
 const MAX_BACKOFF_MS = 2000;
 
-export interface GatewayEndpoint {
+/** The options that say how to reach the gateway. */
+export interface GatewayOptions {
+  /** The gateway's address. Default: `COUNTERSIGN_URL`. */
+  url?: string | undefined;
+  /** What sends each request: in a Worker, a service binding to the gateway. Default: `fetch`. */
+  fetch?: Fetch | { fetch: Fetch } | undefined;
+}
+
+type Fetch = (url: string, init: RequestInit) => Promise<Response>;
+
+export interface GatewayAddress {
   url: string;
+  fetch: Fetch | undefined;
+}
+
+export interface GatewayEndpoint extends GatewayAddress {
   headers: Headers;
 }
 
@@ -38,13 +53,13 @@ type SendResult =
   { ok: true; body: Json | undefined } | { ok: false; error: CountersignError; retryable: boolean };
 
 export function gatewayAt(
-  url: string,
+  { url, fetch }: GatewayAddress,
   token: string | undefined,
   extra: Record<string, string> = {},
 ): GatewayEndpoint {
   try {
     const headers = token === undefined ? extra : { ...extra, Authorization: `Bearer ${token}` };
-    return { url, headers: new Headers({ ...headers, "Content-Type": "application/json" }) };
+    return { url, fetch, headers: new Headers({ ...headers, "Content-Type": "application/json" }) };
   } catch {
     // No `cause`: the runtime's own message quotes the token.
     throw new CountersignError(
@@ -93,7 +108,7 @@ export function pause(ms: number, signal: AbortSignal | undefined): Promise<void
 }
 
 async function sendOnce(
-  { url, headers }: GatewayEndpoint,
+  { url, headers, fetch = globalThis.fetch }: GatewayEndpoint,
   request: GatewayRequest,
 ): Promise<SendResult> {
   const { method = "POST", path, body, timeoutMs = REQUEST_TIMEOUT_MS } = request;
@@ -103,7 +118,12 @@ async function sendOnce(
     const signal = AbortSignal.any(signals);
     // A redirect would carry the key to another host, and let that host release calls.
     const response = await fetch(url + path, { method, headers, body, signal, redirect: "manual" });
-    const reply = parseOrNothing(await response.text());
+    const text = await response.text();
+    if (response.status === 404 && findCloudflareCode(text) === WORKER_TO_WORKER) {
+      const message = `Cloudflare refused a fetch from this Worker to the gateway (error ${WORKER_TO_WORKER}); pass a service binding as the option "fetch"`;
+      return { ok: false, error: misconfigured(message), retryable: false };
+    }
+    const reply = parseOrNothing(text);
     // During downtime a proxy may answer in the gateway's place, with any status.
     const isForeign = response.ok ? !isJsonObject(reply) : !errorIn(reply);
     if (request.retryUntil && isForeign) {
@@ -184,7 +204,7 @@ export function requireSetting(option: keyof typeof VARIABLES, given: string | u
 }
 
 /** The gateway's address, without a slash at the end. It may have a path. */
-export function gatewayUrl(given: string | undefined): string {
+export function addressOf({ url: given, fetch }: GatewayOptions): GatewayAddress {
   const text = requireSetting("url", given);
   const url = URL.canParse(text) ? new URL(text) : undefined;
   if (!url || !["http:", "https:"].includes(url.protocol) || url.username || url.password) {
@@ -192,5 +212,8 @@ export function gatewayUrl(given: string | undefined): string {
       `${VARIABLES.url} (or the option "url") must be an http or https URL without credentials`,
     );
   }
-  return url.origin + url.pathname.replace(/\/$/, "");
+  return {
+    url: url.origin + url.pathname.replace(/\/$/, ""),
+    fetch: typeof fetch === "object" ? (to, init) => fetch.fetch(to, init) : fetch,
+  };
 }

@@ -11,9 +11,11 @@ import {
 } from "../../core/protocol/runs.ts";
 import { type CallInfo, executeOnRelease, type ToolCall } from "./execute.ts";
 import {
+  addressOf,
+  type GatewayAddress,
   type GatewayEndpoint,
+  type GatewayOptions,
   gatewayAt,
-  gatewayUrl,
   LINK,
   type RunLink,
   requireSetting,
@@ -84,19 +86,19 @@ function createRun(link: RunLink): Run {
     async child(agent) {
       const request = { path: "/v1/run/children", body: JSON.stringify({ agent }) };
       const opened = readOpenedRun(await send(link.gateway, request));
-      return ownRun(link.gateway.url, agent, opened, { parent: link });
+      return ownRun(link.gateway, agent, opened, { parent: link });
     },
   };
 }
 
 /** Aborting `signal` ends the run. The gateway itself ends a child with its `parent`. */
 async function ownRun(
-  url: string,
+  address: GatewayAddress,
   agent: string,
   { runId, runToken }: OpenedRun,
   { signal, parent }: { signal?: AbortSignal | undefined; parent?: RunLink },
 ): Promise<OwnedRun> {
-  const gateway = gatewayAt(url, runToken);
+  const gateway = gatewayAt(address, runToken);
   const own = new AbortController();
   let ending: Promise<void> | undefined;
   function end(): Promise<void> {
@@ -128,7 +130,7 @@ async function endAtGateway(gateway: GatewayEndpoint): Promise<void> {
 }
 
 /** The options of `attach`. */
-export interface AttachOptions {
+export interface AttachOptions extends GatewayOptions {
   /** The agent's name in the bundle. */
   agent: string;
   /** The user's JWT. Leave it out if `key` is a key for programs. */
@@ -137,8 +139,6 @@ export interface AttachOptions {
   threadId: string;
   /** Aborting it ends the run. */
   signal?: AbortSignal | undefined;
-  /** The gateway's address. Default: `COUNTERSIGN_URL`. */
-  url?: string | undefined;
   /** The secret that the agent's `attach` names, or a key for programs. Default: `COUNTERSIGN_BACKEND_KEY`. */
   key?: string | undefined;
 }
@@ -161,7 +161,7 @@ export type AttachedRun = OwnedRun;
 export async function attach(options: AttachOptions): Promise<AttachedRun> {
   const { agent, token, threadId, signal } = options;
   const opened = readOpenedRun(await openRun(options, token, { agent, threadId }));
-  return ownRun(gatewayUrl(options.url), agent, opened, { signal });
+  return ownRun(addressOf(options), agent, opened, { signal });
 }
 
 /** The options of `resume`. */
@@ -194,14 +194,14 @@ export interface ResumedRun extends OwnedRun {
 export async function resume(options: ResumeOptions): Promise<ResumedRun> {
   const { agent, resumeId, signal } = options;
   const opened = readResumedRun(await openRun(options, undefined, { agent, resumeId }));
-  const run = await ownRun(gatewayUrl(options.url), agent, opened, { signal });
+  const run = await ownRun(addressOf(options), agent, opened, { signal });
   const { call: approved, threadId, context } = opened;
   run[LINK].approved = approved;
   return { ...run, approved, threadId, context };
 }
 
 function openRun(
-  { url, key, signal }: Pick<AttachOptions, "url" | "key" | "signal">,
+  { key, signal, ...address }: AttachOptions | ResumeOptions,
   token: string | undefined,
   body: object,
 ): Promise<Json | undefined> {
@@ -211,8 +211,8 @@ function openRun(
     throw misconfigured("a key for programs acts for its own principal, so pass no token with it");
   }
   const gateway = isProgram
-    ? gatewayAt(gatewayUrl(url), secret)
-    : gatewayAt(gatewayUrl(url), token, { [BACKEND_KEY_HEADER]: secret });
+    ? gatewayAt(addressOf(address), secret)
+    : gatewayAt(addressOf(address), token, { [BACKEND_KEY_HEADER]: secret });
   signal?.throwIfAborted();
   return send(gateway, { path: "/v1/runs", body: JSON.stringify(body) });
 }
@@ -221,17 +221,15 @@ type WebHeaders = { get(name: string): string | null };
 type NodeHeaders = Record<string, string | string[] | undefined>;
 
 /** The options of `relayed`. */
-export interface RelayedOptions {
+export interface RelayedOptions extends GatewayOptions {
   /** The agent's name in the bundle. A run of any other agent is refused. */
   agent: string;
   /** The gateway's request to this backend: a web `Request`, or Node's or Express's. */
   request: { headers: WebHeaders | NodeHeaders };
-  /** The gateway's address. Default: `COUNTERSIGN_URL`. */
-  url?: string | undefined;
 }
 
 /** The run that the gateway opened before it called this backend. The gateway ends it, too. */
-export function relayed({ agent, request: { headers }, url }: RelayedOptions): Run {
+export function relayed({ agent, request: { headers }, ...address }: RelayedOptions): Run {
   const token = isWeb(headers)
     ? headers.get(RUN_TOKEN_HEADER)
     : headers[RUN_TOKEN_HEADER.toLowerCase()];
@@ -242,7 +240,7 @@ export function relayed({ agent, request: { headers }, url }: RelayedOptions): R
         "send chat messages to the gateway, or open a run with attach()",
     );
   }
-  return createRun({ gateway: gatewayAt(gatewayUrl(url), token), agent, deferred: [] });
+  return createRun({ gateway: gatewayAt(addressOf(address), token), agent, deferred: [] });
 }
 
 function isWeb(headers: WebHeaders | NodeHeaders): headers is WebHeaders {

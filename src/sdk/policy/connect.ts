@@ -3,13 +3,11 @@ import type { AuthorizationPolicy, Decision, ExecutionContext } from "../../core
 import type { ContextReply } from "../../core/protocol/decision-requests.ts";
 import { CountersignError, type ErrorCode, misconfigured } from "../../core/protocol/errors.ts";
 import type { PermissionScope } from "../../core/protocol/scope.ts";
-import { gatewayAt, gatewayUrl, send } from "../guard/gateway.ts";
+import { addressOf, type GatewayOptions, gatewayAt, send } from "../guard/gateway.ts";
 import { canText, keepVisible, undecided } from "./request.ts";
 
 /** How `connect` reaches the gateway, and for whom. */
-export interface ConnectOptions {
-  /** The gateway's address. Default: `COUNTERSIGN_URL`. */
-  url?: string;
+export interface ConnectOptions extends GatewayOptions {
   /** The agent that is acting. Default: the run's, or else the bundle's default. */
   agent?: string;
   /** The user's JWT or a run token. A function is called for each request. */
@@ -37,7 +35,7 @@ type TokenContext = ContextReply & { token: string };
  * ```
  */
 export function connect(options: ConnectOptions): ConnectedPolicy {
-  const url = gatewayUrl(options.url);
+  const address = addressOf(options);
   const issued = new WeakSet<ExecutionContext>();
   let latest: TokenContext | undefined;
 
@@ -48,7 +46,7 @@ export function connect(options: ConnectOptions): ConnectedPolicy {
     body?: string,
   ): Promise<T> {
     const method = body === undefined ? "GET" : "POST";
-    const read = reply.safeParse(await send(gatewayAt(url, token), { method, path, body }));
+    const read = reply.safeParse(await send(gatewayAt(address, token), { method, path, body }));
     if (read.success) return read.data;
     const message = `COUNTERSIGN_URL (or the option "url") must be the gateway's own address, but the reply to ${path} is not the gateway's`;
     throw misconfigured(message);

@@ -1,10 +1,11 @@
 import type { Backend } from "../../core/policy/agent.ts";
+import { WORKER_TO_WORKER } from "../../core/protocol/cloudflare.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import { type OpenedRun, RUN_TOKEN_HEADER } from "../../core/protocol/runs.ts";
 import type { Caller, Run } from "../../core/runs/run.ts";
 import { signRunToken } from "../auth/tokens.ts";
-import { sendRequest } from "../outbound.ts";
-import { backendHeaders, type Env } from "../settings/settings.ts";
+import { cloudflareCodeOf, sendRequest } from "../outbound.ts";
+import { backendHeaders, type Env, serviceBinding } from "../settings/settings.ts";
 
 interface BackendCall {
   run: Run;
@@ -44,14 +45,25 @@ export async function callBackend(
     );
   const payload = body instanceof ReadableStream ? body : JSON.stringify(body);
   const request = { method: "POST", headers, body: payload, signal };
-  const response = await sendRequest(backend.url, request).catch(() => {
+  const service = serviceBinding(env, backend.service);
+  const response = await sendRequest(backend.url, request, service).catch(() => {
     throw failure("could not be reached");
   });
 
   const cause = faultOf(response);
   if (!cause && response.body) return response.body;
-  await response.body?.cancel();
-  throw failure(cause ?? "sent no reply");
+  const advice = await adviceOn(response, backend, `agents.${run.agent}.backend`);
+  throw failure((cause ?? "sent no reply") + advice);
+}
+
+async function adviceOn(response: Response, backend: Backend, path: string): Promise<string> {
+  if (response.status === 404 && (await cloudflareCodeOf(response)) === WORKER_TO_WORKER) {
+    return `, with Cloudflare's error ${WORKER_TO_WORKER}; a Worker needs ${path}.service`;
+  }
+  if (!response.bodyUsed) await response.body?.cancel();
+  if (response.status !== 413) return "";
+  const verb = backend.historyLimit === undefined ? "set" : "lower";
+  return `, since the request is too large for it; ${verb} ${path}.historyLimit`;
 }
 
 function faultOf({ ok, status, headers }: Response): string | undefined {

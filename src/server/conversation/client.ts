@@ -11,7 +11,7 @@ export function conversationOf(
   env: Env,
   { conversationId }: { conversationId: string },
 ): ObjectClient<Conversation> {
-  return objectClient(env.CONVERSATIONS, conversationId);
+  return objectClient(env, "CONVERSATIONS", conversationId);
 }
 
 /** The request is built afresh, so nothing that the client sent reaches the object unverified. */

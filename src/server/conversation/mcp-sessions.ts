@@ -199,6 +199,6 @@ export class McpSessions {
   }
 }
 
-function addressOf({ url, headers }: McpServer): string {
-  return JSON.stringify([url, headers]);
+function addressOf({ url, headers, service }: McpServer): string {
+  return JSON.stringify([url, headers, service]);
 }

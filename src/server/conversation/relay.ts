@@ -1,5 +1,6 @@
 import { createParser } from "eventsource-parser";
 import type { ReplyReader } from "../../core/adapters/adapter.ts";
+import { withinHistoryLimit } from "../../core/adapters/history-limit.ts";
 import { ADAPTERS } from "../../core/adapters/index.ts";
 import { holdsUntrusted } from "../../core/adapters/untrusted-history.ts";
 import type { Agent, Backend } from "../../core/policy/agent.ts";
@@ -85,10 +86,6 @@ function buildRequest(
   let backend = requireBackend(agent);
   const adapter = ADAPTERS[backend.protocol];
   const { messages, isTruncated } = host.store.log.history(host.store);
-  if (isTruncated) {
-    log("history_truncated", { runId: run.id, agent: run.agent });
-    backend = { ...backend, headers: { ...backend.headers, [HISTORY_HEADER]: "truncated" } };
-  }
   const threadId = backend.threadIds === "client" ? caller.threadId : caller.conversationId;
   const resume = run.resumes && { runId: run.id, calls };
   const prompt = { threadId, message: text, clientBody: stock, messages, resume };
@@ -97,6 +94,11 @@ function buildRequest(
     // No tool is named: a client's word may make a gate stricter, and never open one.
     host.transact((tx) => addToHistory(tx, true));
   }
+  const limited = withinHistoryLimit(body, backend.historyLimit);
+  if (isTruncated || limited !== body) {
+    log("history_truncated", { runId: run.id, agent: run.agent });
+    backend = { ...backend, headers: { ...backend.headers, [HISTORY_HEADER]: "truncated" } };
+  }
   const reader = adapter.replyReader(hasHistory(stock), prompt);
   return {
     run,
@@ -104,7 +106,7 @@ function buildRequest(
     backend,
     caller,
     reader,
-    json: new TextEncoder().encode(JSON.stringify(body)),
+    json: new TextEncoder().encode(JSON.stringify(limited)),
   };
 }
 

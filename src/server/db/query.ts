@@ -9,6 +9,7 @@ import {
   auditProgress,
   changes,
   chunks,
+  fixedSettings,
 } from "./schema.ts";
 
 export const TIMEOUT_MS = {
@@ -52,8 +53,8 @@ export async function assertMigrated(db: D1Database): Promise<void> {
   await query(db, TIMEOUT_MS.lookup, (orm) =>
     orm.batch([
       orm.select().from(changes).limit(0),
-      ...[chunks, auditEvents, auditProgress, auditChains, auditCheckpoints].map((table) =>
-        orm.select().from(table).limit(0),
+      ...[chunks, fixedSettings, auditEvents, auditProgress, auditChains, auditCheckpoints].map(
+        (table) => orm.select().from(table).limit(0),
       ),
     ]),
   );

@@ -44,6 +44,12 @@ export const chunks = sqliteTable(
   (table) => [primaryKey({ columns: [table.version, table.form, table.position] })],
 );
 
+/** The settings that stored data depends on, so that a change to one can be refused. */
+export const fixedSettings = sqliteTable("fixed_settings", {
+  name: text("name", { enum: ["JURISDICTION"] }).primaryKey(),
+  value: text("value").notNull(),
+});
+
 /** Leaves out the two kinds that every free write has. A query must repeat it to use the index. */
 export const isNotable = sql`kind not in ('allowed_write', 'executed')`;
 

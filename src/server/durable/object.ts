@@ -1,5 +1,6 @@
 import { CountersignError, type ErrorBody, toErrorBody } from "../../core/protocol/errors.ts";
 import { logFailure } from "../log.ts";
+import type { Env } from "../settings/settings.ts";
 
 /** An error that is thrown across RPC loses its class, so an object's methods return theirs. */
 export type Reply<T> = { ok: true; value: T } | { ok: false; error: ErrorBody };
@@ -26,9 +27,12 @@ export interface ObjectClient<Stub> {
 }
 
 export function objectClient<Stub>(
-  objects: DurableObjectNamespace,
+  env: Env,
+  binding: "CONVERSATIONS" | "TENANTS",
   name: string,
 ): ObjectClient<Stub> {
+  const jurisdiction = env.JURISDICTION as DurableObjectJurisdiction | undefined;
+  const objects = jurisdiction ? env[binding].jurisdiction(jurisdiction) : env[binding];
   async function call<T>(invoke: Invoke<Stub, T>, retryDelaysMs: readonly number[]): Promise<T> {
     // A stub that has thrown stays broken, so each try gets a new one.
     const reply = await withRetries(() => invoke(objects.getByName(name) as Stub), retryDelaysMs);

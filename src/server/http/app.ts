@@ -2,6 +2,7 @@ import { Hono, type MiddlewareHandler, type Next } from "hono";
 import { cors } from "hono/cors";
 import { routePath } from "hono/route";
 import { CountersignError } from "../../core/protocol/errors.ts";
+import { fixJurisdiction } from "../db/jurisdiction.ts";
 import { assertMigrated } from "../db/query.ts";
 import { log, logFailure } from "../log.ts";
 import { allowedOriginsSchema, settingsOf } from "../settings/settings.ts";
@@ -67,6 +68,7 @@ export async function requireReady(c: Ctx, next: Next): Promise<void> {
   settingsOf(c.env);
   if (!migrated.has(c.env.DB)) {
     await assertMigrated(c.env.DB);
+    await fixJurisdiction(c.env);
     migrated.add(c.env.DB);
   }
   await next();

@@ -32,6 +32,7 @@ const RESUME = { tries: 3, delayMs: 500, longestDelayMs: 5000 };
 /** A server, and what has been agreed with it. */
 export interface Connection {
   url: string;
+  service?: Fetcher;
   headers: Headers;
   /** Absent before `initialize`. */
   version?: string;
@@ -119,7 +120,7 @@ export function send(
   if (connection.version) headers.set("Mcp-Protocol-Version", connection.version);
   if (connection.sessionId) headers.set(SESSION_HEADER, connection.sessionId);
   for (const [name, value] of Object.entries(more)) headers.set(name, value);
-  return sendRequest(connection.url, { ...init, headers });
+  return sendRequest(connection.url, { ...init, headers }, connection.service);
 }
 
 function post(

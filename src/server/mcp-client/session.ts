@@ -6,7 +6,7 @@ import type { Identity } from "../../core/protocol/identity.ts";
 import { objectOf, stringOf } from "../../core/protocol/json.ts";
 import { TIMING } from "../../core/protocol/limits.ts";
 import { PRINCIPAL_HEADER, TENANT_HEADER } from "../../core/protocol/runs.ts";
-import { backendHeaders, type Env } from "../settings/settings.ts";
+import { backendHeaders, type Env, serviceBinding } from "../settings/settings.ts";
 import {
   type Connection,
   IMPLEMENTATION,
@@ -32,14 +32,16 @@ export interface Session extends Pick<Connection, "sessionId"> {
 
 export function connectionTo(
   env: Env,
-  server: Pick<McpServer, "url" | "headers">,
+  server: Pick<McpServer, "url" | "service" | "headers">,
   who: Who,
   session?: Session,
 ): Connection {
   const headers = backendHeaders(env, server.headers);
   headers.set(PRINCIPAL_HEADER, encodeURIComponent(who.principalId));
   headers.set(TENANT_HEADER, encodeURIComponent(who.tenantId));
-  return { url: server.url, headers, version: session?.version, sessionId: session?.sessionId };
+  const service = serviceBinding(env, server.service);
+  const { version, sessionId } = session ?? {};
+  return { url: server.url, service, headers, version, sessionId };
 }
 
 /** Servers refuse `server/discover` in every possible way, so any failure leads to `initialize`. */

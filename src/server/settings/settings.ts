@@ -21,6 +21,7 @@ export interface Env {
   /** Still accepted, so that the secret can be changed while runs are open. */
   RUN_TOKEN_SECRET_PREVIOUS?: string;
   ALLOWED_ORIGINS?: string;
+  JURISDICTION?: string;
   RATE_LIMIT?: string | number;
   TRANSCRIPT_RETENTION?: string;
   AUDIT_RETENTION?: string;
@@ -56,6 +57,10 @@ function originOf(entry: string): string | undefined {
   const origin = `${url.protocol}//${url.host}`;
   return url.href === origin || url.href === `${origin}/` ? origin : undefined;
 }
+
+export const jurisdictionSchema: z.ZodType<DurableObjectJurisdiction | undefined> = z
+  .enum(["eu", "us", "fedramp", "fedramp-high"], "must be eu, us, fedramp or fedramp-high")
+  .optional();
 
 export interface Settings {
   issuers: Issuer[];
@@ -99,6 +104,7 @@ const envSchema = z.object({
   RUN_TOKEN_SECRET: secretSchema,
   RUN_TOKEN_SECRET_PREVIOUS: secretSchema.optional(),
   ALLOWED_ORIGINS: allowedOriginsSchema,
+  JURISDICTION: jurisdictionSchema,
   RATE_LIMIT: z.coerce
     .number("must be a number of requests a minute")
     .int()
@@ -183,6 +189,17 @@ export function backendHeaders(
     headers.set(name, typeof value === "string" ? value : backendSecret(env, value.secret));
   }
   return headers;
+}
+
+/** The binding that a bundle names as `service`. A missing one never falls back to the network. */
+export function serviceBinding(env: Env, name: string | undefined): Fetcher | undefined {
+  if (name === undefined) return undefined;
+  const binding: Partial<Fetcher> | undefined = Reflect.get(env, name);
+  if (typeof binding?.fetch === "function") return binding as Fetcher;
+  throw new CountersignError(
+    "capability_unavailable",
+    `the service ${name} is not bound; add it under [[services]] in wrangler.toml`,
+  );
 }
 
 /** The secret, and while it is being changed also `<name>_PREVIOUS`. */

@@ -21,7 +21,7 @@ export interface Repeatable {
 }
 
 export function tenantOf(env: Env, tenantId: string): ObjectClient<Tenant> {
-  return objectClient(env.TENANTS, tenantId);
+  return objectClient(env, "TENANTS", tenantId);
 }
 
 export function policySourceOf(env: Env): PolicySource {

@@ -64,7 +64,8 @@ export class Tenant extends DurableObject<Env> {
     deliver: async (messages): Promise<void> => {
       const conversations = messages.map(({ json }) =>
         objectClient<{ revokeKey(): Promise<Reply<void>> }>(
-          this.env.CONVERSATIONS,
+          this.env,
+          "CONVERSATIONS",
           JSON.parse(json),
         ),
       );

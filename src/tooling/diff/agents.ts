@@ -170,6 +170,7 @@ function diffBackend(was: Backend | undefined, now: Backend | undefined): Change
     ...(was
       ? altered("may_widen", "speaks another protocol to its backend", was.protocol, now.protocol)
       : []),
+    ...(was ? altered("other", "has another historyLimit", limitOf(was), limitOf(now)) : []),
     ...switched(
       was?.forwardAuthorization === true,
       now.forwardAuthorization,
@@ -183,6 +184,10 @@ function diffBackend(was: Backend | undefined, now: Backend | undefined): Change
       "no longer gives its backend thread ids that clients choose",
     ),
   ];
+}
+
+function limitOf({ historyLimit }: Backend): string {
+  return String(historyLimit ?? "none");
 }
 
 function diffServer(name: string, was?: McpServer, now?: McpServer): ChangeDetail[] {
@@ -205,11 +210,15 @@ function diffProvider(vendor: string, was?: Provider, now?: Provider): ChangeDet
   return diffAddress(what, was && addressOf(was), addressOf(now));
 }
 
-type Address = Pick<Backend, "url" | "headers">;
+type Address = Pick<Backend, "url" | "service" | "headers">;
+
+function destinationOf({ url, service }: Address): string {
+  return service ? `${url} through ${service}` : url;
+}
 
 function diffAddress(what: string, was: Address | undefined, now: Address): ChangeDetail[] {
   const message = `sends users' data to a new address for ${what}`;
-  const moved = altered("widens", message, was?.url, now.url);
+  const moved = altered("widens", message, was && destinationOf(was), destinationOf(now));
   if (!was || canonicalize(was.headers) === canonicalize(now.headers)) return moved;
   // Their values stay unprinted, in case one is a key.
   return [...moved, ...change("may_widen", `sends other headers to ${what}`)];

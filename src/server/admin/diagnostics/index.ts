@@ -9,6 +9,7 @@ import {
 } from "../../../core/protocol/diagnostics.ts";
 import { toErrorBody } from "../../../core/protocol/errors.ts";
 import { signingKeysOf } from "../../channels/webhook.ts";
+import { findJurisdictionChange } from "../../db/jurisdiction.ts";
 import { PolicyCache } from "../../db/policy-cache.ts";
 import { assertMigrated } from "../../db/query.ts";
 import { backendSecret, type Env, settingsOf } from "../../settings/settings.ts";
@@ -24,10 +25,11 @@ export async function diagnose(env: Env): Promise<DiagnosticResult[]> {
     const message = "the bundle, its secrets and its backends need the database";
     return [...results, resultsOf("bundle").skipped(message)];
   }
+  results.push(...(await checkJurisdiction(env)));
   const { result, bundle } = await loadBundle(env);
   results.push(...(await checkAudit(env, bundle)));
   if (!bundle) return [...results, result];
-  const probed = [...(await checkBackends(bundle)), ...(await checkChannels(env, bundle))];
+  const probed = [...(await checkBackends(env, bundle)), ...(await checkChannels(env, bundle))];
   return [...results, result, ...checkSecrets(env, bundle), ...probed];
 }
 
@@ -49,6 +51,11 @@ async function checkMigrations(env: Env): Promise<DiagnosticResult> {
       "run `npx countersign init`, then `npx wrangler d1 migrations apply DB` with --remote or --local",
     );
   }
+}
+
+async function checkJurisdiction(env: Env): Promise<DiagnosticResult[]> {
+  const change = await findJurisdictionChange(env).catch(() => undefined);
+  return change ? [settingFailure(change)] : [];
 }
 
 async function loadBundle(env: Env): Promise<{ result: DiagnosticResult; bundle?: Bundle }> {

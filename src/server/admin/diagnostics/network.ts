@@ -1,13 +1,14 @@
 import { createLocalJWKSet, errors, type JWTVerifyGetKey } from "jose";
 import { formatPath, type Path } from "../../../core/bundle/document/problem.ts";
 import type { Bundle } from "../../../core/policy/spec.ts";
+import { WORKER_TO_WORKER } from "../../../core/protocol/cloudflare.ts";
 import { type DiagnosticResult, resultsOf } from "../../../core/protocol/diagnostics.ts";
 import { toErrorBody } from "../../../core/protocol/errors.ts";
 import { discoverKeysUrl, fetchKeys } from "../../auth/issuer-keys.ts";
 import { ALGORITHMS } from "../../auth/tokens.ts";
-import { sendRequest } from "../../outbound.ts";
+import { cloudflareCodeOf, sendRequest } from "../../outbound.ts";
 import { type Issuer, issuersSchema } from "../../settings/issuers.ts";
-import type { Env } from "../../settings/settings.ts";
+import { type Env, serviceBinding } from "../../settings/settings.ts";
 
 const ISSUERS = resultsOf("issuers");
 const BACKENDS = resultsOf("backends");
@@ -85,6 +86,7 @@ async function hasKeyFor(keys: JWTVerifyGetKey, alg: string): Promise<boolean> {
 interface Endpoint {
   path: Path;
   url: string;
+  service?: string;
 }
 
 function endpointsOf({ agents = {}, webhook }: Bundle): Endpoint[] {
@@ -95,13 +97,21 @@ function endpointsOf({ agents = {}, webhook }: Bundle): Endpoint[] {
   return webhook ? [...ofAgents, { path: ["webhook"], url: webhook.url }] : ofAgents;
 }
 
-export function checkBackends(bundle: Bundle): Promise<DiagnosticResult[]> {
-  return probeEach("backends", endpointsOf(bundle), checkEndpoint);
+export function checkBackends(env: Env, bundle: Bundle): Promise<DiagnosticResult[]> {
+  return probeEach("backends", endpointsOf(bundle), (endpoint, signal) =>
+    checkEndpoint(env, endpoint, signal).catch((error: unknown) =>
+      BACKENDS.failed(
+        `${formatPath([...endpoint.path, "service"])}: ${toErrorBody(error).message}`,
+        "bind it, and deploy again",
+      ),
+    ),
+  );
 }
 
 /** OPTIONS with no token, secret or body starts no turn. A refusal still proves a server. */
 async function checkEndpoint(
-  { path, url }: Endpoint,
+  env: Env,
+  { path, url, service }: Endpoint,
   signal: AbortSignal,
 ): Promise<DiagnosticResult> {
   // The host alone: a webhook's path or query is often its credential.
@@ -109,15 +119,29 @@ async function checkEndpoint(
   const failed = (cause: string, repair: string): DiagnosticResult =>
     BACKENDS.failed(`${what} ${cause}`, repair);
 
-  const response = await sendRequest(url, { method: "OPTIONS", signal }).catch(() => undefined);
+  const binding = serviceBinding(env, service);
+  const response = await sendRequest(url, { method: "OPTIONS", signal }, binding).catch(
+    () => undefined,
+  );
   if (!response) {
     return failed(
       signal.aborted ? `did not answer in ${PROBE_TIMEOUT_MS / 1000} s` : "could not be reached",
       "start the server, or correct the url and publish; a deployed Worker needs a public address",
     );
   }
-  await response.body?.cancel();
   const { status } = response;
+  const code = await cloudflareCodeOf(response);
+  if (code === WORKER_TO_WORKER) {
+    const repair =
+      path[0] === "agents"
+        ? `bind it under [[services]] in wrangler.toml, and name the binding as ${formatPath([...path, "service"])}`
+        : "give that Worker a custom domain";
+    return failed(`is a Worker that this one may not fetch (Cloudflare's error ${code})`, repair);
+  }
+  if (code !== undefined || response.headers.get("cf-mitigated") === "challenge") {
+    const cause = `was answered by Cloudflare in its place, with ${code ? `error ${code}` : "a challenge"}`;
+    return failed(cause, "check that zone's DNS records and security rules");
+  }
   if (status >= 300 && status < 400) {
     const cause = `answered ${status}, and redirects are not followed`;
     return failed(cause, "put the final address in the bundle, and publish");
