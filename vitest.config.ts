@@ -2,7 +2,7 @@ import { availableParallelism } from "node:os";
 import { resolve } from "node:path";
 import { cloudflareTest, readD1Migrations } from "@cloudflare/vitest-plugin";
 import { defineConfig } from "vitest/config";
-import { WRANGLER_ENV } from "./scripts/lib/wrangler.ts";
+import { WRANGLER_ENV } from "./src/cli/dev/wrangler.ts";
 
 // Production gives an isolate 128 MB. Local workerd has no limit of its own.
 const MEMORY_CAP = { MINIFLARE_WORKERD_V8_FLAGS: "--max-old-space-size=128" };

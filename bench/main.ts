@@ -3,7 +3,7 @@ import { copyFile, mkdtemp, rm } from "node:fs/promises";
 import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
 import { buildWorker, type WorkerBuild } from "../scripts/lib/worker-build.ts";
-import { WRANGLER_ENV } from "../scripts/lib/wrangler.ts";
+import { WRANGLER_ENV } from "../src/cli/dev/wrangler.ts";
 import { benchCheck } from "./check.ts";
 import { benchDecide } from "./decisions/decide.ts";
 import { benchLists } from "./decisions/lists.ts";

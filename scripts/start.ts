@@ -1,4 +1,4 @@
-import { once } from "node:events";
+import { interruption, untilInterrupted } from "../src/cli/dev/local-gateway.ts";
 import { instructions } from "./demo/instructions.ts";
 import { startStack } from "./demo/stack.ts";
 
@@ -16,22 +16,15 @@ async function serve(interrupted: AbortSignal): Promise<void> {
   const stack = await startStack({ port, signal: interrupted });
   try {
     console.log(await instructions(stack));
-    const over = AbortSignal.any([interrupted, stack.ended]);
-    if (!over.aborted) await once(over, "abort");
-    stack.ended.throwIfAborted();
+    await untilInterrupted(interrupted, stack.ended);
   } finally {
     await stack.stop();
   }
 }
 
-// One Ctrl-C arrives several times: from the terminal, and from each parent that forwards it.
-const interruption = new AbortController();
-for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) {
-  process.on(signal, () => interruption.abort());
-}
-
-await serve(interruption.signal).catch((error: Error) => {
-  if (interruption.signal.aborted) return;
+const interrupted = interruption();
+await serve(interrupted).catch((error: Error) => {
+  if (interrupted.aborted) return;
   console.error(`countersign: ${error.message}`);
   process.exitCode = 1;
 });

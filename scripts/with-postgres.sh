@@ -33,7 +33,7 @@ if [ "$(id -u)" = 0 ]; then
   as_owner=(setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups)
 fi
 
-port=$(cd "$root" && node -e 'import("./scripts/lib/loopback.ts").then(async (net) => console.log(`${await net.freePort()}`))')
+port=$(cd "$root" && node -e 'import("./src/cli/dev/loopback.ts").then(async (net) => console.log(`${await net.freePort()}`))')
 server initdb -D data -U postgres --pwfile=password --auth=scram-sha-256 -E UTF8 --no-locale --no-sync >/dev/null
 options="-p $port -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c fsync=off"
 if ! server pg_ctl start -D data -l log -o "$options" -s; then

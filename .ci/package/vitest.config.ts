@@ -1,5 +1,5 @@
 import { defineConfig } from "vitest/config";
-import { WRANGLER_ENV } from "../../scripts/lib/wrangler.ts";
+import { WRANGLER_ENV } from "../../src/cli/dev/wrangler.ts";
 
 // Not part of `npm test`: it installs the package from scratch, which needs the registry.
 export default defineConfig({

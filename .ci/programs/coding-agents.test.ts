@@ -5,7 +5,7 @@ import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import { close, LOOPBACK, listen, loopbackUrl } from "../../scripts/lib/loopback.ts";
+import { close, LOOPBACK, listen, loopbackUrl } from "../../src/cli/dev/loopback.ts";
 import { startGateway } from "../../test/support/gateway.ts";
 import { newKey } from "../../test/support/model/programs.ts";
 import { startProvider } from "../../test/support/model/provider.ts";

@@ -2,7 +2,7 @@
 import { equal, match, ok } from "node:assert/strict";
 import { EventEmitter, on } from "node:events";
 import { createServer, type ServerResponse } from "node:http";
-import { close, listen, loopbackUrl } from "../../scripts/lib/loopback.ts";
+import { close, listen, loopbackUrl } from "../../src/cli/dev/loopback.ts";
 import { BACKTRACKING, costlyRules, largeRules, manyTools } from "../../test/support/costly.ts";
 import { exchange, openSocket, type Socket, send } from "./client.ts";
 import { publishTenantPolicy, type Server, tokenOf } from "./stage.ts";

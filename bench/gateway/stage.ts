@@ -3,9 +3,9 @@ import { mkdtemp } from "node:fs/promises";
 import { join } from "node:path";
 import { SignJWT } from "jose";
 import { convertV4MiniflareOptions, Miniflare } from "miniflare";
-import { createSecret, createSigningKey } from "../../scripts/lib/keys.ts";
-import { LOOPBACK } from "../../scripts/lib/loopback.ts";
 import type { WorkerBuild } from "../../scripts/lib/worker-build.ts";
+import { createSecret, createSigningKey } from "../../src/cli/dev/keys.ts";
+import { LOOPBACK } from "../../src/cli/dev/loopback.ts";
 import { openSocket, type Reply, type Socket, send } from "./client.ts";
 
 const ISSUER = {

@@ -1,17 +1,18 @@
-export interface DemoAccount {
-  id: string;
-  label: string;
-  /** Roles of countersign.yaml, given as a membership. Everybody also has its `defaultRoles`. */
-  roles: string[];
-}
+import type { Account, Accounts } from "../../src/cli/dev/accounts.ts";
 
 export const DEMO_TENANT = "demo";
 export const DEMO_AGENT = "assistant";
 
-/** The first is the one that the page opens with, and that the printed commands use. */
+/** The page opens with the first. Roles are given as a membership, beside the `defaultRoles`. */
 export const DEMO_ACCOUNTS = [
   { id: "demo-support", label: "Demo support", roles: ["support"] },
   { id: "demo-manager", label: "Demo manager", roles: ["manager"] },
   { id: "demo-manager-2", label: "Demo manager 2", roles: ["manager"] },
   { id: "demo-member", label: "Demo member", roles: ["member"] },
-] as const satisfies DemoAccount[];
+] as const satisfies Account[];
+
+export const DEMO_SIGN_IN: Accounts = {
+  tenant: DEMO_TENANT,
+  list: () => DEMO_ACCOUNTS,
+  isOpen: false,
+};

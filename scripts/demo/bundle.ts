@@ -1,8 +1,11 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { parseDocument } from "yaml";
-import type { ErrorBody } from "../../src/core/protocol/errors.ts";
-import { LOOPBACK } from "../lib/loopback.ts";
+import * as z from "zod";
+import { sendBundle } from "../../src/cli/commands/publish.ts";
+import type { LocalGateway } from "../../src/cli/dev/local-gateway.ts";
+import { LOOPBACK } from "../../src/cli/dev/loopback.ts";
+import { callGateway, GatewayError, tenantPath } from "../../src/cli/gateway.ts";
 import { ROOT } from "../lib/wrangler.ts";
 import { DEMO_ACCOUNTS, DEMO_AGENT, DEMO_TENANT } from "./accounts.ts";
 
@@ -30,26 +33,18 @@ export async function readBundle(): Promise<DemoBundle> {
   };
 }
 
-export async function expectOk(action: string, reply: Response): Promise<void> {
-  const text = await reply.text();
-  if (reply.ok) return;
-  const isJson = reply.headers.get("content-type")?.includes("json");
-  const error: Partial<ErrorBody> = isJson ? JSON.parse(text).error : {};
-  const details = (error.details ?? []).map(({ path, message }) => `\n  ${path}: ${message}`);
-  throw new Error(`${action} failed: ${error.message ?? reply.status}${details.join("")}`);
+export async function publish({ url, adminToken }: LocalGateway, text: string): Promise<void> {
+  await sendBundle({ path: FILE, text }, { url, token: adminToken }).catch((error: unknown) => {
+    if (!(error instanceof GatewayError)) throw error;
+    const details = error.details.map(({ path, message }) => `\n  ${path}: ${message}`);
+    throw new Error(`publishing ${FILE} failed: ${error.message}${details.join("")}`);
+  });
 }
 
-/** Publishes the bundle, then gives the demo accounts their roles. */
-export async function publish(gatewayUrl: string, adminToken: string, text: string): Promise<void> {
-  const put = (path: string, body: string): Promise<Response> =>
-    fetch(`${gatewayUrl}/v1/admin${path}`, {
-      method: "PUT",
-      headers: { authorization: `Bearer ${adminToken}` },
-      body,
-    });
-  await expectOk(`publishing ${FILE}`, await put("/bundle", text));
+export async function addMembers({ url, adminToken }: LocalGateway): Promise<void> {
   for (const { id, roles } of DEMO_ACCOUNTS) {
-    const reply = await put(`/tenants/${DEMO_TENANT}/members/${id}`, JSON.stringify({ roles }));
-    await expectOk(`setting the roles of ${id}`, reply);
+    const path = `${tenantPath(DEMO_TENANT)}/members/${id}`;
+    const request = { method: "PUT", path, body: JSON.stringify({ roles }) };
+    await callGateway({ ...request, to: { url, token: adminToken } }, z.unknown());
   }
 }

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { runStep } from "./processes.ts";
+import { runStep } from "../../src/cli/dev/processes.ts";
 
 /** Builds the Vite project in `root` into `folder`, which it empties and must have to itself. */
 export function buildSite(root: string, folder: string, signal?: AbortSignal): Promise<void> {

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { type D1Migration, readD1Migrations } from "@cloudflare/vitest-plugin";
-import { bundleWorker } from "./dev-gateway.ts";
-import { ROOT } from "./wrangler.ts";
+import { bundleWorker } from "../../src/cli/dev/wrangler.ts";
+import { OWN_WRANGLER, ROOT } from "./wrangler.ts";
 
 /** What `wrangler deploy` would upload, and the parts of wrangler.toml that Miniflare needs. */
 export interface WorkerBuild {
@@ -14,9 +14,9 @@ export interface WorkerBuild {
 }
 
 export async function buildWorker(folder: string): Promise<WorkerBuild> {
-  await bundleWorker(folder);
+  await bundleWorker({ ...OWN_WRANGLER, folder }, folder);
   const { unstable_readConfig } = await import("wrangler");
-  const config = unstable_readConfig({ config: join(ROOT, "wrangler.toml") });
+  const config = unstable_readConfig({ config: OWN_WRANGLER.config });
   const objects: { name: string; class_name: string }[] = config.durable_objects.bindings;
   return {
     folder,

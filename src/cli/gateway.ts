@@ -34,13 +34,18 @@ export interface AdminRequest {
   anonymous?: boolean;
   /** What it asks for is a document, which comes back as text. */
   isText?: boolean;
+  /** In place of the environment's. */
+  to?: { url: string; token: string };
 }
 
 /** Calls the gateway at COUNTERSIGN_URL. Throws a `GatewayError`, or a `CliError` if none answers. */
 export async function callGateway<T>(request: AdminRequest, schema: z.ZodType<T>): Promise<T> {
-  const { method, path, body, anonymous } = request;
-  const url = gatewayUrl();
-  const headers = { ...request.headers, ...(!anonymous && { Authorization: `Bearer ${token()}` }) };
+  const { method, path, body, anonymous, to } = request;
+  const url = to?.url ?? gatewayUrl();
+  const headers = {
+    ...request.headers,
+    ...(!anonymous && { Authorization: `Bearer ${to?.token ?? token()}` }),
+  };
   const signal = AbortSignal.timeout(TIMEOUT_MS);
   const unreachable = (error: Error): never => {
     const cause = signal.aborted ? `no answer in ${TIMEOUT_MS / 1000} s` : causeOf(error);

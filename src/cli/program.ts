@@ -3,6 +3,7 @@ import { type CliCommand, CliError, EXIT, type ExitCode } from "./command.ts";
 import { audit } from "./commands/audit.ts";
 import { settle, unknown } from "./commands/calls.ts";
 import { check } from "./commands/check.ts";
+import { dev, token } from "./commands/dev.ts";
 import { diff } from "./commands/diff.ts";
 import { doctor } from "./commands/doctor.ts";
 import { explain } from "./commands/explain.ts";
@@ -20,6 +21,8 @@ import { ownManifest } from "./own-package.ts";
 export const COMMANDS: CliCommand[] = [
   init,
   importTools,
+  dev,
+  token,
   check,
   test,
   explain,

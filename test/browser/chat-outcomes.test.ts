@@ -6,7 +6,7 @@ import { join } from "node:path";
 import type { Browser } from "playwright-core";
 import { build, type PreviewServer, preview } from "vite";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { LOOPBACK } from "../../scripts/lib/loopback.ts";
+import { LOOPBACK } from "../../src/cli/dev/loopback.ts";
 import { needs, officeBundle, onRefunds } from "../support/approvals.ts";
 import { launchBrowser, newPage } from "../support/browser.ts";
 import { startFlakyLine } from "../support/flaky-line.ts";

@@ -1,5 +1,4 @@
 import { readFile } from "node:fs/promises";
-import { parseEnv } from "node:util";
 import type { Browser, BrowserContextOptions } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { parse } from "yaml";
@@ -225,7 +224,7 @@ test("hostile arguments stay text, hide nothing and fit a phone", async () => {
   const { page, card, log, button, sees } = await openChat({
     viewport: { width: 360, height: 700 },
   });
-  const backendKey = parseEnv(await readFile(stack.settingsFile, "utf8")).BACKEND_KEY;
+  const { backendKey } = stack;
   const run = await attachRun(
     { url: stack.url, backendKey },
     {

@@ -1,7 +1,8 @@
 import type { BrowserContextOptions, Page } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { CONSOLE_CLIENT } from "../../scripts/demo/code-flow.ts";
-import { type DemoIssuer, startDemoIssuer } from "../../scripts/demo/issuer.ts";
+import { DEMO_SIGN_IN } from "../../scripts/demo/accounts.ts";
+import { CONSOLE_CLIENT } from "../../src/cli/dev/code-flow.ts";
+import { type DemoIssuer, startDemoIssuer } from "../../src/cli/dev/issuer.ts";
 import { axeViolations, type ConsoleSite, NARROW, startConsole } from "../support/console.ts";
 
 const bundle = {
@@ -23,7 +24,7 @@ function configure(client: object, entry: object = {}): Promise<void> {
 
 beforeAll(async () => {
   site = await startConsole({ bundle });
-  issuer = await startDemoIssuer([site.gateway.url]);
+  issuer = await startDemoIssuer({ accounts: DEMO_SIGN_IN, pageOrigins: [site.gateway.url] });
   await site.gateway.setMember("demo", "demo-manager", ["manager"]);
 });
 

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Browser } from "playwright-core";
 import { build, createServer, type PreviewServer, preview } from "vite";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { LOOPBACK } from "../../scripts/lib/loopback.ts";
+import { LOOPBACK } from "../../src/cli/dev/loopback.ts";
 import { launchBrowser, newPage } from "../support/browser.ts";
 import {
   type ExampleBackend,

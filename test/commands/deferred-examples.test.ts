@@ -3,7 +3,7 @@ import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import { close, listen, loopbackUrl } from "../../scripts/lib/loopback.ts";
+import { close, listen, loopbackUrl } from "../../src/cli/dev/loopback.ts";
 import { colleague } from "../support/approvals.ts";
 import { type Gateway, startGateway } from "../support/gateway.ts";
 import { startProcess } from "../support/process.ts";

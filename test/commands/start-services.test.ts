@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from "vitest";
-import { freePort, loopbackUrl } from "../../scripts/lib/loopback.ts";
-import { firstReply, runStep, startService } from "../../scripts/lib/processes.ts";
 import { ROOT } from "../../scripts/lib/wrangler.ts";
+import { freePort, loopbackUrl } from "../../src/cli/dev/loopback.ts";
+import { firstReply, runStep, startService } from "../../src/cli/dev/processes.ts";
 import { startProcess } from "../support/process.ts";
 
 /** A service whose child holds the port, as workerd does for wrangler. It replies with the parent's pid. */
@@ -29,7 +29,7 @@ test("a service that is killed is reported, and its children end with it", async
 test("services end even when their starter is killed outright", async () => {
   const port = await freePort();
   const script = `
-    import { firstReply, startService } from "./scripts/lib/processes.ts";
+    import { firstReply, startService } from "./src/cli/dev/processes.ts";
     await firstReply(startService(${JSON.stringify(parentOfServer(port))}), "${loopbackUrl(port)}");
     console.log("serving");`;
   const starter = startProcess(process.execPath, ["--eval", script], { cwd: ROOT });

@@ -2,8 +2,8 @@ import { readFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { parseEnv } from "node:util";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { close, freePort, listen } from "../../scripts/lib/loopback.ts";
 import { ROOT } from "../../scripts/lib/wrangler.ts";
+import { close, freePort, listen } from "../../src/cli/dev/loopback.ts";
 import { type Started, startProcess } from "../support/process.ts";
 import { readReply, send } from "../support/request.ts";
 

@@ -2,11 +2,16 @@ import { mkdtemp, readFile, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { migrate, startWranglerDev, writeSettings } from "../../scripts/lib/dev-gateway.ts";
-import { createSecret } from "../../scripts/lib/keys.ts";
-import { freePort, loopbackUrl } from "../../scripts/lib/loopback.ts";
-import { firstReply } from "../../scripts/lib/processes.ts";
-import { ROOT } from "../../scripts/lib/wrangler.ts";
+import { OWN_WRANGLER, ROOT } from "../../scripts/lib/wrangler.ts";
+import { createSecret } from "../../src/cli/dev/keys.ts";
+import { freePort, loopbackUrl } from "../../src/cli/dev/loopback.ts";
+import { firstReply } from "../../src/cli/dev/processes.ts";
+import {
+  migrate,
+  settingsFile,
+  startWranglerDev,
+  writeEnvFile,
+} from "../../src/cli/dev/wrangler.ts";
 import { startIssuer } from "../support/issuer.ts";
 import { readReply, send } from "../support/request.ts";
 import { openSocket } from "../support/socket.ts";
@@ -19,16 +24,17 @@ test("wrangler dev needs only three settings and the migrations", {
   const issuer = await startIssuer();
   onTestFinished(issuer.stop);
   const ADMIN_TOKEN = createSecret();
-  await writeSettings(folder, {
+  await writeEnvFile(settingsFile(folder), {
     AUTH_ISSUERS: JSON.stringify([issuer.settings]),
     ADMIN_TOKEN,
     RUN_TOKEN_SECRET: createSecret(),
   });
-  await migrate(folder);
+  const wrangler = { ...OWN_WRANGLER, folder };
+  await migrate(wrangler);
 
   const port = await freePort();
   const url = loopbackUrl(port);
-  const gateway = startWranglerDev(folder, port);
+  const gateway = startWranglerDev(wrangler, port);
   onTestFinished(gateway.stop);
   expect((await firstReply(gateway, `${url}/health`)).status).toBe(200);
 

@@ -1,7 +1,7 @@
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 import { CallDeniedError, type Run, relayed } from "countersign/guard";
-import { close, listen, loopbackUrl } from "../../scripts/lib/loopback.ts";
+import { close, listen, loopbackUrl } from "../../src/cli/dev/loopback.ts";
 import type { History, Plan } from "./history.ts";
 
 /** Makes the calls side by side through the real guard, and notes each side effect. */

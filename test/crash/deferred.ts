@@ -3,7 +3,7 @@ import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 import { setTimeout as pause } from "node:timers/promises";
 import { attach, CallDeniedError, NotResumableError, relayed, resume } from "countersign/guard";
-import { close, listen, loopbackUrl } from "../../scripts/lib/loopback.ts";
+import { close, listen, loopbackUrl } from "../../src/cli/dev/loopback.ts";
 import type { AuditEvent } from "../../src/core/audit/event.ts";
 import { randomOf } from "../simulation/simulate.ts";
 import type { Gateway } from "../support/gateway.ts";

@@ -1,7 +1,7 @@
 import { createServer } from "node:http";
 import { connect } from "countersign";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { close, listen, loopbackUrl } from "../../scripts/lib/loopback.ts";
+import { close, listen, loopbackUrl } from "../../src/cli/dev/loopback.ts";
 import { type Gateway, startGateway } from "../support/gateway.ts";
 import { documentOf, LIBRARY, toolOf } from "../support/library.ts";
 import { attachRun } from "../support/run.ts";

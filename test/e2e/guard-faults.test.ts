@@ -2,7 +2,7 @@ import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 import { attach, relayed } from "countersign/guard";
 import { afterAll, describe, test, vi } from "vitest";
-import { close, listen, loopbackUrl } from "../../scripts/lib/loopback.ts";
+import { close, listen, loopbackUrl } from "../../src/cli/dev/loopback.ts";
 
 // The real gateway cannot be made to misbehave on cue, so these replies come from a script.
 

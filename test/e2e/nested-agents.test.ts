@@ -12,7 +12,7 @@ import { attach, guard, type Run, relayed } from "countersign/ai-sdk";
 import { afterAll, beforeAll, beforeEach, expect, test, vi } from "vitest";
 import * as z from "zod";
 import { scriptedModel } from "../../examples/ai-sdk/scripted-model.ts";
-import { close, listen, loopbackUrl } from "../../scripts/lib/loopback.ts";
+import { close, listen, loopbackUrl } from "../../src/cli/dev/loopback.ts";
 import { type Gateway, startGateway } from "../support/gateway.ts";
 import { newChat, shopBundle } from "../support/shop.ts";
 

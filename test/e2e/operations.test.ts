@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { createSecret } from "../../scripts/lib/keys.ts";
+import { createSecret } from "../../src/cli/dev/keys.ts";
 import { askForRefund } from "../support/approvals.ts";
 import { type GatewayOptions, startGateway } from "../support/gateway.ts";
 import { startPuppetBackend } from "../support/puppet-backend.ts";

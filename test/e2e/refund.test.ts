@@ -9,7 +9,7 @@ import {
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
 import { scriptedModel } from "../../examples/ai-sdk/scripted-model.ts";
 import { tools as unguardedTools } from "../../examples/ai-sdk/tools.ts";
-import { close, listen, loopbackUrl } from "../../scripts/lib/loopback.ts";
+import { close, listen, loopbackUrl } from "../../src/cli/dev/loopback.ts";
 import {
   deniedOutput,
   type ExampleBackend,

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { createServer } from "node:http";
 import { openConversation } from "countersign/client";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import { listen, loopbackUrl } from "../../scripts/lib/loopback.ts";
+import { listen, loopbackUrl } from "../../src/cli/dev/loopback.ts";
 import { type Gateway, startGateway } from "../support/gateway.ts";
 import { startPuppetBackend } from "../support/puppet-backend.ts";
 import { newChat, shopBundle } from "../support/shop.ts";

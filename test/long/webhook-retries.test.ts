@@ -2,7 +2,7 @@ import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import { Webhook } from "standardwebhooks";
 import { afterAll, beforeAll, beforeEach, expect, test, vi } from "vitest";
-import { close, listen, loopbackUrl } from "../../scripts/lib/loopback.ts";
+import { close, listen, loopbackUrl } from "../../src/cli/dev/loopback.ts";
 import { askForRefund, officeBundle, onRefunds, refundWith } from "../support/approvals.ts";
 import { type Gateway, startGateway } from "../support/gateway.ts";
 import { newWebhookSecret } from "../support/webhook-receiver.ts";

@@ -1,6 +1,6 @@
 import { createServer } from "node:http";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import { listen, loopbackUrl } from "../../scripts/lib/loopback.ts";
+import { listen, loopbackUrl } from "../../src/cli/dev/loopback.ts";
 import { PENDING_RESULT } from "../../src/core/protocol/decision.ts";
 import { BUNDLE } from "../scenarios/stage.ts";
 import { type Gateway, startGateway } from "../support/gateway.ts";

@@ -6,7 +6,7 @@ import { createApp } from "../../examples/ai-sdk/app.ts";
 import type { Mail } from "../../examples/ai-sdk/mail.ts";
 import type { Order } from "../../examples/ai-sdk/orders.ts";
 import { type Prompt, scriptedModel } from "../../examples/ai-sdk/scripted-model.ts";
-import { listen, loopbackUrl } from "../../scripts/lib/loopback.ts";
+import { listen, loopbackUrl } from "../../src/cli/dev/loopback.ts";
 
 const THIS_FILE = fileURLToPath(import.meta.url);
 

@@ -1,5 +1,5 @@
 import { connect, createServer, type Socket } from "node:net";
-import { LOOPBACK, listen, loopbackUrl } from "../../scripts/lib/loopback.ts";
+import { LOOPBACK, listen, loopbackUrl } from "../../src/cli/dev/loopback.ts";
 
 /** A TCP relay in front of a local server, which a test can break as networks break. */
 export async function startFlakyLine(targetUrl: string) {

@@ -1,7 +1,7 @@
 import { createServer } from "node:http";
 import { type JWTHeaderParameters, type JWTPayload, SignJWT } from "jose";
-import { createSigningKey } from "../../scripts/lib/keys.ts";
-import { close, listen, loopbackUrl } from "../../scripts/lib/loopback.ts";
+import { createSigningKey } from "../../src/cli/dev/keys.ts";
+import { close, listen, loopbackUrl } from "../../src/cli/dev/loopback.ts";
 
 const AUDIENCE = "countersign";
 

@@ -1,6 +1,6 @@
 import { createServer, type ServerResponse } from "node:http";
 import { text } from "node:stream/consumers";
-import { close, listen, loopbackUrl } from "../../scripts/lib/loopback.ts";
+import { close, listen, loopbackUrl } from "../../src/cli/dev/loopback.ts";
 
 /** Decides what becomes of the gateway's reply to the `nth` request, from 0, for one path. */
 export type Fault = (response: ServerResponse, deliver: () => void, nth: number) => void;

@@ -5,7 +5,7 @@
 import { createHmac, randomUUID } from "node:crypto";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
-import { close, listen, loopbackUrl } from "../../scripts/lib/loopback.ts";
+import { close, listen, loopbackUrl } from "../../src/cli/dev/loopback.ts";
 import { readReply, send } from "./request.ts";
 
 export type Slack = Awaited<ReturnType<typeof startSlack>>;

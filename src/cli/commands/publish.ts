@@ -5,7 +5,7 @@ import { readBundle } from "../../tooling/lint/index.ts";
 import { addVariableOptions, readBundleFile } from "../bundle-file.ts";
 import { type CliCommand, EXIT, type ExitCode } from "../command.ts";
 import type { SourceFile } from "../files.ts";
-import { callGateway, GatewayError, gatewayUrl } from "../gateway.ts";
+import { type AdminRequest, callGateway, GatewayError, gatewayUrl } from "../gateway.ts";
 import type { Output } from "../output/output.ts";
 import { problemLines, tally } from "../output/problems.ts";
 
@@ -39,10 +39,14 @@ export const publish: CliCommand = {
   async run(command, output) {
     const file = await readBundleFile(command.processedArgs[0], command);
     const read = readBundle(file.text);
-    if (!read.ok) return refuse(output, file, read.problems);
+    if (!read.ok) return refuseBundle(output, file, read.problems);
 
     try {
-      const policyVersion = await send(file, command.opts<{ ifMatch?: string }>().ifMatch);
+      const policyVersion = await sendBundle(
+        file,
+        undefined,
+        command.opts<{ ifMatch?: string }>().ifMatch,
+      );
       const line = `Published ${file.path} to ${gatewayUrl()} as version ${policyVersion}.`;
       const { problems } = read;
       output.result({ policyVersion, problems }, [...problemLines(file, problems), line]);
@@ -51,7 +55,7 @@ export const publish: CliCommand = {
       // A gateway of another release may find what this one's check did not.
       const problems =
         error instanceof GatewayError && problemsSchema.safeParse(error.details).data;
-      if (problems) return refuse(output, file, problems);
+      if (problems) return refuseBundle(output, file, problems);
       throw error;
     }
   },
@@ -62,16 +66,20 @@ function parseVersion(text: string): string {
   throw new InvalidArgumentError("It must be a version that publish printed, such as 12");
 }
 
-async function send(file: SourceFile, ifMatch: string | undefined): Promise<number> {
+export async function sendBundle(
+  file: SourceFile,
+  to: AdminRequest["to"],
+  ifMatch?: string,
+): Promise<number> {
   const headers = {
     "Content-Type": "application/yaml; charset=utf-8",
     ...(ifMatch !== undefined && { "If-Match": `"${ifMatch}"` }),
   };
-  const request = { method: "PUT", path: "/v1/admin/bundle", headers, body: file.text };
+  const request = { method: "PUT", path: "/v1/admin/bundle", headers, body: file.text, to };
   return (await callGateway(request, publishedSchema)).policyVersion;
 }
 
-function refuse(output: Output, file: SourceFile, problems: Problem[]): ExitCode {
+export function refuseBundle(output: Output, file: SourceFile, problems: Problem[]): ExitCode {
   const summary = `${tally(problems)}. Nothing was published.`;
   output.result({ problems }, [...problemLines(file, problems), summary]);
   return EXIT.failed;

@@ -1,6 +1,6 @@
 import { createServer, type IncomingMessage } from "node:http";
 import { expect, onTestFinished, test } from "vitest";
-import { close, listen, loopbackUrl } from "../../../scripts/lib/loopback.ts";
+import { close, listen, loopbackUrl } from "../../../src/cli/dev/loopback.ts";
 import { countersign } from "../../support/cli.ts";
 import { type Gateway, type GatewayOptions, startGateway } from "../../support/gateway.ts";
 

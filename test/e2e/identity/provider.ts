@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { createServer, type ServerResponse } from "node:http";
 import { exportJWK, generateKeyPair, SignJWT } from "jose";
 import { onTestFinished } from "vitest";
-import { close, listen, loopbackUrl } from "../../../scripts/lib/loopback.ts";
+import { close, listen, loopbackUrl } from "../../../src/cli/dev/loopback.ts";
 import { startGateway } from "../../support/gateway.ts";
 
 export const bundle = {

@@ -4,7 +4,7 @@ import { randomUUID } from "node:crypto";
 import { createServer, type ServerResponse } from "node:http";
 import { text as readText } from "node:stream/consumers";
 import { isDeepStrictEqual } from "node:util";
-import { close, listen, loopbackUrl } from "../../../scripts/lib/loopback.ts";
+import { close, listen, loopbackUrl } from "../../../src/cli/dev/loopback.ts";
 import { type ApiName, RENDERERS, type ScriptedReply, toEventTexts } from "./wire.ts";
 
 export const PROVIDER_KEY = "provider-key-0123456789abcdef";

@@ -1,8 +1,8 @@
 import { hash } from "node:crypto";
 import * as z from "zod";
-import { createSecret } from "../lib/keys.ts";
 import { ACCOUNT_PAGE_HEADERS, accountPage } from "./account-page.ts";
-import { DEMO_ACCOUNTS } from "./accounts.ts";
+import { type Accounts, type SignIn, signInSchema } from "./accounts.ts";
+import { createSecret } from "./keys.ts";
 
 export const CONSOLE_CLIENT = "countersign-console";
 const CODE_LIFE_MS = 60_000;
@@ -10,8 +10,7 @@ const CODE_LIFE_MS = 60_000;
 /** A body that is not text is sent as JSON. */
 export type Reply = [status: number, body?: object | string, headers?: Record<string, string>];
 
-export interface Grant {
-  account: string;
+export interface Grant extends SignIn {
   scope: string;
   nonce?: string | undefined;
 }
@@ -28,6 +27,7 @@ export interface CodeFlow {
 
 /** The authorization code flow with PKCE, for one client: the console at one of `pageOrigins`. */
 export function createCodeFlow(
+  accounts: Accounts,
   pageOrigins: string[],
   tokensFor: (grant: Grant) => Promise<object>,
 ): CodeFlow {
@@ -42,22 +42,22 @@ export function createCodeFlow(
     scope: z.string(),
     state: z.string(),
     nonce: z.string().optional(),
-    account: z.enum(DEMO_ACCOUNTS.map(({ id }) => id)).optional(),
   });
 
   function authorize(query: URLSearchParams): Reply {
     const { data, error } = AuthorizationRequest.safeParse(Object.fromEntries(query));
-    if (!data)
-      return [400, { error: "invalid_request", error_description: z.prettifyError(error) }];
-    const { account, redirect_uri, state } = data;
+    if (!data) return invalidRequest(error);
+    const { redirect_uri, state } = data;
     const back = (reply: Record<string, string>): string =>
       `${redirect_uri}?${new URLSearchParams({ ...reply, state })}`;
-    if (!account) {
+    if (!query.has("account")) {
       const cancel = back({ error: "access_denied", error_description: "no account was chosen" });
-      return [200, accountPage(query, cancel), ACCOUNT_PAGE_HEADERS];
+      return [200, accountPage(accounts, query, cancel), ACCOUNT_PAGE_HEADERS];
     }
+    const signIn = signInSchema(accounts).safeParse(Object.fromEntries(query));
+    if (!signIn.success) return invalidRequest(signIn.error);
     const code = createSecret();
-    codes.set(code, { ...data, account });
+    codes.set(code, { ...data, ...signIn.data });
     setTimeout(() => codes.delete(code), CODE_LIFE_MS).unref();
     return [303, "", { location: back({ code }) }];
   }
@@ -86,6 +86,11 @@ export function createCodeFlow(
   }
 
   return { authorize, exchange };
+}
+
+export function invalidRequest({ issues }: z.ZodError): Reply {
+  const causes = issues.map(({ path, message }) => `${path.join(".") || "the body"}: ${message}`);
+  return [400, { error: "invalid_request", error_description: causes.join("; ") }];
 }
 
 /** Codes and refresh tokens are good once. */

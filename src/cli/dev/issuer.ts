@@ -1,17 +1,23 @@
 import { createServer, type IncomingMessage } from "node:http";
 import { json, text } from "node:stream/consumers";
-import { type JWTPayload, SignJWT } from "jose";
-import * as z from "zod";
-import { createSigningKey } from "../lib/keys.ts";
-import { close, listen, loopbackUrl } from "../lib/loopback.ts";
-import { DEMO_ACCOUNTS, DEMO_TENANT } from "./accounts.ts";
-import { CONSOLE_CLIENT, createCodeFlow, type Reply } from "./code-flow.ts";
+import { type JWK, type JWTPayload, SignJWT } from "jose";
+import { addNames } from "../options.ts";
+import { type Accounts, type SignIn, signInSchema } from "./accounts.ts";
+import { CONSOLE_CLIENT, createCodeFlow, invalidRequest, type Reply } from "./code-flow.ts";
+import { createSigningKey } from "./keys.ts";
+import { close, listen, loopbackUrl } from "./loopback.ts";
 
 const AUDIENCE = "countersign";
 const TOKEN_SECONDS = 12 * 60 * 60;
 
-const accountIds = DEMO_ACCOUNTS.map(({ id }) => id);
-const TokenRequest = z.object({ account: z.enum(accountIds) });
+export interface DemoIssuerOptions {
+  accounts: Accounts;
+  /** Among web pages, only these may ask it for anything. */
+  pageOrigins: string[];
+  /** Its private key and port. By default, both are new. */
+  key?: JWK;
+  port?: number;
+}
 
 export interface DemoIssuer {
   url: string;
@@ -20,6 +26,7 @@ export interface DemoIssuer {
     issuer: string;
     audience: string;
     tenant: string;
+    rolesClaim?: string;
     rolesSeparator: null;
     console: object;
   };
@@ -27,12 +34,10 @@ export interface DemoIssuer {
   stop(): Promise<void>;
 }
 
-/**
- * Stands in for an identity provider, and signs in a demo account with no password. Its key exists
- * only in this process. Among web pages, only those of `pageOrigins` may ask it for anything.
- */
-export async function startDemoIssuer(pageOrigins: string[]): Promise<DemoIssuer> {
-  const key = await createSigningKey();
+/** Stands in for an identity provider, and asks for no password. It is no part of the Worker. */
+export async function startDemoIssuer(options: DemoIssuerOptions): Promise<DemoIssuer> {
+  const { accounts, pageOrigins } = options;
+  const key = await createSigningKey(options.key);
 
   function sign(claims: JWTPayload, lifeSeconds = TOKEN_SECONDS): Promise<string> {
     return new SignJWT({ iss: url, ...claims })
@@ -42,26 +47,29 @@ export async function startDemoIssuer(pageOrigins: string[]): Promise<DemoIssuer
       .sign(key.privateKey);
   }
 
-  function token(account: string, lifeSeconds?: number): Promise<string> {
-    return sign({ aud: AUDIENCE, sub: account }, lifeSeconds);
+  function tokenFor({ account, roles }: SignIn, lifeSeconds?: number): Promise<string> {
+    return sign(
+      { aud: AUDIENCE, sub: account, ...(roles && { roles: addNames(roles) }) },
+      lifeSeconds,
+    );
   }
 
-  async function accessFor(account: string): Promise<object> {
-    return { access_token: await token(account), token_type: "Bearer", expires_in: TOKEN_SECONDS };
+  async function accessFor(signIn: SignIn): Promise<object> {
+    return {
+      access_token: await tokenFor(signIn),
+      token_type: "Bearer",
+      expires_in: TOKEN_SECONDS,
+    };
   }
 
-  const flow = createCodeFlow(pageOrigins, async ({ account, nonce }) => ({
-    ...(await accessFor(account)),
-    id_token: await sign({ aud: CONSOLE_CLIENT, sub: account, nonce }),
+  const flow = createCodeFlow(accounts, pageOrigins, async (grant) => ({
+    ...(await accessFor(grant)),
+    id_token: await sign({ aud: CONSOLE_CLIENT, sub: grant.account, nonce: grant.nonce }),
   }));
 
   async function signIn(request: IncomingMessage): Promise<Reply> {
-    const { data } = TokenRequest.safeParse(await json(request).catch(() => undefined));
-    if (!data) {
-      const error_description = `send {"account": …} with one of ${accountIds.join(", ")}`;
-      return [400, { error: "invalid_request", error_description }];
-    }
-    return [200, await accessFor(data.account)];
+    const asked = signInSchema(accounts).safeParse(await json(request).catch(() => undefined));
+    return asked.success ? [200, await accessFor(asked.data)] : invalidRequest(asked.error);
   }
 
   async function route(request: IncomingMessage): Promise<Reply> {
@@ -92,7 +100,10 @@ export async function startDemoIssuer(pageOrigins: string[]): Promise<DemoIssuer
       response.setHeader("access-control-allow-headers", "content-type");
     }
     const [status, body, headers]: Reply = isForeign
-      ? [403, { error: "access_denied", error_description: "only the demo's page may sign in" }]
+      ? [
+          403,
+          { error: "access_denied", error_description: "only the gateway's own pages may sign in" },
+        ]
       : await route(request);
     response.writeHead(status, {
       "content-type": "application/json",
@@ -101,18 +112,19 @@ export async function startDemoIssuer(pageOrigins: string[]): Promise<DemoIssuer
     });
     response.end(typeof body === "string" ? body : JSON.stringify(body));
   });
-  const url = loopbackUrl(await listen(server));
+  const url = loopbackUrl(await listen(server, options.port));
 
   return {
     url,
     settings: {
       issuer: url,
       audience: AUDIENCE,
-      tenant: DEMO_TENANT,
+      tenant: accounts.tenant,
+      ...(accounts.isOpen && { rolesClaim: "roles" }),
       rolesSeparator: null,
       console: { clientId: CONSOLE_CLIENT, label: "a demo account" },
     },
-    token,
+    token: (account, lifeSeconds) => tokenFor({ account }, lifeSeconds),
     stop: () => close(server),
   };
 }

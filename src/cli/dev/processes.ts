@@ -1,18 +1,21 @@
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
+import { extname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
-import { ROOT } from "./wrangler.ts";
+import { PACKAGE_ROOT } from "../own-package.ts";
 
-const LIFELINE = new URL("lifeline.ts", import.meta.url).href;
+const LIFELINE = new URL(`lifeline${extname(import.meta.filename)}`, import.meta.url).href;
 const STOP_WITHIN_MS = 5000;
 const READY_WITHIN_MS = 90_000;
 
-/** The arguments of a `node` process, started at the top of the repository. */
+/** The arguments of a `node` process. */
 export interface Command {
   /** What messages call it, such as "the gateway". */
   name: string;
   args: string[];
+  /** Default: the top of this package. */
+  cwd?: string;
   env?: Record<string, string>;
 }
 
@@ -24,9 +27,12 @@ export interface Service {
 }
 
 /** Runs a command to its end. Its output is shown only if it fails. */
-export async function runStep({ name, args, env }: Command, signal?: AbortSignal): Promise<void> {
+export async function runStep(
+  { name, args, cwd = PACKAGE_ROOT, env }: Command,
+  signal?: AbortSignal,
+): Promise<void> {
   const step = promisify(execFile)(process.execPath, args, {
-    cwd: ROOT,
+    cwd,
     env: { ...process.env, ...env },
     signal,
   });
@@ -38,9 +44,9 @@ export async function runStep({ name, args, env }: Command, signal?: AbortSignal
 }
 
 /** Starts a command in a process group of its own, so that its children end with it. */
-export function startService({ name, args, env }: Command): Service {
+export function startService({ name, args, cwd = PACKAGE_ROOT, env }: Command): Service {
   const child = spawn(process.execPath, ["--import", LIFELINE, ...args], {
-    cwd: ROOT,
+    cwd,
     env: { ...process.env, ...env },
     stdio: ["pipe", "inherit", "inherit"],
     detached: true,
