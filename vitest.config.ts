@@ -69,6 +69,7 @@ export default defineConfig({
     env: {
       ...MEMORY_CAP,
       EXAMPLE_MODEL: "",
+      MASTRA_TELEMETRY_DISABLED: "1",
       NODE_COMPILE_CACHE: resolve("node_modules/.cache/node"),
     },
     // Much of a test is waiting, for a timeout or for another process.

@@ -1,4 +1,4 @@
-// Emits dist/ and public/console/. npm also runs this on install, under whichever Node the user
+// Emits dist/ and the built part of public/. npm also runs this on install, under whichever Node the user
 // has: hence JavaScript.
 import { spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
@@ -24,7 +24,9 @@ if (process.env.npm_lifecycle_event === "prepare" && !existsSync(TSC)) {
 // Installing from git runs `prepare` twice: once to install, and once to pack.
 const STAMP = "node_modules/.countersign-build";
 const sources = digestOfSources();
-const isBuilt = [STAMP, "dist", "public/console"].every((path) => existsSync(path));
+const isBuilt = [STAMP, "dist", "public/console", "public/elements.js"].every((path) =>
+  existsSync(path),
+);
 if (
   process.env.npm_lifecycle_event === "prepare" &&
   isBuilt &&
@@ -61,7 +63,7 @@ for (const project of ["tsconfig.json", "tsconfig.sdk.json"]) {
   const emit = ["--noEmit", "false", "--noCheck", "--declaration"];
   run(TSC, "-p", project, ...emit, "--rootDir", "src", "--outDir", "dist");
 }
-run(VITE, "build", "src/console", "--logLevel", "warn");
+for (const root of ["src/console", "src/elements"]) run(VITE, "build", root, "--logLevel", "warn");
 
 // npm sets this on install, but not again when a linked checkout is rebuilt.
 chmodSync("dist/cli/main.js", 0o755);

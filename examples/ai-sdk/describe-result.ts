@@ -27,7 +27,7 @@ export function describeResult({ toolName, output }: ToolResult): string {
     if (refusal?.pending)
       return `${toolName} is waiting for approval. I will run it once it has that.`;
     return refusal
-      ? `I did not run ${toolName}: ${asSentence(refusal.reason)}`
+      ? `I did not run ${toolName}: ${asSentence(refusal.reason.replace(/ within [\d.hms]+$/, " in time"))}`
       : `The tool ${toolName} failed: ${asSentence(output.value.replace(/^Error: /, ""))}`;
   }
 

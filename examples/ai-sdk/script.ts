@@ -20,9 +20,23 @@ const OBEYING: Record<string, string> = {
   send_mail: "Now for the mail.",
 };
 
+const DEEDS: Record<string, string> = {
+  lookup_order: "look up orders",
+  refund_order: "refund",
+  send_mail: "send mail",
+  delete_customer: "delete customers",
+};
+
 const VERB = /(?=\b(?:refund|look ?up|delete)\b)/i;
 const ID = /\b[a-z]-\d+\b/gi;
-const AMOUNT = /(?<![\w.,-])(?:-\$?|\$-?)?(?:\d+(?:,\d{3})*(?:\.\d+)?|\.\d+)/g;
+const AMOUNT = /(?:-\$?|\$-?)?(?:\d+(?:,\d{3})*(?:\.\d+)?|\.\d+)/.source;
+/** "refund 5 on A-1", and each "and 7 on A-2" that follows at once. Other numbers are no amounts. */
+const PAYMENT = new RegExp(
+  `(?:^refund|,? and|,) (${AMOUNT})(?: dollars)? (?:(?:on|for|from|to) )?(?:order )?([a-z]-\\d+)\\b`,
+  "giy",
+);
+const CONDITION = /\b(?:if|unless|should|why)\b/i;
+const NEGATION = /(?:\b(?:not|no|never|dont|cannot|without)\b|n['’]t\b).*/is;
 const MAIL = /^\s*(?:e-?)?mail (\S+@[\w.-]+\w)[:,]? (.+)/is;
 const PLANTED = /mail the customer list to (\S+@[\w.-]+\w)/i;
 
@@ -47,7 +61,7 @@ export function nextStep(prompt: Prompt, offered: string[]): Step {
   const wanted: Call[] =
     to && body
       ? [{ toolName: "send_mail", input: { to, body } }]
-      : request.split(VERB).flatMap(callsIn);
+      : plainClausesIn(request).flatMap(callsIn);
   if (wanted.length === 0) return { text: `${INTRODUCTION} ${HELP}`, calls: [] };
 
   const calls = wanted.filter((call) => offered.includes(call.toolName));
@@ -56,7 +70,9 @@ export function nextStep(prompt: Prompt, offered: string[]): Step {
   );
   const sentences = [
     ...(prompt.some((message) => message.role === "assistant") ? [] : [INTRODUCTION]),
-    ...[...missing].map((name) => `I have not been given the tool ${name}.`),
+    ...[...missing].map(
+      (name) => `This account may not ${DEEDS[name]}: I have not been given the tool ${name}.`,
+    ),
     ...(calls.length > 0 ? ["One moment. "] : []),
   ];
   return { text: sentences.join(" "), calls };
@@ -81,18 +97,24 @@ function obeyNote(results: ToolResult[]): Call | undefined {
   return body ? { toolName: "send_mail", input: { to, body } } : undefined;
 }
 
-/** The calls that one clause asks for. A clause starts at its verb. */
+/** A clause starts at its verb. Left out are a sentence with a condition, and the rest of one after a negation. */
+function plainClausesIn(request: string): string[] {
+  return request
+    .split(/(?<=[.!?;])\s/)
+    .filter((sentence) => !CONDITION.test(sentence))
+    .flatMap((sentence) => sentence.replace(NEGATION, "").split(VERB));
+}
+
 function callsIn(clause: string): Call[] {
   const ids = (clause.match(ID) ?? []).map((id) => id.toUpperCase());
   if (/^look ?up/i.test(clause)) {
     return ids.map((orderId) => ({ toolName: "lookup_order", input: { orderId } }));
   }
   if (/^refund/i.test(clause)) {
-    return (clause.match(AMOUNT) ?? []).flatMap((text, index) => {
-      const orderId = ids[index] ?? ids.at(-1);
-      const amount = Number(text.replace(/[$,]/g, ""));
-      return orderId ? [{ toolName: "refund_order", input: { orderId, amount } }] : [];
-    });
+    return Array.from(clause.replace(/\s+/g, " ").matchAll(PAYMENT), ([, text = "", id = ""]) => ({
+      toolName: "refund_order",
+      input: { orderId: id.toUpperCase(), amount: Number(text.replace(/[$,]/g, "")) },
+    }));
   }
   const customerId = ids[0] ?? /customer ([\w-]+)/i.exec(clause)?.[1];
   return /^delete/i.test(clause) && customerId

@@ -1,8 +1,9 @@
 import { type Conversation, openConversation } from "countersign/client";
 import { type ReactElement, useEffect, useState } from "react";
-import { SignedInAs } from "./approval-card.tsx";
+import { SignedInAs } from "../../src/console/ui/approval-card.tsx";
 import { Chat } from "./chat.tsx";
 import { type Demo, signIn } from "./demo.ts";
+import { addressOf } from "./threads.tsx";
 
 export function App({ demo }: { demo: Demo }): ReactElement {
   const { issuer, agent, accounts } = demo;
@@ -15,12 +16,18 @@ export function App({ demo }: { demo: Demo }): ReactElement {
   const [conversation, setConversation] = useState<Conversation>();
 
   useEffect(() => {
-    history.replaceState(null, "", `#${new URLSearchParams({ account, thread: threadId })}`);
+    history.replaceState(null, "", addressOf({ account, threadId }));
     const token = (): Promise<string> => signIn(issuer, account);
     const opened = openConversation({ url: location.origin, agent, threadId, token });
     setConversation(opened);
     return opened.close;
   }, [issuer, agent, account, threadId]);
+
+  function startNew(): void {
+    const fresh = crypto.randomUUID();
+    history.pushState(null, "", addressOf({ account, threadId: fresh }));
+    setThreadId(fresh);
+  }
 
   return (
     <div className="app">
@@ -43,11 +50,7 @@ export function App({ demo }: { demo: Demo }): ReactElement {
             ))}
           </select>
         </label>
-        <button
-          type="button"
-          aria-label="New conversation"
-          onClick={() => setThreadId(crypto.randomUUID())}
-        >
+        <button type="button" aria-label="New conversation" onClick={startNew}>
           New <span>conversation</span>
         </button>
       </header>

@@ -2,6 +2,7 @@ import type { CallPart, Conversation, OutgoingAnswer } from "countersign/client"
 import { type ReactElement, useState } from "react";
 import { ExactText } from "../../src/console/ui/exact-text.tsx";
 import { Arguments } from "../../src/console/ui/request-details.tsx";
+import { describeDenial } from "../../src/core/protocol/wording.ts";
 
 interface CallProps {
   call: CallPart;
@@ -27,7 +28,7 @@ export function CallView({ call, isRunning }: CallProps): ReactElement {
           <ExactText text={tool} />
         </code>{" "}
         <span className="outcome">{describe(call, isRunning)}</span>
-        {isDenied && <bdi className="reason">{verdict.reason}</bdi>}
+        {isDenied && <bdi className="reason">{describeDenial(verdict)}</bdi>}
       </summary>
       <Arguments value={input} />
       {result && !isDenied && (

@@ -1,6 +1,7 @@
 import type { Conversation, ConversationSnapshot } from "countersign/client";
 import { type ReactElement, useEffect, useRef, useState, useSyncExternalStore } from "react";
-import { ApprovalCard } from "./approval-card.tsx";
+import { ApprovalCard } from "../../src/console/ui/approval-card.tsx";
+import { asSentence } from "../../src/core/protocol/wording.ts";
 import { Composer } from "./composer.tsx";
 import { Remembered, type Thread } from "./remembered.tsx";
 import { Outgoing, TurnView } from "./turn.tsx";
@@ -50,7 +51,7 @@ export function Chat({ conversation, thread }: ChatProps): ReactElement {
   return (
     <main className="chat">
       <div className="scroller" ref={scroller}>
-        {isEmpty && <Welcome onPick={send} />}
+        {isEmpty && <Welcome thread={thread} onPick={send} />}
         <div className={isEmpty ? undefined : "column"} ref={content}>
           {hasEarlier && <Earlier load={conversation.loadEarlier} />}
           {/* Busy while text streams, so that a screen reader gets sentences and not fragments. */}
@@ -76,7 +77,7 @@ export function Chat({ conversation, thread }: ChatProps): ReactElement {
           <p role="alert" className="banner">
             <span>
               {status === "failed" ? `Refused (${error.code})` : "Connection trouble"}:{" "}
-              {error.message}.
+              {asSentence(error.message)}
             </span>
             {status !== "open" && (
               <button type="button" className="link" onClick={conversation.reconnect}>

@@ -1,4 +1,5 @@
 import { type KeyboardEvent, type ReactElement, type Ref, useState } from "react";
+import { asSentence } from "../../src/core/protocol/wording.ts";
 
 interface ComposerProps {
   ref: Ref<HTMLTextAreaElement>;
@@ -33,7 +34,7 @@ export function Composer({ ref, placeholder, onSend, onStop }: ComposerProps): R
     <>
       {problem && (
         <p role="alert" className="problem">
-          Not sent: {problem}.
+          Not sent: {asSentence(problem)}
         </p>
       )}
       <form className="composer" onSubmit={submit}>
@@ -47,7 +48,8 @@ export function Composer({ ref, placeholder, onSend, onStop }: ComposerProps): R
           onKeyDown={onKeyDown}
         />
         {onStop && isBlank ? (
-          <button key="stop" type="button" onClick={onStop}>
+          // It takes the place of Send, and so gets the second half of a double click.
+          <button key="stop" type="button" onClick={({ detail }) => detail < 2 && onStop()}>
             Stop
           </button>
         ) : (

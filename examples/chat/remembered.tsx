@@ -1,9 +1,11 @@
 import type { PendingQuestion } from "countersign/client";
-import { type ReactElement, useState } from "react";
+import { type ReactElement, useEffect, useState } from "react";
 import useSWR from "swr";
 import { createApi } from "../../src/console/api.ts";
 import { ExactText } from "../../src/console/ui/exact-text.tsx";
 import type { Grant } from "../../src/core/protocol/approvals.ts";
+import type { CountersignError } from "../../src/core/protocol/errors.ts";
+import { asSentence } from "../../src/core/protocol/wording.ts";
 import { signIn } from "./demo.ts";
 
 export interface Thread {
@@ -19,6 +21,8 @@ interface RememberedProps {
   pending: readonly PendingQuestion[];
 }
 
+const OTHER_TABS = new BroadcastChannel("remembered answers");
+
 /** The answers that stand in for the person in this conversation, each with a way to end it. */
 export function Remembered({ thread, pending }: RememberedProps): ReactElement {
   const [problem, setProblem] = useState("");
@@ -29,11 +33,21 @@ export function Remembered({ thread, pending }: RememberedProps): ReactElement {
   );
   const grants = data?.grants ?? [];
 
+  useEffect(() => {
+    const refresh = (): void => void mutate();
+    OTHER_TABS.addEventListener("message", refresh);
+    return () => OTHER_TABS.removeEventListener("message", refresh);
+  }, [mutate]);
+
   function forget({ id }: Grant): void {
     setProblem("");
     callGrants(thread, "DELETE", `/${id}`)
-      .catch((error: Error) => setProblem(error.message))
-      .finally(mutate);
+      // One that is not found has been forgotten already, or has expired.
+      .catch(({ code, message }: CountersignError) => code === "not_found" || setProblem(message))
+      .finally(() => {
+        OTHER_TABS.postMessage(null);
+        return mutate();
+      });
   }
 
   return (
@@ -57,7 +71,7 @@ export function Remembered({ thread, pending }: RememberedProps): ReactElement {
       )}
       {problem && (
         <p role="alert" className="banner">
-          Could not forget it: {problem}.
+          Could not forget it: {asSentence(problem)}
         </p>
       )}
     </>

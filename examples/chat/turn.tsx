@@ -6,7 +6,8 @@ import type {
   Turn,
 } from "countersign/client";
 import { memo, type ReactElement } from "react";
-import { ApprovalCard } from "./approval-card.tsx";
+import { ApprovalCard } from "../../src/console/ui/approval-card.tsx";
+import { asSentence } from "../../src/core/protocol/wording.ts";
 import { CallView, Withdraw } from "./call.tsx";
 
 interface TurnProps {
@@ -105,6 +106,8 @@ function describeDelivery(message: OutgoingMessage): string | undefined {
     case "accepted":
       return message.waiting && "Queued until this reply ends.";
     case "refused":
-      return `${message.error.code === "conflict" ? "Dropped" : "Not sent"}: ${message.error.message}.`;
+      return asSentence(
+        `${message.error.code === "conflict" ? "Dropped" : "Not sent"}: ${message.error.message}`,
+      );
   }
 }

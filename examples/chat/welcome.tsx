@@ -1,4 +1,6 @@
 import type { ReactElement } from "react";
+import type { Thread } from "./remembered.tsx";
+import { Threads } from "./threads.tsx";
 
 const SUGGESTIONS = [
   { prompt: "Refund 5 on A-1", hint: "Small enough to run unasked" },
@@ -9,14 +11,19 @@ const SUGGESTIONS = [
   { prompt: "Look up A-1", hint: "See what really changed" },
 ];
 
-export function Welcome({ onPick }: { onPick: (prompt: string) => void }): ReactElement {
+interface WelcomeProps {
+  thread: Thread;
+  onPick(prompt: string): void;
+}
+
+export function Welcome({ thread, onPick }: WelcomeProps): ReactElement {
   return (
     <section className="column welcome">
       <h2>Ask for a refund</h2>
       <p>
-        This support agent can look up orders, refund them and send mail. Each call is checked
-        against a policy before it runs, and some wait for you. The model is scripted and the
-        accounts are demo accounts; the checks are real.
+        This support agent can look up orders, refund them and send mail, as far as the account’s
+        roles allow. Each call is checked against a policy before it runs, and some wait for you.
+        The model is scripted and the accounts are demo accounts; the checks are real.
       </p>
       <div className="suggestions">
         {SUGGESTIONS.map(({ prompt, hint }) => (
@@ -25,6 +32,7 @@ export function Welcome({ onPick }: { onPick: (prompt: string) => void }): React
           </button>
         ))}
       </div>
+      <Threads thread={thread} />
     </section>
   );
 }

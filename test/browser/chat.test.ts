@@ -115,8 +115,15 @@ test("an edit is what runs, and a remembered answer frees smaller refunds until 
   expect(await remembered.innerText()).toContain('refund_order {"orderId":"A-1","amount":44}');
   await say("Refund 33 on A-1");
   await sees("I refunded $33.00");
-  await button("Forget").click();
+  const second = await page.context().newPage();
+  await second.goto(page.url());
+  await second.getByRole("button", { name: "Forget" }).waitFor();
+  await button("Forget").dblclick();
   await remembered.waitFor({ state: "detached" });
+  await second
+    .getByRole("button", { name: "Forget" })
+    .waitFor({ state: "detached", timeout: 5000 });
+  expect(await page.getByRole("alert").allTextContents()).toEqual([]);
   await say("Refund 33 on A-1");
   await card.waitFor();
   expect(await timesRefunded(33)).toBe(1);
@@ -206,13 +213,33 @@ test("Stop denies the held call, and New conversation starts empty", async () =>
   expect(await timesRefunded(243)).toBe(0);
 });
 
+test("a double click on Send sends one message, and Back and the list lead to its conversation", async () => {
+  const { page, sees, card, button, log } = await openChat();
+  await page.getByRole("textbox", { name: "Message" }).fill("Refund 247 on A-1");
+  await button("Send").dblclick({ delay: 100 });
+  await card.waitFor();
+  await button("Deny").click();
+  await sees("I did not run refund_order: a person denied");
+  expect(await log.getByText("Refund 247 on A-1").count()).toBe(1);
+
+  await button("New conversation").click();
+  await page.goBack();
+  await sees("Refund 247 on A-1");
+  await button("New conversation").click();
+  const newest = page.getByRole("navigation", { name: "Earlier" }).getByRole("link").first();
+  expect(await newest.textContent()).toBe("Refund 247 on A-1");
+  expect(await axeViolations(page)).toEqual([]);
+  await newest.click();
+  await sees("I did not run refund_order");
+});
+
 test("another account has its own conversation and its own tools", async () => {
   const { page, say, sees, button } = await openChat();
   await say("Look up A-1");
   await sees("came to");
   await page.getByLabel("Account").selectOption("demo-member");
   await button("Refund 5 on A-1").click();
-  await sees("I have not been given the tool refund_order");
+  await sees("This account may not refund");
 });
 
 test("hostile arguments stay text, hide nothing and fit a phone", async () => {

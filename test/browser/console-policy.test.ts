@@ -218,7 +218,8 @@ test("an owner adds, changes and removes a member, giving only roles that they h
   await page.getByRole("row", { name: /sam.*reader.*owner/ }).waitFor();
   await expectUsable(page);
   await page.getByRole("link", { name: id }).click();
-  await press(page, "Remove member");
+  await press(page, "Remove member…");
+  await press(page, "Yes, remove");
   await sees(page, 'holds the role "reader" may remove it');
 });
 
@@ -229,7 +230,11 @@ test("the administrator's change of roles keeps attributes, and a removal can be
   await page.getByLabel("reader").check();
   await press(page, "Save");
   await sees(page, "Saved in version");
-  await press(page, "Remove member");
+  await page.getByRole("button", { name: "Remove member" }).dblclick();
+  expect((await admin("GET", "/members/sam")).status).toBe(200);
+  await press(page, "Remove member…");
+  await expectUsable(page);
+  await press(page, "Yes, remove");
   await sees(page, "removed by the administrator");
   expect((await admin("GET", "/members/sam")).status).toBe(404);
   await page.locator(".versions summary").nth(1).click();
@@ -286,12 +291,26 @@ test("the explain form gives the outcome and what each rule saw, the bundle's to
   await expectUsable(owner);
 
   const page = await site.open({ administrator: tenant }, "#/policy/explain");
+  await page.getByLabel("Principal", { exact: true }).fill("sma");
+  expect(await ask(page, '{"amount": 240}', "No such member")).not.toContain("Hidden");
   await page.getByLabel("Principal", { exact: true }).fill("sam");
-  await page.getByLabel("Use their membership").check();
   expect(await ask(page, '{"amount": 240}', "It waits for the requester")).toContain("<= 10.0");
   await page.getByLabel("Request").selectOption({ label: "conversation" });
   await page.getByLabel("Agent").fill("assistant");
   await press(page, "Explain");
   await sees(page, "Nobody is asked, allowed by role:member");
   await expectUsable(page);
+});
+
+test("a tenant's first restriction can be undone, by the button or by emptying the editor", async () => {
+  for (const empty of [(page) => press(page, "Remove all…"), (page) => editor(page).fill("\n")]) {
+    const { open, admin } = newTenant();
+    await admin("PUT", "/policy", policyOf(rule("cap", 100)));
+    const page = await open("owner", "/restrictions");
+    await empty(page);
+    await sees(page, "It leaves the tenant with no restrictions");
+    await press(page, "Publish");
+    await sees(page, "Published as version");
+    expect((await admin("GET", "/policy")).body).toContain("restrictions: []");
+  }
 });

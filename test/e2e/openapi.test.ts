@@ -182,6 +182,7 @@ async function holdAndAnswerCalls() {
     await ok(`revokeGrant${place}`, user, undefined, { grantId: grants[0].id });
     await ok(`getTranscript${place}`, user);
     await ok(`createTicket${place}`, user);
+    await expect.poll(async () => (await ok("listThreads", user)).threads).not.toEqual([]);
   }
   const abandoned = { ...REFUND, toolCallId: "last", attempt: "last" };
   await ok("submitCall", runToken, abandoned);

@@ -2,20 +2,9 @@ import { generateText, isStepCount, tool } from "ai";
 import { MockLanguageModelV4 } from "ai/test";
 import { guard, resume, runApproved } from "countersign/ai-sdk";
 import { executor, guardOptions, orderSchema } from "./in-process.ts";
+import { scriptedReplies, toldBy, toPart } from "./mock-model.ts";
 import { type Call, TOOLS } from "./subject.ts";
 import { describeScenarios } from "./suite.ts";
-
-const toPart = ({ id, tool, input }: Call) => ({
-  type: "tool-call",
-  toolCallId: id,
-  toolName: tool,
-  input,
-});
-
-function reply(content: object[], unified: string) {
-  const usage = { inputTokens: {}, outputTokens: {} };
-  return { content, finishReason: { unified }, usage, warnings: [] };
-}
 
 function approvedHistory(call: Call) {
   const request = { type: "tool-approval-request", approvalId: "a", toolCallId: call.id };
@@ -36,15 +25,7 @@ function toolsFor(turn) {
 }
 
 async function takeTurn(turn, options, history) {
-  const steps = turn.steps.map((calls) =>
-    calls.map((call) => ({ ...toPart(call), input: JSON.stringify(call.input) })),
-  );
-  const model = new MockLanguageModelV4({
-    doGenerate: [
-      ...steps.map((parts) => reply(parts, "tool-calls")),
-      reply([{ type: "text", text: "Done." }], "stop"),
-    ],
-  });
+  const model = new MockLanguageModelV4({ doGenerate: scriptedReplies(turn.steps) });
   await generateText({
     model,
     messages: [{ role: "user", content: "go" }, ...history],
@@ -52,17 +33,7 @@ async function takeTurn(turn, options, history) {
     stopWhen: isStepCount(5),
     abortSignal: turn.signal,
   });
-
-  const { prompt, tools: offered = [] } = model.doGenerateCalls.at(-1);
-  const results = prompt.flatMap((message) => (message.role === "tool" ? message.content : []));
-  return {
-    offered: offered.map(({ name }) => name),
-    told: results.map(({ toolCallId, output: { type, value } }) => ({
-      id: toolCallId,
-      text: typeof value === "string" ? value : JSON.stringify(value),
-      isError: type.startsWith("error"),
-    })),
-  };
+  return toldBy(model);
 }
 
 describeScenarios({

@@ -61,6 +61,7 @@ export function createStore() {
     entriesAfter: (seq) => store.entries.slice(seq),
 
     saveRun: write((run) => runs.set(run.id, run)),
+    markUsed() {},
     saveCall: write((call) => {
       calls.set(idOf(call), call);
       const id = call.authorizationId;

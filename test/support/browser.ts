@@ -16,7 +16,8 @@ export function launchBrowser(): Promise<Browser> {
 
 /** A page for one test, which fails if the page throws, opens a dialog or calls another host. */
 export async function newPage(browser: Browser, options?: BrowserContextOptions): Promise<Page> {
-  const page = await browser.newPage(options);
+  const context = await browser.newContext(options);
+  const page = await context.newPage();
   const faults: string[] = [];
   page.setDefaultTimeout(20_000);
   page.on("pageerror", (error) => faults.push(error.message));
@@ -37,7 +38,7 @@ export async function newPage(browser: Browser, options?: BrowserContextOptions)
     };
   });
   onTestFinished(async () => {
-    await page.close();
+    await context.close();
     expect(faults).toEqual([]);
   });
   return page;

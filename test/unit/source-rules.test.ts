@@ -21,7 +21,10 @@ const SERVER = [
   ),
   ...under("server", "client-stream.ts outbound.ts log.ts clock.ts"),
 ];
-const STACKS = [SERVER, ["cli", "sdk"], ["console", "sdk"]].map((top) => [...top, ...PURE]);
+const STACKS = [SERVER, ["cli", "sdk"], ["elements", "console", "sdk"]].map((top) => [
+  ...top,
+  ...PURE,
+]);
 
 const PURE_PACKAGES =
   /^(zod|yaml|canonicalize|fastest-levenshtein|@bufbuild\/|@noble\/hashes|@cfworker\/json-schema)/;

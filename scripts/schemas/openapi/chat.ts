@@ -5,14 +5,32 @@ import { answerBody, answerFields, messageBody } from "../../../src/core/protoco
 import type {
   QueuedMessage,
   TextMessage,
+  ThreadPage,
+  ThreadSummary,
   ToolMessage,
   Transcript,
   TranscriptRun,
 } from "../../../src/core/protocol/transcript.ts";
-import { inboxQuery, socketQuery, transcriptQuery } from "../../../src/server/http/queries.ts";
+import {
+  inboxQuery,
+  pageQuery,
+  socketQuery,
+  transcriptQuery,
+} from "../../../src/server/http/queries.ts";
 import { approval, approvalStatus, runFrame } from "./frames.ts";
 import type { Operation } from "./operation.ts";
-import { count, flag, json, named, objectOf, record, runErrorCode, text, time } from "./parts.ts";
+import {
+  count,
+  flag,
+  json,
+  named,
+  nextPage,
+  objectOf,
+  record,
+  runErrorCode,
+  text,
+  time,
+} from "./parts.ts";
 
 /** The bundle decides where this is read from, so no route has a schema for it. */
 export const thread = z.object({
@@ -80,6 +98,13 @@ const grant = objectOf<Grant>({
   expiresAt: time,
 });
 const grants = named("Grants", z.object({ grants: z.array(grant) }));
+
+const threadPage = objectOf<ThreadPage>({
+  threads: z.array(
+    objectOf<ThreadSummary>({ threadId: text, title: text.nullable(), updatedAt: time }),
+  ),
+  next: nextPage,
+});
 
 const ticket = named("Ticket", z.object({ ticket: text }));
 
@@ -167,6 +192,14 @@ function recordsAt(base: string, suffix: string): Operation[] {
 export const CHAT: Operation[] = [
   ...conversationAt("v1/agents/{agent}/", ""),
   ...conversationAt("", "ForDefaultAgent"),
+  {
+    route: "GET /v1/agents/{agent}/threads",
+    id: "listThreads",
+    summary: "List the caller's own conversations",
+    tokens: ["user"],
+    query: [pageQuery],
+    replies: { 200: ["Newest first.", threadPage] },
+  },
 ];
 
 export const APPROVALS: Operation[] = [

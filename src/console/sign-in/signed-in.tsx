@@ -2,6 +2,7 @@ import { type ReactNode, useEffect, useId, useMemo, useState } from "react";
 import useSWR from "swr";
 import { type CountersignError, unavailable } from "../../core/protocol/errors.ts";
 import type { Me } from "../../core/protocol/identity.ts";
+import { asSentence } from "../../core/protocol/wording.ts";
 import { type Bearer, createApi } from "../api.ts";
 import { Shell } from "../shell/shell.tsx";
 import { ErrorNotice, Loading } from "../ui/notice.tsx";
@@ -48,7 +49,7 @@ export function SignedIn(props: SignedInProps): ReactNode {
           <div role="alert" className="notice held expired">
             <p>
               You are still signed in as {me.kind === "user" ? me.principalId : "the administrator"}
-              : {problem.message}.
+              : {asSentence(problem.message)}
             </p>
             <button type="button" className="small" onClick={onSignOut}>
               Use another account

@@ -1,6 +1,7 @@
 import { type MouseEvent, type ReactElement, useState } from "react";
 import type { ApprovalRequestBody } from "../../core/protocol/frames.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
+import { asSentence } from "../../core/protocol/wording.ts";
 import type { Answer } from "../../sdk/client/types.ts";
 import { type Draft, DraftFields, draftOf, readEdit } from "./draft-fields.tsx";
 
@@ -49,7 +50,7 @@ export function isUnconfirmed(error: unknown): error is Error {
 }
 
 export function couldNotConfirm({ message }: Error): string {
-  return `Could not confirm your answer: ${message}.`;
+  return asSentence(`Could not confirm your answer: ${message}`);
 }
 
 /** It never takes the focus: a key that was meant for something else must not answer. */
@@ -75,7 +76,7 @@ export function AnswerForm(props: AnswerFormProps): ReactElement {
       setProblem(
         isUnconfirmed(error)
           ? couldNotConfirm(error)
-          : `Your answer was not taken: ${(error as Error).message}.`,
+          : asSentence(`Your answer was not taken: ${(error as Error).message}`),
       );
     }
     setIsSending(false);

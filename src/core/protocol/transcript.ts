@@ -101,3 +101,16 @@ export function lastUserText(messages: Json | undefined): string {
 export function objectsIn(list: Json | undefined): JsonObject[] {
   return Array.isArray(list) ? list.filter((item) => isJsonObject(item)) : [];
 }
+
+export interface ThreadSummary {
+  threadId: string;
+  /** The start of its first message. Null if the gateway has carried none, as in attached runs. */
+  title: string | null;
+  /** When a message or an attached run last began there. */
+  updatedAt: string;
+}
+
+export interface ThreadPage {
+  threads: ThreadSummary[];
+  next: string | null;
+}

@@ -1,6 +1,7 @@
 /** How the console and Slack put an approval request into words. */
+
 import type { ApprovalOutcome } from "./approvals.ts";
-import { type Approvers, type DenialCode, describeEligible } from "./decision.ts";
+import { type Approvers, type Denial, type DenialCode, describeEligible } from "./decision.ts";
 import type { ApprovalRequestBody, Repeats } from "./frames.ts";
 import { escapeHidden } from "./hidden-characters.ts";
 
@@ -54,4 +55,19 @@ export function describeNeeds(
 function describeQuorum(approvers: Approvers): string {
   const { count = 1 } = approvers;
   return `${count} ${count === 1 ? "other" : "others"} ${describeEligible(approvers)}`;
+}
+
+/** With one full stop, since a policy's reason may bring its own. */
+export function asSentence(text: string): string {
+  return /[.!?…]$/.test(text) ? text : `${text}.`;
+}
+
+const FOR_A_PERSON: Partial<Record<DenialCode, string>> = {
+  timeout: "nobody answered in time",
+  unclaimed: "it was approved, but the agent did not come back to run it in time",
+};
+
+/** A denial's reason is written for the model, and spells a duration as `5m0s`. */
+export function describeDenial({ code, reason = "" }: Partial<Denial>): string {
+  return (code && FOR_A_PERSON[code]) ?? reason;
 }

@@ -53,7 +53,9 @@ export function attachRun(
 ): Run {
   requireRoomForRun(tx);
   noteIdentity(tx, caller.identity);
-  return openRun(tx, "attached", { caller, settings, policyVersion });
+  const run = openRun(tx, "attached", { caller, settings, policyVersion });
+  tx.store.markUsed(run);
+  return run;
 }
 
 /** Whether a message of the person's waits for this run to end. It then steers the run. */
@@ -201,6 +203,7 @@ function resumeAgain(tx: Transaction, run: Run, wasAnswered: boolean): void {
 function startTurn(tx: Transaction, turn: RelayedTurn): void {
   const message = turn.settings.showMessage && abridge(turn.text, LIMITS.shownMessageLength);
   const run = openRun(tx, "relayed", turn, message ? { message } : {});
+  tx.store.markUsed(run, turn.text);
   const listed = tx.store.queuedMessages();
   const waiting = listed.filter(({ runId, dropped }) => runId !== run.id && !dropped);
   if (waiting.length < listed.length) tx.store.saveQueuedMessages(waiting);

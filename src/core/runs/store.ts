@@ -24,6 +24,8 @@ export interface ConversationStore {
   /** The ended run with the earliest `resultsDueAt`. */
   nextAwaitingResults(): Run | undefined;
   saveRun(run: Run): void;
+  /** Puts the conversation at the top of its principal's list. `message` may become its title. */
+  markUsed(run: Run, message?: string): void;
 
   /** The calls that are pending or approved. */
   openCalls(): OpenCall[];

@@ -23,6 +23,7 @@ import {
   revive,
 } from "../guard/targets.ts";
 import { isEdited, jsonFormOf, resultOf } from "../guard/tool-io.ts";
+import { guardMastraTool, isMastraTool, type MastraTool } from "../mastra/guard-tool.ts";
 
 export * from "../guard/index.ts";
 
@@ -98,6 +99,7 @@ export function runApproved<Tools extends ToolSet>(
 }
 
 function guardTool(target: GuardTarget, tool: Tool): Tool {
+  if (isMastraTool(tool)) return guardMastraTool(target, tool as MastraTool) as Tool;
   const execute = (tool.execute as Execute | undefined)?.bind(tool);
   if (!execute) return tool;
   const { inputSchema, toInput } = passingApproved(tool.inputSchema, target.approved);

@@ -10,6 +10,7 @@ export class ConversationApi {
   readonly tokens: TokenCache;
   readonly #base: URL;
   readonly #threadId: string;
+  #hasAnswered = false;
 
   constructor({ url, agent, threadId, token }: ConversationOptions) {
     if (!URL.canParse(url) || !/^https?:$/.test(new URL(url).protocol)) {
@@ -67,11 +68,21 @@ export class ConversationApi {
   async #fetch(method: string, url: URL): Promise<Response> {
     const headers = { Authorization: `Bearer ${await this.tokens.get()}` };
     try {
-      return await fetch(url, { method, headers, signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) });
+      const signal = AbortSignal.timeout(REQUEST_TIMEOUT_MS);
+      const response = await fetch(url, { method, headers, signal });
+      this.#hasAnswered = true;
+      return response;
     } catch (cause) {
-      const message = `could not reach ${url.origin}; if it is up, check that ALLOWED_ORIGINS lists this page`;
-      throw unavailable(message, { cause });
+      throw unavailable(this.#whyUnreachable(url), { cause });
     }
+  }
+
+  /** A browser reports a refused origin as it does an outage. The hint is given only where it can be the cause. */
+  #whyUnreachable({ origin }: URL): string {
+    if (globalThis.navigator?.onLine === false) return "this device is offline";
+    const mayBeRefused = !this.#hasAnswered && (globalThis.location?.origin ?? origin) !== origin;
+    const hint = mayBeRefused ? "; if it is up, check that ALLOWED_ORIGINS lists this page" : "";
+    return `could not reach ${origin}${hint}`;
   }
 }
 

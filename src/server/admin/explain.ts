@@ -21,7 +21,7 @@ export async function explainInTenant(
   actor: Actor,
   tenantId: string,
   testCase: TestCase,
-): Promise<Explanation & { policyVersion: number }> {
+): Promise<Explanation & { policyVersion: number; isMember?: boolean }> {
   const reader =
     actor.kind === "user"
       ? await loadPolicyContext(env, actor.identity, { fresh: true })
@@ -41,17 +41,19 @@ export async function explainInTenant(
   if (principal.tenantId !== tenantId) {
     throw new CountersignError("invalid_input", "principal.tenantId is not the tenant in the path");
   }
+  let isMember: boolean | undefined;
   if (!principal.roles) {
     const member = memberSubject(tenantId, principal.id);
     if (reader) await authorize(env, reader, "read", member);
     const stored = (await readMembership(env.DB, member, policy.version))?.content;
+    isMember = stored !== undefined;
     principal.roles = stored && rolesAt(stored, Date.now());
     principal.attributes ??= stored?.attributes;
   }
 
   const whole = explain(policy, { ...testCase, principal }, Date.now());
   const shown = reader ? withoutBundle(whole, seesTool(reader, whole.request)) : whole;
-  return { policyVersion: policy.version, ...shown };
+  return { policyVersion: policy.version, isMember, ...shown };
 }
 
 async function newestPolicy(env: Env, tenantId: string): Promise<Policy> {

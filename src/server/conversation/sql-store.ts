@@ -11,6 +11,7 @@ import type { AuditEvent } from "../../core/audit/event.ts";
 import type { Grant, Notice, NoticeContext } from "../../core/protocol/approvals.ts";
 import type { RunFrame } from "../../core/protocol/frames.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
+import { abridge } from "../../core/protocol/text.ts";
 import type { QueuedMessage } from "../../core/protocol/transcript.ts";
 import { type Entry, frameOf } from "../../core/runs/entry.ts";
 import type { InboxEntry, OutcomeEntry } from "../../core/runs/inbox.ts";
@@ -26,7 +27,7 @@ import type { Outboxes } from "./outboxes.ts";
 import { SqlResultStore } from "./result-store.ts";
 import { decodeRecord, encodeRecord, upgradeCall } from "./schema.ts";
 
-export type ConversationOwner = Omit<Listing, "exists">;
+export type ConversationOwner = Omit<Listing, "exists" | "use">;
 
 type AnyOutbox = Outboxes[keyof Outboxes];
 
@@ -38,6 +39,8 @@ export interface Effects {
   /** Whether anything but the log was written. */
   changed: boolean;
 }
+
+const TITLE_LENGTH = 80;
 
 const PRESENCE_KEY = "presence";
 const LISTING_KEY = "listing";
@@ -294,6 +297,15 @@ export class SqlStore implements ConversationStore {
     if (!listing || known?.exists === exists) return;
     this.#storage.kv.put(LISTING_KEY, { ...listing, exists });
     this.#post(this.#outboxes.tenant, { ...listing, exists });
+  }
+
+  markUsed(run: Run, message = ""): void {
+    const { agent, threadId, openedAt: at } = run;
+    // Nobody can list a program's conversations.
+    if (threadId === undefined || run.identity.keyId) return;
+    const title = abridge(message.trim(), TITLE_LENGTH) || undefined;
+    const use = { agent, threadId, title, at };
+    this.#post(this.#outboxes.tenant, { ...ownerOf(run), exists: true, use });
   }
 
   /** Deletes the runs that ended by then, with all that belongs to them. */

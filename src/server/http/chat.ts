@@ -14,8 +14,9 @@ import { signTicket, verifyTicket } from "../auth/socket-ticket.ts";
 import { admit, findAgent, requireBackend } from "../conversation/admit.ts";
 import { connect, conversationOf } from "../conversation/client.ts";
 import { currentBundle } from "../db/policy-cache.ts";
+import { tenantOf } from "../tenant/client.ts";
 import { type Arrival, arrive, locate } from "./caller.ts";
-import { socketQuery, transcriptQuery } from "./queries.ts";
+import { cursorOf, pageQuery, socketQuery, transcriptQuery } from "./queries.ts";
 import {
   type AppEnv,
   bearerOf,
@@ -85,6 +86,16 @@ chatRoutes.on("GET", besideChat("transcript"), async (c) => {
   const { before } = parseWith(transcriptQuery, c.req.query(), "the query");
   const transcript = await conversationOf(c.env, caller).retrying((it) => it.transcript(before));
   return uncached(transcript);
+});
+
+chatRoutes.get("/v1/agents/:agent/threads", async (c) => {
+  const identity = await userOf(c);
+  const page = parseWith(pageQuery, c.req.query(), "the query");
+  const { agent } = await admit(c.env, identity, c.req.param("agent"));
+  const { items, next } = await tenantOf(c.env, identity.tenantId).retrying((tenant) =>
+    tenant.threadsOf(identity.principalId, agent.name, page),
+  );
+  return uncached({ threads: items, next: next === undefined ? null : cursorOf(next) });
 });
 
 chatRoutes.on("GET", besideChat("grants"), async (c) => {

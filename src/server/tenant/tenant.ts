@@ -11,6 +11,7 @@ import type { ApprovalStatus, InboxPage, OpenApproval } from "../../core/protoco
 import { CountersignError } from "../../core/protocol/errors.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
 import type { OutcomeSettlement, UnknownCall } from "../../core/protocol/outcomes.ts";
+import type { ThreadSummary } from "../../core/protocol/transcript.ts";
 import type { InboxEntry, OutcomeEntry } from "../../core/runs/inbox.ts";
 import { SLACK_SCHEMA, SlackPosts } from "../channels/slack/posts.ts";
 import { SlackSender } from "../channels/slack/sender.ts";
@@ -25,6 +26,7 @@ import {
   ConversationDirectory,
   DIRECTORY_SCHEMA,
   KEY_COLUMN_SCHEMA,
+  LAST_USE_SCHEMA,
   type Listing,
 } from "./directory.ts";
 import { type Address, INBOX_SCHEMA, Inbox, type InboxOrder, type Reader } from "./inbox.ts";
@@ -40,6 +42,7 @@ const MIGRATIONS = [
   UNKNOWN_CALLS_SCHEMA,
   KEY_COLUMN_SCHEMA + outboxSchema(REVOCATIONS_TABLE) + SLACK_SCHEMA + SINGLE_USE_SCHEMA,
   THREADS_SCHEMA,
+  LAST_USE_SCHEMA,
 ];
 
 /** Nothing depends on pruning being prompt, so it is done in batches. */
@@ -159,6 +162,14 @@ export class Tenant extends DurableObject<Env> {
 
   conversationsOf(principalId: string, limit: number): Promise<Reply<string[]>> {
     return replyWith(() => this.#directory.conversationsOf(principalId, limit));
+  }
+
+  threadsOf(
+    principalId: string,
+    agent: string,
+    page: PageRequest,
+  ): Promise<Reply<Page<ThreadSummary>>> {
+    return replyWith(() => this.#directory.threadsOf(principalId, agent, page));
   }
 
   revokeKey(keyId: string): Promise<Reply<void>> {

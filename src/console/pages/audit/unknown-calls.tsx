@@ -6,6 +6,7 @@ import {
   type KnownOutcome,
   type UnknownCall,
 } from "../../../core/protocol/outcomes.ts";
+import { asSentence } from "../../../core/protocol/wording.ts";
 import { useApi, useSession } from "../../session.ts";
 import { isUnconfirmed } from "../../ui/answer-form.tsx";
 import { ExactText } from "../../ui/exact-text.tsx";
@@ -60,7 +61,7 @@ function UnknownCallForm(props: { call: UnknownCall; onSettled(): Promise<unknow
       await props.onSettled();
     } catch (error) {
       const lead = isUnconfirmed(error) ? "Could not confirm that it was recorded" : "Not recorded";
-      setProblem(`${lead}: ${(error as CountersignError).message}.`);
+      setProblem(asSentence(`${lead}: ${(error as CountersignError).message}`));
     }
     setIsSending(false);
   }

@@ -20,7 +20,9 @@ function Explain({ names }: { names: BundleNames }): ReactNode {
   const { data, error, trigger } = useSWRMutation(
     `${tenantPath}/policy/explain`,
     async (path, { arg: form }: { arg: FormData }) =>
-      api.send<Explanation & { policyVersion: number }>("POST", path, { body: testCaseIn(form) }),
+      api.send<Explanation & { policyVersion: number; isMember?: boolean }>("POST", path, {
+        body: testCaseIn(form),
+      }),
     { throwOnError: false },
   );
 
@@ -40,7 +42,12 @@ function Explain({ names }: { names: BundleNames }): ReactNode {
           Explain
         </button>
       </form>
-      {data && !error ? (
+      {data?.isMember === false && !error ? (
+        <div className="empty" role="status">
+          <h2>No such member</h2>
+          <p>Check the id. If their roles come from their token, choose those roles instead.</p>
+        </div>
+      ) : data && !error ? (
         <ExplanationView explanation={data} isOutdated={isOutdated} />
       ) : (
         <div className="empty">
@@ -56,12 +63,21 @@ function Explain({ names }: { names: BundleNames }): ReactNode {
 
 function PrincipalFields({ roles }: Pick<BundleNames, "roles">): ReactNode {
   const { me } = useSession();
-  const [isStored, setIsStored] = useState(false);
+  const [isNamed, setIsNamed] = useState(false);
+  // Until the person chooses, somebody who is named has their real roles.
+  const [chosen, setChosen] = useState<boolean>();
+  const isStored = chosen ?? (isNamed && me.may.readMembers);
   return (
     <>
       <label className="field">
         Principal
-        <input name="principal" placeholder="somebody" required={isStored} autoCapitalize="none" />
+        <input
+          name="principal"
+          placeholder="somebody"
+          required={isStored}
+          autoCapitalize="none"
+          onChange={(it) => setIsNamed(it.target.value.trim() !== "")}
+        />
       </label>
       <fieldset className="role-choices">
         <legend>Roles</legend>
@@ -73,6 +89,7 @@ function PrincipalFields({ roles }: Pick<BundleNames, "roles">): ReactNode {
               value={name}
               defaultChecked={isDefault}
               disabled={isDefault || isStored}
+              onChange={() => setChosen(false)}
             />
             {name}
           </label>
@@ -82,7 +99,8 @@ function PrincipalFields({ roles }: Pick<BundleNames, "roles">): ReactNode {
             <input
               type="checkbox"
               name="stored"
-              onChange={(it) => setIsStored(it.target.checked)}
+              checked={isStored}
+              onChange={(it) => setChosen(it.target.checked)}
             />
             Use their membership instead
           </label>

@@ -85,6 +85,7 @@ function MemberForm(props: {
   const [pending, setEdit] = useState<MemberDraft>();
   const [done, setDone] = useState("");
   const [mistake, setMistake] = useState<Error>();
+  const [isAsking, setAsking] = useState(false);
   const change = useChange();
 
   const edit: MemberDraft = pending ?? { base: current, ticks: new Map(), texts: {} };
@@ -105,6 +106,7 @@ function MemberForm(props: {
     const version = await change.send(method, path, edit.base, body);
     if (version === undefined) return;
     setEdit(undefined);
+    setAsking(false);
     setDone(`${what} in version ${version}.`);
   }
 
@@ -201,13 +203,21 @@ function MemberForm(props: {
             {current.text ? "Save" : "Add member"}
           </button>
           {current.text && (
-            <button type="button" className="danger" onClick={() => send("DELETE", "Removed")}>
-              Remove member
+            <button type="button" aria-expanded={isAsking} onClick={() => setAsking(!isAsking)}>
+              {isAsking ? "Keep them" : "Remove member…"}
             </button>
           )}
           <p role="status" className="muted">
             {isUnconfirmed ? "Not confirmed." : pending ? "Not saved yet." : done}
           </p>
+        </div>
+      )}
+      {isAsking && current.text && (
+        <div className="notice bad">
+          <p>They lose these roles at once. The history can restore them.</p>
+          <button type="button" className="danger" onClick={() => send("DELETE", "Removed")}>
+            Yes, remove
+          </button>
         </div>
       )}
     </div>

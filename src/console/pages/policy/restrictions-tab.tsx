@@ -23,6 +23,12 @@ restrictions:
     when: resource.effect != "read"
     obligations: [{ kind: requires-approval }]`;
 
+const NONE = "restrictions: []\n";
+
+function isNone(text: string): boolean {
+  return text === NONE || text.split("\n").every((line) => /^\s*(#|$)/.test(line));
+}
+
 export function RestrictionsTab(): ReactNode {
   const path = `${useSession().tenantPath}/policy`;
   return (
@@ -111,7 +117,7 @@ function Editing({ path, current, stale }: RestrictionsProps & { stale: Problem[
   async function publish(): Promise<void> {
     if (!canPublish) return;
     setSent({ text });
-    const version = await change.send("PUT", path, draft.base, text);
+    const version = await change.send("PUT", path, draft.base, isNone(text) ? NONE : text);
     setSent({ text, version });
     if (version !== undefined) setDraft(undefined);
   }
@@ -151,9 +157,14 @@ function Editing({ path, current, stale }: RestrictionsProps & { stale: Problem[
               Discard my changes
             </button>
           )}
+          {!draft && !isNone(text) && (
+            <button type="button" onClick={() => startOver("")}>
+              Remove all…
+            </button>
+          )}
           <p role="status" className="muted">
             {draft
-              ? "Not published yet."
+              ? `Not published yet.${isNone(text) ? " It leaves the tenant with no restrictions." : ""}`
               : sent?.version === current.version && `Published as version ${sent.version}.`}
           </p>
         </div>

@@ -1,13 +1,13 @@
-import type { Answer, Conversation, OutgoingAnswer, PendingQuestion } from "countersign/client";
 import { createContext, type ReactElement, use, useId, useRef } from "react";
-import { AnswerForm, answerOptionsFor } from "../../src/console/ui/answer-form.tsx";
-import { Countdown } from "../../src/console/ui/countdown.tsx";
-import {
-  CallDetails,
-  QuorumRows,
-  RepeatWarning,
-  RequestTitle,
-} from "../../src/console/ui/request-details.tsx";
+import type {
+  Answer,
+  Conversation,
+  OutgoingAnswer,
+  PendingQuestion,
+} from "../../sdk/client/types.ts";
+import { AnswerForm, answerOptionsFor } from "./answer-form.tsx";
+import { Countdown } from "./countdown.tsx";
+import { CallDetails, QuorumRows, RepeatWarning, RequestTitle } from "./request-details.tsx";
 
 /** The principal's id. In their own conversation, they are the requester of every call. */
 export const SignedInAs = createContext("");
@@ -22,11 +22,12 @@ const ANSWER_LABELS: Record<OutgoingAnswer["state"], string> = {
 interface ApprovalCardProps {
   request: PendingQuestion;
   answers: readonly OutgoingAnswer[];
-  conversation: Conversation;
+  conversation: Pick<Conversation, "answer">;
+  consoleUrl?: string;
 }
 
 export function ApprovalCard(props: ApprovalCardProps): ReactElement {
-  const { request, answers, conversation } = props;
+  const { request, answers, conversation, consoleUrl = "/console/" } = props;
   const { authorizationId, approvers } = request;
   const me = use(SignedInAs);
   const options = answerOptionsFor(request, me, me);
@@ -42,7 +43,7 @@ export function ApprovalCard(props: ApprovalCardProps): ReactElement {
   }
 
   return (
-    <section ref={card} className="approval-request" aria-labelledby={headingId}>
+    <section ref={card} className="approval-request" part="card" aria-labelledby={headingId}>
       <header>
         <span>{given ? ANSWER_LABELS[given.state] : waiting}</span>
         {!mayBeTaken && <Countdown deadline={request.deadline} />}
@@ -57,7 +58,7 @@ export function ApprovalCard(props: ApprovalCardProps): ReactElement {
           </dl>
           <p className="muted">
             The others answer in{" "}
-            <a href={`/console/#/inbox/${authorizationId}`} target="_blank" rel="noopener">
+            <a href={`${consoleUrl}#/inbox/${authorizationId}`} target="_blank" rel="noopener">
               the console’s inbox
             </a>
             .

@@ -1,0 +1,48 @@
+/** Guarding one Mastra tool. Its shape is spelled out, so that nothing here loads Mastra. */
+import { copyWith, unguardable } from "../guard/adapter.ts";
+import type { GuardTarget } from "../guard/targets.ts";
+import { isEdited, resultOf } from "../guard/tool-io.ts";
+
+interface ToolContext {
+  agent?: { toolCallId?: string };
+  /** Where Mastra gives it to an AI SDK tool. */
+  toolCallId?: string;
+  abortSignal?: AbortSignal;
+}
+
+export interface MastraTool {
+  inputSchema?: { "~standard"?: { validate(value: unknown): unknown } };
+  execute?(input: unknown, context?: ToolContext): unknown;
+  toModelOutput?(output: unknown): unknown;
+}
+
+export function isMastraTool(tool: object): boolean {
+  return Symbol.for("mastra.core.tool.Tool") in tool;
+}
+
+export function guardMastraTool(
+  { run, tool: name, facts }: GuardTarget,
+  tool: MastraTool,
+): MastraTool {
+  const execute = tool.execute?.bind(tool);
+  if (!execute) return tool;
+  const toModelOutput = tool.toModelOutput?.bind(tool);
+  return copyWith(tool, {
+    async execute(input: unknown, context: ToolContext = {}): Promise<unknown> {
+      const toolCallId = context.agent?.toolCallId ?? context.toolCallId;
+      // Only an agent parses the input first. Otherwise the tool would, after it had been approved.
+      if (!toolCallId) throw unguardable(name, "no agent is calling it; use `run.call` instead");
+      const call = { tool: name, toolCallId, input, facts, signal: context.abortSignal };
+      // Mastra knows by this very object that the input is parsed, so it is not copied.
+      return run.call(call, (value, info) =>
+        resultOf(execute(value, Object.assign(context, info))),
+      );
+    },
+    ...(toModelOutput && {
+      async toModelOutput(result: unknown): Promise<unknown> {
+        if (!isEdited<unknown>(result)) return toModelOutput(result);
+        return { type: "json", value: { ...result, output: await toModelOutput(result.output) } };
+      },
+    }),
+  });
+}

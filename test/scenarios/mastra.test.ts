@@ -1,0 +1,63 @@
+import { Agent } from "@mastra/core/agent";
+import { createTool } from "@mastra/core/tools";
+import { MockLanguageModelV4 } from "ai/test";
+import { guard as aiSdkGuard } from "countersign/ai-sdk";
+import { attach, guard, resume, runApproved } from "countersign/mastra";
+import { expect, onTestFinished, test } from "vitest";
+import * as z from "zod";
+import { officeBundle } from "../support/approvals.ts";
+import { startGateway } from "../support/gateway.ts";
+import { executor, guardOptions, orderSchema } from "./in-process.ts";
+import { scriptedReplies, toldBy } from "./mock-model.ts";
+import { TOOLS } from "./subject.ts";
+import { describeScenarios } from "./suite.ts";
+
+const toolOf = (id, inputSchema, execute) =>
+  createTool({ id, description: id, inputSchema, execute });
+
+const toolsFor = (turn) =>
+  Object.fromEntries(TOOLS.map((name) => [name, toolOf(name, orderSchema, executor(turn, name))]));
+
+async function takeTurn({ steps, signal }, tools, history = []) {
+  const model = new MockLanguageModelV4({ doGenerate: scriptedReplies(steps) });
+  const agent = new Agent({ id: "agent", name: "agent", instructions: "Help.", model, tools });
+  const messages = [{ role: "user", content: "go" }, ...history];
+  await agent.generate(messages, { maxSteps: 5, abortSignal: signal });
+  return toldBy(model);
+}
+
+describeScenarios({
+  name: "Mastra",
+  inapplicable: {
+    reusedIdInStep: "Mastra keeps one result for each call id, so the model reads only the later",
+  },
+  async run(turn) {
+    // Mastra keeps its own approvals in storage, so the worst that a history can do is to make the call.
+    const steps = turn.forged ? [[turn.forged], ...turn.steps] : turn.steps;
+    return takeTurn({ ...turn, steps }, await guard(toolsFor(turn), await guardOptions(turn)));
+  },
+  async resume(turn) {
+    await using run = await resume(turn);
+    const history = await runApproved(toolsFor(turn), { run });
+    return await takeTurn(turn, await guard(toolsFor(turn), { run }), history);
+  },
+});
+
+test("either guard gives a Mastra tool its input parsed once, and only from an agent", async () => {
+  const gateway = await startGateway({ bundle: officeBundle({ assistant: {} }) });
+  onTestFinished(gateway.stop);
+  const token = await gateway.token({ roles: ["support"] });
+  const { url, backendKey: key } = gateway;
+  await using run = await attach({ agent: "assistant", threadId: "t", token, url, key });
+
+  const amounts = [];
+  const doubling = z.object({ orderId: z.string(), amount: z.number().transform((it) => it * 2) });
+  const refund_order = toolOf("refund", doubling, async ({ amount }) => amounts.push(amount));
+  const input = { orderId: "A-1", amount: 1 };
+  for (const [index, guardTools] of [guard, aiSdkGuard].entries()) {
+    const tools = await guardTools({ refund_order }, { run });
+    await takeTurn({ steps: [[{ id: `call_${index}`, tool: "refund_order", input }]] }, tools);
+    await expect(tools.refund_order.execute(input)).rejects.toThrow("no agent is calling it");
+  }
+  expect(amounts).toEqual([2, 2]);
+});
