@@ -5,7 +5,7 @@ Object.assign(process.env, WRANGLER_ENV);
 
 export default defineConfig({
   test: {
-    include: [".ci/{authzen,programs,tau-bench}/*.test.ts"],
+    include: [".ci/{authzen,programs,tau-bench,workers}/*.test.ts"],
     globalSetup: "test/support/build-worker.ts",
     testTimeout: 60_000,
     hookTimeout: 120_000,

@@ -4,10 +4,19 @@ import { join } from "node:path";
 import { ROOT } from "../../scripts/lib/wrangler.ts";
 import { type RunOptions, runProgram } from "../../test/support/cli.ts";
 
-export type Project = Awaited<ReturnType<typeof installProject>>;
+export type Project = Awaited<ReturnType<typeof createProject>>;
 
-/** A user's project outside the checkout, on `npm pack`'s tarball or else on PACKAGE_SOURCE. */
-export async function installProject() {
+/** A gateway's project, as `init` writes it. */
+export async function installProject(): Promise<Project> {
+  const project = await createProject();
+  await project.run("npm", ["install", "--prefer-offline", project.source]);
+  await project.npx(["countersign", "init"]);
+  await project.run("npm", ["install", "--prefer-offline"]);
+  return project;
+}
+
+/** An empty project outside the checkout. `source` is `npm pack`'s tarball beside it, or else PACKAGE_SOURCE. */
+export async function createProject() {
   const parent = await mkdtemp(join(tmpdir(), "countersign-package-"));
   const folder = join(parent, "app");
 
@@ -29,12 +38,10 @@ export async function installProject() {
 
   await mkdir(folder);
   await writeFile(join(folder, "package.json"), '{\n  "type": "module"\n}\n');
-  await run("npm", ["install", "--prefer-offline", process.env.PACKAGE_SOURCE ?? (await pack())]);
-  await npx(["countersign", "init"]);
-  await run("npm", ["install", "--prefer-offline"]);
 
   return {
     folder,
+    source: process.env.PACKAGE_SOURCE ?? (await pack()),
     run,
     npx,
     readJson: async (path: string) => JSON.parse(await readFile(join(folder, path), "utf8")),

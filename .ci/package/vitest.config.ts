@@ -6,6 +6,8 @@ export default defineConfig({
   test: {
     include: [".ci/package/*.test.ts"],
     env: WRANGLER_ENV,
+    // Each packs the checkout, which may build it.
+    fileParallelism: false,
     testTimeout: 180_000,
     hookTimeout: 600_000,
   },

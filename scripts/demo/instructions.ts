@@ -26,7 +26,7 @@ Then allow it from a second terminal, with the stream's authorizationId for AUTH
 A later answer works too: the gateway then wakes the backend, and the refund shows among its orders.
 
 The example backend's orders: ${stack.backendUrl}/orders
-The generated ADMIN_TOKEN is in ${stack.settingsFile}
+The generated ADMIN_TOKEN, with BACKEND_KEY, is in ${stack.settingsFile}
 The public key for \`countersign audit verify\`: ${stack.auditPublicKey}
 Ctrl-C stops everything.`;
 }

@@ -69,6 +69,7 @@ export async function startStack(options: StackOptions): Promise<Stack> {
       wranglerCli: OWN_WRANGLER.cli,
       assets,
       accounts: DEMO_SIGN_IN,
+      secretNames: ["BACKEND_KEY"],
       signal,
     });
     undo.push(gateway.stop);
@@ -77,8 +78,7 @@ export async function startStack(options: StackOptions): Promise<Stack> {
     // After the page, whose build empties the folder.
     await buildConsole(assets, signal);
     await copyFile(join(ROOT, "public/openapi.json"), join(assets, "openapi.json"));
-    const backendKey = gateway.secret("BACKEND_KEY");
-    await gateway.serve({ BACKEND_KEY: backendKey });
+    await gateway.serve({});
 
     // Chosen once the gateway listens, so that the two never pick the same port.
     const preferredPort = isThrowaway ? 0 : bundle.backendPort;
@@ -97,7 +97,7 @@ export async function startStack(options: StackOptions): Promise<Stack> {
       backendUrl,
       issuerUrl: issuer.url,
       adminToken,
-      backendKey,
+      backendKey: gateway.secret("BACKEND_KEY"),
       auditPublicKey,
       settingsFile: settingsFile(folder),
       token: issuer.token,

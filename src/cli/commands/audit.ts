@@ -44,6 +44,7 @@ export const audit: CliCommand = {
       .option("--authorization-id <id>", "only this approval request")
       .addOption(new Option("--order <order>", "which come first").choices(["oldest", "newest"]))
       .option("--after <cursor>", "carry on where an earlier search ended")
+      .option("--through <cursor>", "stop where an earlier search ended")
       .option("--limit <count>", "stop after this many events; the default is all", parseCount)
       .option("-f, --follow", "keep printing new events")
       .addOption(

@@ -26,6 +26,8 @@ export interface LocalGatewayOptions {
   /** The folder of static assets. It need not be filled until `serve`. */
   assets: string;
   accounts: Accounts;
+  /** More secrets to generate into its settings file. */
+  secretNames?: string[];
   /** Gives up starting. */
   signal: AbortSignal;
 }
@@ -73,10 +75,10 @@ export async function openLocalGateway(options: LocalGatewayOptions): Promise<Lo
 
   async function prepare(): Promise<string> {
     await save(folder, { ...saved, issuerPort: Number(new URL(issuer.url).port) });
+    const names = ["ADMIN_TOKEN", "RUN_TOKEN_SECRET", ...(options.secretNames ?? [])];
     await writeEnvFile(settingsFile(folder), {
       AUTH_ISSUERS: JSON.stringify([issuer.settings]),
-      ADMIN_TOKEN: adminToken,
-      RUN_TOKEN_SECRET: secret("RUN_TOKEN_SECRET"),
+      ...Object.fromEntries(names.map((name) => [name, secret(name)])),
       AUDIT_SIGNING_KEY: saved.auditKeys.privateKey,
     });
     // Built beforehand: when its own build fails, `wrangler dev` waits for an edit and never exits.

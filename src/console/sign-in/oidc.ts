@@ -41,9 +41,9 @@ export async function beginSignIn(option: SignInOption): Promise<void> {
     hash: location.hash,
   };
   const parameters = {
-    // The issuer's own session would otherwise let the next person in as the one who signed out.
-    ...(recall("signedOut") && { prompt: "login" }),
     ...option.parameters,
+    // The issuer's own session would otherwise let the next person in as the one who signed out.
+    ...(recall("signedOut") && { prompt: askingForLogin(option.parameters.prompt) }),
     client_id: option.clientId,
     redirect_uri: redirectUri(),
     response_type: "code",
@@ -156,4 +156,9 @@ function explain(error: Error, { option, server }: Provider): string {
     return `could not reach ${server.token_endpoint}; it must allow requests from ${location.origin}${setting}`;
   }
   return `the issuer's reply was not accepted: ${error.message}`;
+}
+
+/** `consent` is there for a refresh token. Any other prompt was chosen for an issuer that may not know `login`. */
+function askingForLogin(prompt = "login"): string {
+  return prompt === "consent" ? "login consent" : prompt;
 }

@@ -5,6 +5,7 @@ import {
   useChat as useSdkChat,
 } from "@ai-sdk/react";
 import { useCallback, useEffect, useMemo, useSyncExternalStore } from "react";
+import { misconfigured } from "../../core/protocol/errors.ts";
 import { type ChatSnapshot, NO_PROGRESS } from "../client/chat-progress.ts";
 import {
   type ChatTransportOptions,
@@ -73,6 +74,8 @@ export function useChat<Message extends UIMessage = UIMessage>(
   });
 
   const { addToolApprovalResponse: showResponse, stop: abort } = chat;
+  if (!showResponse)
+    throw misconfigured("useChat needs a newer `ai` than 5; upgrade it, or use useApprovals");
   const { id, messages, status, setMessages, resumeStream } = chat;
   const addToolApprovalResponse = useCallback<typeof showResponse>(
     async (response) => {

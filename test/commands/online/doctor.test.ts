@@ -37,7 +37,7 @@ test("a sound deployment passes, and its backend gets neither a turn nor a secre
   const { code, text } = await doctor(gateway);
   expect(code, text).toBe(0);
   expect(text.match(/(?<=^ok +)\w+/gm)?.join(" ")).toBe(
-    "settings migrations issuers bundle secrets backends",
+    "settings migrations issuers audit bundle secrets backends",
   );
   expect(server.requests.map(({ method }) => method)).toEqual(["OPTIONS"]);
   expect(text + JSON.stringify(server.requests[0]?.headers)).not.toContain(gateway.backendKey);
