@@ -4,8 +4,9 @@
  * @example
  * ```ts
  * import "countersign/elements";
+ * import type { ApprovalsElement } from "countersign/elements";
  *
- * const approvals = document.createElement("countersign-approvals");
+ * const approvals: ApprovalsElement = document.createElement("countersign-approvals");
  * Object.assign(approvals, { url: "https://gateway.example.com", threadId: "t1", token: "<JWT>" });
  * document.body.append(approvals);
  * ```

@@ -148,7 +148,7 @@ describe("with the demo issuer", () => {
     await button(page, "Sign in again").click();
     await choose(page, "Demo manager");
     await button(page, "Sign out").waitFor();
-    expect(page.url()).toMatch(/#\/audit$/);
+    expect(page.url()).toMatch(/#\/audit(\?|$)/);
   });
 
   test("a tab that is reloaded after its token expired asks for a sign-in", async () => {

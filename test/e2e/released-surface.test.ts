@@ -39,7 +39,10 @@ describe("a record made today", { timeout: 60_000 }, () => {
       RUN,
       ["threadId: string;", "threadId: number;"],
       ["end(): Promise<void>;", "end(): void;"],
-      ["interface RelayedOptions {", "interface RelayedOptions { tenant: string;"],
+      [
+        "RelayedOptions extends GatewayOptions {",
+        "RelayedOptions extends GatewayOptions { tenant: string;",
+      ],
       ["child(agent: string)", "child(agent: string, why: string)"],
       ["unguarded?: string[] | undefined;", "unguarded: string[];"],
     );
@@ -57,7 +60,10 @@ describe("a record made today", { timeout: 60_000 }, () => {
   test("lets an optional argument or option be added, and a private name change", () => {
     const changed = edited(
       RUN,
-      ["interface RelayedOptions {", "interface RelayedOptions { tenant?: string;"],
+      [
+        "RelayedOptions extends GatewayOptions {",
+        "RelayedOptions extends GatewayOptions { tenant?: string;",
+      ],
       ["child(agent: string)", "child(delegate: string, why?: string)"],
       ["DiscoverOptions", "ListingOptions"],
     );

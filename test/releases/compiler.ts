@@ -19,7 +19,7 @@ export interface EntryPoint {
 
 export const ENTRY_POINTS: EntryPoint[] = Object.entries(manifest.exports).map(([key, files]) => {
   const path = join(files["countersign-source"]);
-  const config = path.startsWith("src/sdk/") ? "tsconfig.sdk.json" : "tsconfig.json";
+  const config = path === "src/worker.ts" ? "tsconfig.json" : "tsconfig.sdk.json";
   return { name: join("countersign", key), path, config };
 });
 

@@ -40,7 +40,7 @@ export const explanation = named(
   "Explanation",
   objectOf<Explanation & { policyVersion: number; isMember?: boolean }>({
     policyVersion: count,
-    isMember: flag.optional().describe("Given if the roles were taken from the membership."),
+    isMember: z.boolean().optional().describe("Given if the roles were taken from the membership."),
     outcome: z.union([
       z.object({ is: z.literal("free"), ruleId, redacts: texts, observed: flag }),
       z.object({ is: z.literal("asks"), needs, askedBy: texts, observed: flag }),
