@@ -37,7 +37,7 @@ test("record a deployment with a call that waits for its second manager", async 
   const parked = await run.call("refund_order", { amount: 2000 }, "parked");
   await allow(user, parked);
   await allow(gateway.user("acme", "manager-1", ["manager"]), parked);
-  await expect.poll(() => gateway.story("acme")).toHaveLength(10);
+  await expect.poll(() => gateway.story("acme")).toHaveLength(11);
 
   // One event stays behind in the conversation's outbox.
   await env.DB.exec(
