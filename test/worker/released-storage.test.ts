@@ -81,6 +81,7 @@ test.each(SNAPSHOTS)(
   async (_, snapshot) => {
     vi.setSystemTime(snapshot.takenAt + 40 * 86_400_000);
     await loadStorage({ ...snapshot, objects: [] });
+    for (const { key } of (await env.TEST_BUCKET.list()).objects) await env.TEST_BUCKET.delete(key);
     await applyD1Migrations(env.DB, env.TEST_MIGRATIONS);
     PolicyCache.of(env.DB).forgetHead();
     const { privateKey, publicKey } = await generateKeyPair("EdDSA", { extractable: true });
