@@ -10,7 +10,7 @@ import { callsIn } from "../tooling/replay/logged.ts";
 import { type Replay, replay } from "../tooling/replay/replay.ts";
 import { pagesOf } from "./audit/pages.ts";
 import { CliError } from "./command.ts";
-import { callGateway, GatewayError } from "./gateway.ts";
+import { callGateway, GatewayError, tenantPath } from "./gateway.ts";
 
 const memberSchema = z.object({ roles: z.array(z.string()), attributes: jsonObject.optional() });
 
@@ -48,7 +48,7 @@ export async function replayRecent(
   }
   const calls = callsIn(events.reverse());
 
-  const base = `/v1/admin/tenants/${encodeURIComponent(tenant)}`;
+  const base = tenantPath(tenant);
   const members = new Map<string, z.output<typeof memberSchema> | undefined>();
   for (const id of new Set(calls.map(({ principalId }) => principalId))) {
     const path = `${base}/members/${encodeURIComponent(id)}`;

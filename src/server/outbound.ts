@@ -62,3 +62,7 @@ export function retryAfterOf({ headers }: Response, now: number): number | undef
   const at = /^\d+$/.test(value) ? now + Number(value) * 1000 : Date.parse(value);
   return at > now ? Math.min(at, now + LONGEST_RETRY_AFTER_MS) : undefined;
 }
+
+export function isEventStream(headers: Headers): boolean {
+  return /^text\/event-stream/i.test(headers.get("Content-Type") ?? "");
+}

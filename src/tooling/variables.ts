@@ -1,6 +1,7 @@
 /** Fills `${NAME}` in a bundle's values, so that one file serves several deployments. */
+
 import { type Scalar, visit } from "yaml";
-import { parseYaml, withoutJsonComments } from "../core/bundle/document/syntax.ts";
+import { normalized, parseYaml, withoutJsonComments } from "../core/bundle/document/syntax.ts";
 
 const VARIABLE = /\$(\$?)\{([A-Za-z_]\w*)\}/g;
 const NUMBER_OR_BOOLEAN = /^(?:true|false|-?(?:0|[1-9]\d*)(?:\.\d+)?)$/;
@@ -14,7 +15,7 @@ export interface Filled {
 
 /** A value is written back quoted, so it cannot add a key. Text that does not parse stays as it is. */
 export function fillVariables(saved: string, values: ReadonlyMap<string, string>): Filled {
-  const text = saved.replace(/^\uFEFF+/, "").replace(/\r\n?/g, "\n");
+  const text = normalized(saved);
   const missing = new Map<string, number>();
   const { root, faults } = parseYaml(withoutJsonComments(text));
   if (faults.length > 0) return { text: saved, missing };

@@ -61,3 +61,23 @@ test("either guard gives a Mastra tool its input parsed once, and only from an a
   }
   expect(amounts).toEqual([2, 2]);
 });
+
+test("a resumed call whose result is not plain JSON is still reported as run", async () => {
+  const gateway = await startGateway({ bundle: officeBundle({ assistant: { deferAfter: "0s" } }) });
+  onTestFinished(gateway.stop);
+  const token = await gateway.token({ roles: ["support"] });
+  const options = { agent: "assistant", url: gateway.url, key: gateway.backendKey };
+  const tools = { refund_order: toolOf("refund", orderSchema, async () => ({ id: 7n })) };
+  const call = { id: "call_0", tool: "refund_order", input: { orderId: "A-1", amount: 240 } };
+  const first = await attach({ ...options, threadId: "t", token });
+  await takeTurn({ steps: [[call]] }, await guard(tools, { run: first }));
+  await first.end();
+
+  const [{ authorizationId, resumeId }] = first.deferred;
+  const answer = () =>
+    gateway.request("POST", `/v1/approvals/${authorizationId}`, { token, body: { allow: true } });
+  await expect.poll(answer).toMatchObject({ status: 204 });
+  await using run = await resume({ ...options, resumeId });
+  const [, result] = await runApproved(tools, { run });
+  expect(result.content[0].output).toEqual({ type: "json", value: { id: "7" } });
+});

@@ -3,7 +3,7 @@ import * as z from "zod";
 import type { AuditEvent } from "../../core/audit/event.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
 import { CliError } from "../command.ts";
-import { callGateway } from "../gateway.ts";
+import { callGateway, tenantPath } from "../gateway.ts";
 import { remark } from "../output/output.ts";
 
 const POLL_MS = 1000;
@@ -48,7 +48,7 @@ export async function* pagesOf({
   for (let left = limit; left > 0; ) {
     const size = String(Math.min(left, LIMITS.auditPage));
     const search = new URLSearchParams({ ...query, ...(after && { after }), limit: size });
-    const path = `/v1/admin/tenants/${encodeURIComponent(tenant)}/audit?${search}`;
+    const path = `${tenantPath(tenant)}/audit?${search}`;
     // A first request that fails is more likely a wrong setting than an outage.
     const page = await (after ? carryOn(path, after, follow) : callGateway({ path }, pageSchema));
     yield page;

@@ -5,7 +5,7 @@ import { fromModule } from "../import/from-module.ts";
 import { fromRequest } from "../import/from-request.ts";
 import type { Source } from "../import/source.ts";
 import { remark, writePart } from "../output/output.ts";
-import { counted, type Line, styled } from "../output/text.ts";
+import { counted, type Line, warningLine } from "../output/text.ts";
 
 interface ImportOptions {
   header?: string[];
@@ -49,7 +49,7 @@ export const importTools: CliCommand = {
     const hidden = tools.filter(({ runsAt }) => runsAt).map(({ name }) => name);
     const gated = tools.filter(({ authorize }) => authorize).map(({ name }) => name);
     const lines: Line[] = [
-      ...warnings.map((warning): Line => [styled("yellow", "warning"), `: ${warning}`]),
+      ...warnings.map(warningLine),
       `Wrote ${path ?? "a bundle"}, with ${counted(gated.length, "tool")} whose every call asks a person.`,
       ...(hidden.length > 0 ? [`Hidden, since no guard can hold them: ${hidden.join(", ")}`] : []),
       `Secrets to set on the gateway: ${secrets.join(", ")}`,

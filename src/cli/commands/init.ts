@@ -1,6 +1,6 @@
 import { type CliCommand, EXIT } from "../command.ts";
 import { type FileChange, scaffold } from "../init/scaffold.ts";
-import { type Line, styled } from "../output/text.ts";
+import { type Line, styled, warningLine } from "../output/text.ts";
 
 const COLOURS = { created: "green", updated: "green", kept: "dim" } as const;
 
@@ -33,7 +33,7 @@ export const init: CliCommand = {
     const where = folder === "." ? "" : `, in ${folder}`;
     output.result({ changes, warnings, nextSteps }, [
       ...changes.map(lineOf),
-      ...warnings.flatMap((warning) => ["", [styled("yellow", "warning"), `: ${warning}`]]),
+      ...warnings.flatMap((warning) => ["", warningLine(warning)]),
       "",
       nextSteps.length > 0 ? `Next${where}:` : "Nothing was missing.",
       ...nextSteps.map((step) => `  ${step}`),

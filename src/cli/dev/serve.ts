@@ -1,4 +1,5 @@
 /** `countersign dev`: a local gateway that publishes one bundle on each save. */
+
 import { unwatchFile, watchFile } from "node:fs";
 import { mkdir, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
@@ -10,7 +11,7 @@ import { refuseBundle, sendBundle } from "../commands/publish.ts";
 import type { SourceFile } from "../files.ts";
 import { type Output, remark } from "../output/output.ts";
 import { problemLines } from "../output/problems.ts";
-import { type Line, styled } from "../output/text.ts";
+import { type Line, styled, warningLine } from "../output/text.ts";
 import { PACKAGE_ROOT } from "../own-package.ts";
 import { accountsFor, DEV_USER } from "./accounts.ts";
 import {
@@ -112,7 +113,7 @@ function publisherTo(
     const shape = withoutToken(variables);
     output.result({ url, policyVersion, problems, warnings, variables, adminToken }, [
       ...problemLines(file, problems),
-      ...warnings.map((warning): Line => [styled("yellow", "warning"), `: ${warning}`]),
+      ...warnings.map(warningLine),
       `Published ${file.path} as version ${policyVersion}.`,
       ...(shape === printed ? [] : instructions(gateway, variables, envFile)),
     ]);

@@ -1,4 +1,5 @@
 import { isError, type Problem } from "../../core/bundle/document/problem.ts";
+import { normalized } from "../../core/bundle/document/syntax.ts";
 import { EXIT, type ExitCode } from "../command.ts";
 import type { SourceFile } from "../files.ts";
 import type { Output } from "./output.ts";
@@ -11,7 +12,7 @@ const COLOURS = { error: "red", warning: "yellow" } as const;
 
 /** Each problem as a compiler would print it, with its source underlined. */
 export function problemLines({ path, text }: SourceFile, problems: Problem[]): Line[] {
-  const source = text.replace(/^\uFEFF+/, "").split(/\r\n?|\n/);
+  const source = normalized(text).split("\n");
   return problems.flatMap(({ severity, code, message, line, column, example }): Line[] => {
     const colour = COLOURS[severity];
     const { before, token, after } = excerpt(source[line - 1] ?? "", column - 1);

@@ -37,3 +37,7 @@ export function render(line: Line, stream: NodeJS.WriteStream): string {
 export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }
+
+export function warningLine(text: string): Line {
+  return [styled("yellow", "warning"), `: ${text}`];
+}

@@ -1,4 +1,4 @@
-import { isJsonObject, type Json, type JsonObject } from "../protocol/json.ts";
+import { asText, isJsonObject, type Json, type JsonObject } from "../protocol/json.ts";
 import type { ApprovedCall } from "../protocol/runs.ts";
 import {
   hasHistory,
@@ -80,7 +80,7 @@ function toResult(
   toolCallId: string,
   { output, isError }: RecordedOutcome,
 ): JsonObject {
-  const content = typeof output === "string" ? output : JSON.stringify(output);
+  const content = asText(output);
   return { id, role: "tool", toolCallId, content, ...(isError && { error: content }) };
 }
 

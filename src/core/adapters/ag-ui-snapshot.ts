@@ -1,5 +1,6 @@
 import * as z from "zod";
 import type { Json, JsonObject } from "../protocol/json.ts";
+import { asText } from "../protocol/json.ts";
 import { idSchema, parseWith, toolCallIdSchema } from "../protocol/parse.ts";
 import { lastUserText } from "../protocol/transcript.ts";
 import type { BackendEvent } from "../runs/streamed.ts";
@@ -38,7 +39,7 @@ export function summarize(sent: JsonObject[]): SentMessages {
 
 /** A slice keeps its whole string alive, and `JSON.stringify` makes a new one. */
 function fingerprint(value: Json | undefined): string {
-  const text = typeof value === "string" ? value : JSON.stringify(value ?? null);
+  const text = asText(value);
   return JSON.stringify([text.length, text.slice(0, KEPT.length), text.slice(-KEPT.length)]);
 }
 

@@ -1,4 +1,4 @@
-import { isJsonObject, type Json, type JsonObject } from "../protocol/json.ts";
+import { isJsonObject, type Json, type JsonObject, stringOf } from "../protocol/json.ts";
 import { DELEGATE_CALL_PREFIX, objectsIn, type TranscriptMessage } from "../protocol/transcript.ts";
 import { resultFields } from "./ai-sdk-messages.ts";
 import { isPendingText, outcomeFinder, type ShownCall } from "./recorded-outcomes.ts";
@@ -40,19 +40,19 @@ export function closeHistory(history: JsonObject[], transcript: TranscriptMessag
 function shownCall(part: JsonObject, messageId: Json | undefined): ShownCall {
   const { type, toolName, toolCallId, approval } = part;
   return {
-    tool: type === "dynamic-tool" ? textOf(toolName) : textOf(type).slice("tool-".length),
-    toolCallId: textOf(toolCallId),
-    runId: textOf(messageId),
-    authorizationId: isJsonObject(approval) ? textOf(approval.id) : undefined,
+    tool: type === "dynamic-tool" ? stringOf(toolName) : stringOf(type).slice("tool-".length),
+    toolCallId: stringOf(toolCallId),
+    runId: stringOf(messageId),
+    authorizationId: isJsonObject(approval) ? stringOf(approval.id) : undefined,
   };
 }
 
 function isCall({ type }: JsonObject): boolean {
-  return type === "dynamic-tool" || textOf(type).startsWith("tool-");
+  return type === "dynamic-tool" || stringOf(type).startsWith("tool-");
 }
 
 function isDelegates({ toolCallId }: JsonObject): boolean {
-  return textOf(toolCallId).startsWith(DELEGATE_CALL_PREFIX);
+  return stringOf(toolCallId).startsWith(DELEGATE_CALL_PREFIX);
 }
 
 function hasResult({ state, preliminary, errorText }: JsonObject): boolean {
@@ -61,9 +61,5 @@ function hasResult({ state, preliminary, errorText }: JsonObject): boolean {
 }
 
 function isApproval(part: Json): boolean {
-  return isJsonObject(part) && textOf(part.type).startsWith("tool-approval-");
-}
-
-function textOf(value: Json | undefined): string {
-  return typeof value === "string" ? value : "";
+  return isJsonObject(part) && stringOf(part.type).startsWith("tool-approval-");
 }

@@ -1,4 +1,5 @@
 import type { Json, JsonObject } from "../protocol/json.ts";
+import { asText } from "../protocol/json.ts";
 import type { ApprovedCall } from "../protocol/runs.ts";
 import type { ToolMessage, TranscriptMessage } from "../protocol/transcript.ts";
 
@@ -55,6 +56,6 @@ function toolPart({ tool, toolCallId, input, output = null, isError }: ToolMessa
 
 export function resultFields(output: Json, isError: boolean | undefined): JsonObject {
   if (!isError) return { state: "output-available", output };
-  const errorText = typeof output === "string" ? output : JSON.stringify(output);
+  const errorText = asText(output);
   return { state: "output-error", errorText };
 }

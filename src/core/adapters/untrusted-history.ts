@@ -1,8 +1,9 @@
 /** Whether a request to a backend gives its model somebody else's text. */
+
 import { RUN_ENDED } from "../approvals/denials.ts";
 import { type Agent, findTool } from "../policy/agent.ts";
 import { toDenialResult } from "../protocol/decision.ts";
-import { isJsonObject, type Json, type JsonObject } from "../protocol/json.ts";
+import { asText, isJsonObject, type Json, type JsonObject } from "../protocol/json.ts";
 import { objectsIn, type TranscriptMessage } from "../protocol/transcript.ts";
 
 /** Past this many, a result counts as an unknown tool's, so that the work stays linear. */
@@ -43,10 +44,10 @@ export function holdsUntrusted(
     if (!harmless) {
       // What is on record counted when it was released. Only the bundle may have changed since.
       const calls = (recorded.get(tool) ?? []).filter((it) => it.isError || !declared?.untrusted);
-      harmless = new Set([toDenialResult(RUN_ENDED), ...calls.map((it) => it.output)].map(textOf));
+      harmless = new Set([toDenialResult(RUN_ENDED), ...calls.map((it) => it.output)].map(asText));
       texts.set(tool, harmless);
     }
-    if (!harmless.has(textOf(output))) return true;
+    if (!harmless.has(asText(output))) return true;
   }
   return false;
 }
@@ -93,8 +94,4 @@ function resultOfPart(outer: JsonObject): HistoryResult[] {
   }
   const outputs = [part.output, part.errorText, part.result].filter((it) => it !== undefined);
   return tools.flatMap((tool) => outputs.map((output) => ({ tool, output })));
-}
-
-function textOf(output: unknown): string {
-  return typeof output === "string" ? output : JSON.stringify(output ?? null);
 }

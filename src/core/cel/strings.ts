@@ -6,7 +6,7 @@ import { type CelResult, ConditionError, type Implementation, isList } from "./v
 const OUT_OF_RANGE = new ConditionError("index out of range");
 const WHITE_SPACE = /\p{White_Space}/u;
 
-function widthAt(text: string, offset: number): number {
+export function widthAt(text: string, offset: number): number {
   return (text.codePointAt(offset) ?? 0) > 0xffff ? 2 : 1;
 }
 

@@ -1,5 +1,12 @@
 /** Reads a tool's output as the value of a fact, the same way whichever enforcement point reported it. */
-import { isJsonObject, type Json, type JsonObject, parseJson, stringOf } from "../protocol/json.ts";
+import {
+  isJsonObject,
+  isJsonText,
+  type Json,
+  type JsonObject,
+  parseJson,
+  stringOf,
+} from "../protocol/json.ts";
 import { LIMITS } from "../protocol/limits.ts";
 import { TOO_LARGE_TO_READ, UNREPORTABLE } from "../protocol/outcomes.ts";
 import { isMcpPart, isMcpResult, MCP_WRAPPER, WITHHELD } from "../protocol/redact.ts";
@@ -41,13 +48,4 @@ function readText(text: string): Json | undefined {
   // `trim` also drops the byte order mark that a file's text may start with.
   const json = text.trim();
   return isJsonText(json) ? readOutput(parseJson(json, "the output", "quote")) : text;
-}
-
-function isJsonText(text: string): boolean {
-  try {
-    JSON.parse(text);
-    return true;
-  } catch {
-    return false;
-  }
 }

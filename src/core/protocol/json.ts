@@ -156,3 +156,17 @@ function isExact(value: unknown): boolean {
     (key) => key.isWellFormed() && isExact((value as JsonObject)[key]),
   );
 }
+
+/** Text as it is, and anything else as JSON. */
+export function asText(value: unknown): string {
+  return typeof value === "string" ? value : JSON.stringify(value ?? null);
+}
+
+export function isJsonText(text: string): boolean {
+  try {
+    JSON.parse(text);
+    return true;
+  } catch {
+    return false;
+  }
+}

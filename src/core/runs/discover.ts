@@ -1,9 +1,9 @@
 import { approvedCallOf } from "../approvals/deferral.ts";
 import { createRequestBudget } from "../cel/budget.ts";
+import { requireAgent } from "../decisions/caller.ts";
 import { type Agent, findTool, type Tool } from "../policy/agent.ts";
 import { findPause, type PolicyContext } from "../policy/compile.ts";
 import { needsGuard, visibleTools } from "../policy/tools.ts";
-import { CountersignError } from "../protocol/errors.ts";
 import type { Catalog, RunContext } from "../protocol/runs.ts";
 import { callsToClaim } from "./call-index.ts";
 import { addToHistory, reportMisconfiguration } from "./record.ts";
@@ -25,7 +25,7 @@ export function discover(
   const run = requireOpenRun(tx, runId);
   const listing = listTools(policyContext, run.agent, names, unguardedNames);
   noteListing(tx, run, listing);
-  const agent = agentOf(policyContext, run.agent);
+  const agent = requireAgent(policyContext.policy, run.agent);
   return {
     context: runContextOf(run, policyContext),
     tools: listing.names.flatMap((name) => findTool(agent, name)?.listing ?? []),
@@ -52,7 +52,7 @@ export function listTools(
   unguardedNames: string[] | undefined,
 ): ToolListing {
   const { policy, context } = policyContext;
-  const agent = agentOf(policyContext, agentName);
+  const agent = requireAgent(policyContext.policy, agentName);
   const asked = [...new Set(names ?? agent.tools.keys())];
   const lacksGuard = new Set(unguardedNames);
   const runsElsewhere = ({ listing }: Tool): boolean =>
@@ -88,12 +88,6 @@ export function noteListing(tx: Transaction, run: Run, listing: ToolListing): vo
     const reason = `the policy gates the tool "${name}", but no guard sees its calls; run it in the backend, or remove its gates and set runsAt under agents.${run.agent}.tools`;
     reportMisconfiguration(tx, run, name, { mistake: "unguarded", reason });
   }
-}
-
-function agentOf({ policy }: PolicyContext, name: string): Agent {
-  const agent = policy.bundle.agents.get(name);
-  if (agent) return agent;
-  throw new CountersignError("not_found", `the bundle has no agent "${name}"`);
 }
 
 export function runContextOf({ conversationId }: Run, { context }: PolicyContext): RunContext {

@@ -1,4 +1,5 @@
 /** Takes the events of a relayed backend's stream. */
+
 import canonicalize from "canonicalize";
 import {
   type Call,
@@ -11,6 +12,7 @@ import { RUN_ENDED } from "../approvals/denials.ts";
 import { outputToShow } from "../approvals/outcomes.ts";
 import { type Agent, findTool } from "../policy/agent.ts";
 import type { Json, JsonObject } from "../protocol/json.ts";
+import { asText } from "../protocol/json.ts";
 import { formatBytes, LIMITS } from "../protocol/limits.ts";
 import { applyEvent, emit, note, reportMisconfiguration } from "./record.ts";
 import type { Run } from "./run.ts";
@@ -265,9 +267,9 @@ function findByResult(
 ): Slot | undefined {
   const named = stream.slots.filter((it) => (it.streamedAs ?? it.toolCallId) === result.toolCallId);
   if (named.length < 2) return named[0];
-  const text = textOf(result.output);
+  const text = asText(result.output);
   const tests: ((slot: Slot) => boolean)[] = [
-    (slot) => slot.result !== undefined && textOf(slot.result.output) === text,
+    (slot) => slot.result !== undefined && asText(slot.result.output) === text,
     (slot) => (slot.rejected || slot.result?.isError) === result.isError,
     (slot) => result.isError && slot.call === undefined,
     (slot) => (slot.call && store.findCall(slot.call))?.state.is === "released",
@@ -276,11 +278,6 @@ function findByResult(
     (slot) => slot.streamed,
   ];
   return tests.map((test) => named.find(test)).find(Boolean) ?? named[0];
-}
-
-/** Frameworks show an error, and some any output, as its JSON text. */
-function textOf(output: Json): string {
-  return typeof output === "string" ? output : JSON.stringify(output);
 }
 
 /**

@@ -76,7 +76,7 @@ export function runApproved(
     try {
       const result = await execute(input, { ...options.context, agent: { toolCallId } });
       const shown = (await toModelOutput?.(result)) as Output | undefined;
-      output = shown ?? { type: "json", value: jsonFormOf(result) ?? null };
+      output = shown ?? { type: "json", value: shownAsJson(result) };
     } catch (error) {
       output = { type: "error-text", value: String(error) };
     }
@@ -94,4 +94,11 @@ async function survivesSchema({ inputSchema }: MastraTool, input: Json): Promise
   if (!schema) return true;
   const { value } = (await schema.validate(structuredClone(input))) as { value?: unknown };
   return value !== undefined && canonicalize(jsonFormOf(value)) === canonicalize(input);
+}
+
+/** The tool has run, so its result is never refused as an input would be. */
+function shownAsJson(result: unknown): Json {
+  return JSON.parse(
+    JSON.stringify(result ?? null, (_, it) => (typeof it === "bigint" ? `${it}` : it)),
+  );
 }

@@ -10,6 +10,7 @@ import {
   prepareFunctionToolInput,
   setFunctionToolPreparedInput,
 } from "@openai/agents-core/utils/internal";
+import { asText } from "../../core/protocol/json.ts";
 import { copyWith, redactable, showEdit, unguardable } from "../guard/adapter.ts";
 import { executeOnRelease, type Facts } from "../guard/execute.ts";
 import { LINK } from "../guard/gateway.ts";
@@ -98,7 +99,7 @@ export function runApproved(
       input: text,
       details: { toolCall },
     });
-    const shown = typeof result === "string" ? result : JSON.stringify(result ?? null);
+    const shown = asText(result);
     const output = { type: "text", text: shown } as const;
     return [toolCall, { type: "function_call_result", callId, name, status: "completed", output }];
   });

@@ -4,7 +4,7 @@ import { CountersignError } from "../../core/protocol/errors.ts";
 import { type OpenedRun, RUN_TOKEN_HEADER } from "../../core/protocol/runs.ts";
 import type { Caller, Run } from "../../core/runs/run.ts";
 import { signRunToken } from "../auth/tokens.ts";
-import { cloudflareCodeOf, sendRequest } from "../outbound.ts";
+import { cloudflareCodeOf, isEventStream, sendRequest } from "../outbound.ts";
 import { backendHeaders, type Env, serviceBinding } from "../settings/settings.ts";
 
 interface BackendCall {
@@ -69,6 +69,5 @@ async function adviceOn(response: Response, backend: Backend, path: string): Pro
 function faultOf({ ok, status, headers }: Response): string | undefined {
   if (status >= 300 && status < 400) return `answered ${status}, and redirects are not followed`;
   if (!ok) return `answered ${status}`;
-  const isEventStream = /^text\/event-stream/i.test(headers.get("Content-Type") ?? "");
-  return isEventStream ? undefined : "did not answer with text/event-stream";
+  return isEventStream(headers) ? undefined : "did not answer with text/event-stream";
 }

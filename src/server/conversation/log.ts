@@ -69,10 +69,9 @@ export class Log {
     this.#kv.put(FORGOTTEN_KEY, seq);
   }
 
-  *after(seq: number, before = Infinity): Generator<Entry> {
+  *after(seq: number): Generator<Entry> {
     for (const row of this.#rowsAfter(seq)) {
       for (const entry of entriesOf(row)) {
-        if (entry.seq >= before) return;
         if (entry.seq > seq) yield entry;
       }
     }

@@ -76,12 +76,6 @@ export class Outbox {
     return this.#backlog;
   }
 
-  /** What is waiting, oldest first. */
-  waiting(): OutboxMessage[] {
-    const query = `SELECT at_ms AS atMs, json FROM ${this.#options.table} ORDER BY seq`;
-    return this.#state.storage.sql.exec<OutboxRow>(query).toArray();
-  }
-
   /** Its table is about to be deleted, so a flush that is under way or still to come must not touch it. */
   retire(): void {
     this.#isRetired = true;

@@ -2,6 +2,7 @@
  * One JSON-RPC request to an MCP server, over Streamable HTTP. The SDK's client is not used: it lives
  * no longer than one Worker request, and it drops a whole reply for one member that strays from the schema.
  */
+
 import {
   CLIENT_CAPABILITIES_META_KEY,
   CLIENT_INFO_META_KEY,
@@ -21,7 +22,7 @@ import {
 } from "../../core/protocol/json.ts";
 import { formatBytes, LIMITS } from "../../core/protocol/limits.ts";
 import { randomId } from "../clock.ts";
-import { sendRequest, textOf } from "../outbound.ts";
+import { isEventStream, sendRequest, textOf } from "../outbound.ts";
 
 export const IMPLEMENTATION = { name: "countersign", version: "1" };
 export const STATELESS_VERSION = "2026-07-28";
@@ -214,7 +215,7 @@ export async function* messagesOf(
   response: Response,
   position: StreamPosition = { retryMs: 0 },
 ): AsyncGenerator<JsonObject> {
-  const isStream = /^text\/event-stream/i.test(response.headers.get("Content-Type") ?? "");
+  const isStream = isEventStream(response.headers);
   const texts: string[] = [];
   const parser = createParser({
     onEvent({ id, data }) {

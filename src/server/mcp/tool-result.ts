@@ -1,7 +1,8 @@
 /** What a client is given as a call's result. */
+
 import { type CallToolResult, isSpecType } from "@modelcontextprotocol/server";
 import { type Denial, toDenialResult } from "../../core/protocol/decision.ts";
-import { isJsonObject, type Json, type JsonObject } from "../../core/protocol/json.ts";
+import { asText, isJsonObject, type Json, type JsonObject } from "../../core/protocol/json.ts";
 import { ERROR_WITHHELD, redactOutput, WITHHELD } from "../../core/protocol/redact.ts";
 import { editedResultText } from "../../core/protocol/tool-input.ts";
 import { metaToPass } from "./relay.ts";
@@ -20,7 +21,7 @@ export function toToolResult(result: JsonObject): CallToolResult {
   const isBare = content == null && structuredContent == null && Object.keys(others).length > 0;
   const parts = [isBare ? others : (content ?? [])].flat().map((part) => {
     if (isSpecType.ContentBlock(part)) return part as CallToolResult["content"][number];
-    return { type: "text" as const, text: typeof part === "string" ? part : JSON.stringify(part) };
+    return { type: "text" as const, text: asText(part) };
   });
   const meta = metaToPass(_meta);
   return {

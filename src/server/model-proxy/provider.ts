@@ -1,11 +1,12 @@
 /** Requests to a model's provider, with the key that the program never sees. */
+
 import { createParser } from "eventsource-parser";
 import { badReply, type ReplyStream } from "../../core/model-proxy/apis/api.ts";
 import { parseReply, replyTooLarge } from "../../core/model-proxy/apis/values.ts";
 import type { Provider, Vendor } from "../../core/policy/agent.ts";
 import type { JsonObject } from "../../core/protocol/json.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
-import { sendRequest, textOf } from "../outbound.ts";
+import { isEventStream, sendRequest, textOf } from "../outbound.ts";
 import { backendSecret, type Env } from "../settings/settings.ts";
 
 /** Any other header could choose an account, or make a gateway in between send the key elsewhere. */
@@ -146,7 +147,7 @@ export async function readRound(
 }
 
 export function requireEventStream(response: Response): Response {
-  if (/^text\/event-stream/i.test(response.headers.get("Content-Type") ?? "")) return response;
+  if (isEventStream(response.headers)) return response;
   void response.body?.cancel();
   throw badReply("did not answer with text/event-stream");
 }

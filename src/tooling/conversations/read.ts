@@ -1,4 +1,5 @@
 /** Reads recorded conversations, in the message formats of OpenAI and Anthropic. */
+
 import type { ModelCall } from "../../core/model-proxy/apis/api.ts";
 import { CHAT } from "../../core/model-proxy/apis/chat.ts";
 import { MESSAGES } from "../../core/model-proxy/apis/messages.ts";
@@ -7,6 +8,7 @@ import { isTextPart, textsOf } from "../../core/model-proxy/apis/values.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import {
   isJsonObject,
+  isJsonText,
   type Json,
   type JsonObject,
   objectOf,
@@ -51,22 +53,13 @@ function* valuesIn(text: string): Generator<{ value: Json; where: string }> {
   const lines = text.split(/\r\n?|\n/).map((line) => line.trim());
   const first = lines.find((line) => line !== "");
   if (first === undefined) throw invalid("it is empty");
-  if (!isJson(first)) {
+  if (!isJsonText(first)) {
     yield { value: parse(text.trim(), "it is neither JSON nor JSON Lines"), where: "it" };
     return;
   }
   for (const [index, line] of lines.entries()) {
     const where = `line ${index + 1}`;
     if (line !== "") yield { value: parse(line, `${where} is not valid JSON`), where };
-  }
-}
-
-function isJson(text: string): boolean {
-  try {
-    JSON.parse(text);
-    return true;
-  } catch {
-    return false;
   }
 }
 

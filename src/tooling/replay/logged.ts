@@ -146,7 +146,7 @@ export function findGap(
     return when && gaps.length > 0 && !gaps.includes("claims") && isSettled(when) ? [] : gaps;
   });
   const ofSums = policy.bundle.totals.flatMap(({ tools, sum }) =>
-    tools.includes(name) ? gapsIn(sum) : [],
+    tools.includes(call.tool.id) ? gapsIn(sum) : [],
   );
   return [...ofRules, ...ofSums][0];
 }

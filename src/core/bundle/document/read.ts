@@ -10,7 +10,7 @@ import {
   type Problem,
   type Spot,
 } from "./problem.ts";
-import { type Fault, parseYaml, withoutJsonComments } from "./syntax.ts";
+import { type Fault, normalized, parseYaml, withoutJsonComments } from "./syntax.ts";
 import { type Tree, TreeBuilder } from "./tree.ts";
 
 export type DocumentResult =
@@ -29,7 +29,7 @@ export function readDocument(
     const message = "the file holds NUL characters, as UTF-16 does; save it as UTF-8";
     return refuse([{ code: "encoding", message, offset: 0 }], "");
   }
-  const text = saved.replace(/^\uFEFF+/, "").replace(/\r\n?/g, "\n");
+  const text = normalized(saved);
   const undecoded = text.indexOf("\uFFFD");
   if (undecoded >= 0) {
     // A restriction that compares with a garbled name would never match.

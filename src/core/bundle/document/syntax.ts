@@ -106,3 +106,8 @@ export function withoutJsonComments(text: string): string {
     return text;
   }
 }
+
+/** Without a BOM, and with one kind of line end. Every position is counted in this text. */
+export function normalized(saved: string): string {
+  return saved.replace(/^\uFEFF+/, "").replace(/\r\n?/g, "\n");
+}

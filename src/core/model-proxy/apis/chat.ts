@@ -1,6 +1,8 @@
 /** OpenAI's Chat Completions. */
+
 import { CountersignError } from "../../protocol/errors.ts";
 import {
+  asText,
   isJsonObject,
   type Json,
   type JsonObject,
@@ -149,7 +151,7 @@ function callsOf({ tool_calls: calls, function_call: legacy }: JsonObject): Mode
     if (type === "custom" && !source.function) {
       return { ...call, kind: "free-form", text: stringOf(input) };
     }
-    const text = typeof written === "string" ? written : JSON.stringify(written);
+    const text = asText(written);
     return { ...call, kind: type === "function" ? "function" : "unknown", text };
   });
   if (!isJsonObject(legacy)) return found;

@@ -1,6 +1,7 @@
 /** Anthropic's Messages. */
+
 import type { ErrorCode } from "../../protocol/errors.ts";
-import { isJsonObject, type JsonObject, objectOf, stringOf } from "../../protocol/json.ts";
+import { asText, isJsonObject, type JsonObject, objectOf, stringOf } from "../../protocol/json.ts";
 import { objectsIn } from "../../protocol/transcript.ts";
 import { forcedHiddenTool, type ModelApi, type ModelCall, type OfferedTool } from "./api.ts";
 import { isCallBlock, MessagesStream } from "./messages-stream.ts";
@@ -149,7 +150,7 @@ function callOf(source: JsonObject): ModelCall {
   return {
     id: stringOf(id),
     tool: stringOf(name) || stringOf(type),
-    text: typeof input === "string" ? input : JSON.stringify(input),
+    text: asText(input),
     kind: type === "tool_use" ? "function" : "unknown",
     source,
   };

@@ -1,6 +1,7 @@
 /** OpenAI's Responses. */
+
 import { CountersignError } from "../../protocol/errors.ts";
-import { isJsonObject, type JsonObject, objectOf, stringOf } from "../../protocol/json.ts";
+import { asText, isJsonObject, type JsonObject, objectOf, stringOf } from "../../protocol/json.ts";
 import { objectsIn } from "../../protocol/transcript.ts";
 import { forcedHiddenTool, type ModelApi, type ModelCall, type OfferedTool } from "./api.ts";
 import { errorOf, FREE_FORM_SCHEMA, isJsonFormat, TOOL_SETTINGS } from "./openai.ts";
@@ -207,7 +208,7 @@ function callOf(source: JsonObject): ModelCall {
   return {
     id: stringOf(id),
     tool: nameIn(namespace, stringOf(name) || type),
-    text: typeof text === "string" ? text : JSON.stringify(text),
+    text: asText(text),
     kind,
     source,
   };

@@ -1,5 +1,6 @@
 import { spend, spendOnText, stepsLeft } from "../../cel/budget.ts";
 import { searchCached } from "../../cel/regex.ts";
+import { widthAt } from "../../cel/strings.ts";
 import { type PatternNode, parsePattern, toRe2 } from "./pattern-syntax.ts";
 
 /** Must be run `withinBudget`. */
@@ -195,8 +196,4 @@ function withCaptures(captures: Captures, names: readonly string[], value: strin
   const changed = new Map(captures);
   for (const name of names) changed.set(name, value);
   return changed;
-}
-
-function widthAt(text: string, at: number): number {
-  return (text.codePointAt(at) ?? 0) > 0xffff ? 2 : 1;
 }
