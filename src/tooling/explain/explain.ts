@@ -116,15 +116,21 @@ export function scopeOf({ policy, context, request, call }: PreparedCase): Scope
   };
 }
 
+/** Rules know a tool that a pattern matches by the name of its entry. */
+function asRulesSeeIt({ request, call }: PreparedCase): { type: string; id: string | undefined } {
+  return { type: request.resource.type, id: call?.tool.id ?? request.resource.id };
+}
+
 /** The permissions that name the request: of the given roles, or else of all. */
-export function permissionsIn({ policy, request }: PreparedCase, roles?: string[]): Permission[] {
-  const { type, id } = request.resource;
+export function permissionsIn(prepared: PreparedCase, roles?: string[]): Permission[] {
+  const { policy, request } = prepared;
+  const { type, id } = asRulesSeeIt(prepared);
   return permissionsOn(policy, roles ?? policy.bundle.roles.keys(), type, request.action, id);
 }
 
 export function restrictionsOn(prepared: PreparedCase): Sourced[] {
   const { policy, request, call } = prepared;
-  const { type, id } = request.resource;
+  const { type, id } = asRulesSeeIt(prepared);
   const agents = [call?.agent.name, type === "conversation" ? id : undefined, request.agent];
   const agentPolicies = new Set(
     agents.map((name) => (name ? policy.bundle.agents.get(name)?.restrictions : undefined)),

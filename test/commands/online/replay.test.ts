@@ -101,3 +101,13 @@ test("a limit that leaves events unread says so", async () => {
     complete: false,
   });
 });
+
+test("a total that sums an unlogged field is a gap also for a tool that a pattern matches", async () => {
+  const entry = "{ name: mailer, match: 'mail*', effect: external-write }";
+  const matching = `${OLD.replace(/\{ name: mail, .*/, entry).replace("refund, mail,", "refund, mailer,")}
+totals:
+  sent: { tools: [mailer], sum: size(input.to), per: tenant, window: 1h }
+`;
+  const { unjudged } = await replay(matching, ["--json"], matching);
+  expect(unjudged).toEqual({ input: 1, history: 1 });
+});
