@@ -55,11 +55,9 @@ export async function readRecordings(command: Command): Promise<Recordings | und
       if (agent === undefined) {
         throw new CliError("usage", "the bundle has no default agent, so pass --agent");
       }
-      asCliError("", () => {
-        requireAmong(policy.bundle.agents.keys(), agent, "agent");
-        for (const role of principal.roles ?? [])
-          requireAmong(policy.bundle.roles.keys(), role, "role");
-      });
+      requireAmong(policy.bundle.agents.keys(), agent, "agent");
+      for (const role of principal.roles ?? [])
+        requireAmong(policy.bundle.roles.keys(), role, "role");
       return conversations.flatMap((events, index) =>
         replayConversation(events, { policy, principal, agent, nowMs }).map((call, at) => ({
           conversation: index + 1,
@@ -86,20 +84,14 @@ function settingsOf(command: Command): ReturnType<typeof settingsSchema.parse> {
 
 async function readFile(path: string): Promise<RecordedConversation[]> {
   const { text } = await readSource(path, MAX_FILE_BYTES);
-  const conversations = asCliError(`${path}: `, () => [...readConversations(text)]);
-  if (conversations.length === 0)
-    throw new CliError("invalid_input", `${path} has no conversation`);
-  return conversations;
-}
-
-function asCliError<T>(prefix: string, work: () => T): T {
   try {
-    return work();
+    const conversations = [...readConversations(text)];
+    if (conversations.length > 0) return conversations;
   } catch (error) {
-    throw error instanceof CountersignError
-      ? new CliError(error.code, prefix + error.message)
-      : error;
+    if (!(error instanceof CountersignError)) throw error;
+    throw new CliError(error.code, `${path}: ${error.message}`);
   }
+  throw new CliError("invalid_input", `${path} has no conversation`);
 }
 
 export function describeCall({ conversation, call, input }: Omit<NumberedCall, "outcome">): string {

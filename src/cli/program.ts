@@ -1,4 +1,5 @@
 import { Command, CommanderError } from "commander";
+import { CountersignError } from "../core/protocol/errors.ts";
 import { type CliCommand, CliError, EXIT, type ExitCode } from "./command.ts";
 import { audit } from "./commands/audit.ts";
 import { settle, unknown } from "./commands/calls.ts";
@@ -102,6 +103,7 @@ function examplesOf(examples: string[]): string {
 
 function toCliError(error: unknown): CliError {
   if (error instanceof CliError) return error;
+  if (error instanceof CountersignError) return new CliError(error.code, error.message);
   if (error instanceof CommanderError) {
     const cause = error.message.replace(/^error: /, "").replaceAll("\n", " ");
     return new CliError("usage", `${cause}; --help shows the usage`);

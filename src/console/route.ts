@@ -12,10 +12,16 @@ export function useRoute(): HashRoute {
   return useMemo(() => parseRoute(hash), [hash]);
 }
 
-/** An address for a link or for `navigate`. Empty values are left out of the query. */
-export function hrefOf(path: string[], query: Record<string, string | undefined> = {}): string {
+/** Empty values are left out. */
+export function searchOf(query: Record<string, string | undefined>): URLSearchParams {
   const search = new URLSearchParams();
   for (const [name, value] of Object.entries(query)) if (value) search.set(name, value);
+  return search;
+}
+
+/** An address for a link or for `navigate`. */
+export function hrefOf(path: string[], query: Record<string, string | undefined> = {}): string {
+  const search = searchOf(query);
   return `#/${path.map(encodeURIComponent).join("/")}${search.size > 0 ? `?${search}` : ""}`;
 }
 

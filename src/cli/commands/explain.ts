@@ -2,7 +2,6 @@ import type { Command } from "commander";
 import type { Problem } from "../../core/bundle/read.ts";
 import { compileTenantPolicy, readTenantPolicy } from "../../core/bundle/tenant-policy.ts";
 import { compileBundle, policyOf } from "../../core/policy/compile.ts";
-import { CountersignError } from "../../core/protocol/errors.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
 import { checkWith } from "../../core/protocol/parse.ts";
 import { explain as explainCase } from "../../tooling/explain/explain.ts";
@@ -90,15 +89,11 @@ export const explain: CliCommand = {
 
     const restrictions = tenant?.ok ? compileTenantPolicy(tenant.policy) : undefined;
     const policy = policyOf(compileBundle(read.bundle), 0, restrictions);
-    try {
-      requireKnownCall(policy.bundle, testCase.call);
-      requireKnownTotals(policy.bundle, testCase.totals);
-      const explanation = explainCase(policy, testCase, Date.now());
-      output.result(explanation, explanationLines(inWords(explanation)));
-      return EXIT.ok;
-    } catch (error) {
-      throw error instanceof CountersignError ? new CliError(error.code, error.message) : error;
-    }
+    requireKnownCall(policy.bundle, testCase.call);
+    requireKnownTotals(policy.bundle, testCase.totals);
+    const explanation = explainCase(policy, testCase, Date.now());
+    output.result(explanation, explanationLines(inWords(explanation)));
+    return EXIT.ok;
   },
 };
 

@@ -119,9 +119,9 @@ export const aiSdkAdapter: StreamAdapter = {
       : toUiMessages(messages).concat(resume ? approvedMessage(resume.runId, resumed(resume)) : []),
   }),
 
-  replyReader(verbatim = false, prompt?: Prompt): ReplyReader {
+  replyReader(verbatim: boolean, { resume }: Prompt): ReplyReader {
     const pass = chunkPasser();
-    const withCalls = callAdder(prompt?.resume ? resumed(prompt.resume) : []);
+    const withCalls = callAdder(resume ? resumed(resume) : []);
     let finished = false;
     return {
       isComplete: () => finished,

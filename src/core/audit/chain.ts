@@ -1,8 +1,6 @@
 /** A tenant's hash chain, and what is signed about it. docs/reference/audit.md is the specification. */
 import * as z from "zod";
-import { toHex } from "../protocol/text.ts";
-
-const UTF8 = new TextEncoder();
+import { sha256, toHex } from "../protocol/text.ts";
 
 /** The hex digits of an event's hash that a checkpoint lists, to show which event is at fault. */
 export const TAG_LENGTH = 6;
@@ -44,11 +42,7 @@ export function lineOf(event: object): string {
 }
 
 export async function firstHead(tenant: string): Promise<string> {
-  return toHex(await hashOf(`countersign-audit-1 ${tenant}`));
-}
-
-export async function hashOf(line: string): Promise<Uint8Array> {
-  return new Uint8Array(await crypto.subtle.digest("SHA-256", UTF8.encode(line)));
+  return toHex(await sha256(`countersign-audit-1 ${tenant}`));
 }
 
 export function tagOf(eventHash: Uint8Array): string {

@@ -1,5 +1,5 @@
 import { parse } from "@bufbuild/cel";
-import { nearestName } from "../protocol/text.ts";
+import { suggestionFor } from "../protocol/text.ts";
 import { type Expr, type ExprOf, walk } from "./ast.ts";
 import { withinBudget } from "./budget.ts";
 import { BUILTINS, CONVERSIONS } from "./functions.ts";
@@ -102,17 +102,16 @@ function checkExpr(root: Expr, variables: readonly string[]): ConditionProblem[]
 
 function variableProblem(name: string, known: readonly string[]): string | undefined {
   if (known.includes(name)) return undefined;
-  const nearest = nearestName(name, known);
-  if (nearest) return `no variable "${name}"; did you mean "${nearest}"?`;
-  return `no variable "${name}"${known.length > 0 ? `; there are ${known.join(", ")}` : ""}`;
+  const list = known.length > 0 ? `; there are ${known.join(", ")}` : "";
+  return `no variable "${name}"${suggestionFor(name, known) || list}`;
 }
 
 function callProblem({ name, style, args }: ExprOf<"call">): string | undefined {
   if (MACRO_USAGE.has(name)) return `write ${name} as ${MACRO_USAGE.get(name)}`;
   const builtin = BUILTINS.get(name);
   if (!builtin) {
-    const nearest = nearestName(name, [...BUILTINS.keys(), ...MACRO_USAGE.keys()]);
-    return `no function "${name}"${nearest ? `; did you mean "${nearest}"?` : ""}`;
+    const known = [...BUILTINS.keys(), ...MACRO_USAGE.keys()];
+    return `no function "${name}"${suggestionFor(name, known)}`;
   }
   if (builtin.style !== "either" && builtin.style !== style) {
     return `write ${name} as ${style === "method" ? `${name}(value)` : `value.${name}(…)`}`;

@@ -1,3 +1,4 @@
+import { DAY_MS } from "../protocol/time.ts";
 import { spend } from "./budget.ts";
 import { ConditionError, Duration, type Implementation, Timestamp } from "./values.ts";
 
@@ -5,7 +6,6 @@ const MILLISECOND = 1_000_000n;
 export const SECOND = 1000n * MILLISECOND;
 const MINUTE = 60n * SECOND;
 const HOUR = 60n * MINUTE;
-const DAY_MS = 86_400_000;
 const YEAR_1 = -62_135_596_800n * SECOND;
 const YEAR_10000 = 253_402_300_800n * SECOND;
 const TIME_ZONE_STEPS = 250;

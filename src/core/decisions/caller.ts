@@ -19,7 +19,7 @@ export interface Audited<T> {
   events: AuditEvent[];
 }
 
-export function requireAgent({ bundle }: Policy, name: string): Agent {
+export function requireAgent({ bundle }: Pick<Policy, "bundle">, name: string): Agent {
   const agent = bundle.agents.get(name);
   if (agent) return agent;
   throw new CountersignError("not_found", `the bundle has no agent "${name}"`);

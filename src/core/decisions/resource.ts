@@ -1,7 +1,7 @@
 import type { Policy } from "../policy/compile.ts";
 import type { ResourceRef } from "../policy/port.ts";
 import { CountersignError } from "../protocol/errors.ts";
-import { findInexact, type Json } from "../protocol/json.ts";
+import { findInexact, type Json, ownEntry } from "../protocol/json.ts";
 import { idSchema } from "../protocol/parse.ts";
 import type { AttributeType } from "../protocol/scope.ts";
 
@@ -14,7 +14,7 @@ export function checkResource(policy: Policy, resource: ResourceRef): ResourceRe
   const { id: _id, tenantId: _tenantId, ...attributes } = resource.attributes ?? {};
   const declared = policy.bundle.resourceTypes.get(resource.type)?.fields ?? [];
   for (const [name, type] of declared) {
-    const value = Object.hasOwn(attributes, name) ? attributes[name] : undefined;
+    const value = ownEntry(attributes, name);
     if (value === undefined || value === null) continue;
     const what = `the attribute "${name}" of ${resource.type}`;
     const expected = type === "list" ? "list of strings" : type;

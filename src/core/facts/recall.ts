@@ -1,10 +1,9 @@
 /** Finds the facts that a tool declares, among a conversation's earlier results. */
-import canonicalize from "canonicalize";
 import { withinRequestBudget } from "../cel/budget.ts";
 import { ConditionError } from "../cel/index.ts";
 import type { DeclaredFact, Tool } from "../policy/agent.ts";
 import { compileFact } from "../policy/compile-agent.ts";
-import type { Json, JsonObject } from "../protocol/json.ts";
+import { isSameJson, type Json, type JsonObject } from "../protocol/json.ts";
 import type { KeptCall, ResultStore } from "./results.ts";
 
 export interface Found extends Pick<KeptCall, "position" | "callId" | "releasedAt"> {
@@ -55,7 +54,7 @@ function recall(fact: DeclaredFact, results: Results, request: RecallRequest): F
   const standing = shown.find((it) => !it.isOutdated && isSameDeclaration(it, fact))?.found;
   const newest = findNewest(fact, input, results, standing?.position);
   if (newest === "unknown") return undefined;
-  if (!newest || (standing && isSame(newest.value, standing.value))) return standing;
+  if (!newest || (standing && isSameJson(newest.value, standing.value))) return standing;
   return now - newest.releasedAt <= fact.maxAgeMs ? newest : undefined;
 }
 
@@ -89,7 +88,7 @@ function readingOnce(store: Results): Results {
 }
 
 function isSameDeclaration(shown: RecalledFact, { name, from, where }: DeclaredFact): boolean {
-  return shown.name === name && shown.where === where?.source && isSame(shown.from, from);
+  return shown.name === name && shown.where === where?.source && isSameJson(shown.from, from);
 }
 
 /** Whether these calls change a fact that people were shown. Ask before they are forgotten. */
@@ -111,9 +110,5 @@ export function valuesOf(facts: readonly RecalledFact[] = []): JsonObject {
 }
 
 export function haveSameValues(a: readonly RecalledFact[], b: readonly RecalledFact[]): boolean {
-  return isSame(valuesOf(a), valuesOf(b));
-}
-
-function isSame(a: Json, b: Json): boolean {
-  return canonicalize(a) === canonicalize(b);
+  return isSameJson(valuesOf(a), valuesOf(b));
 }

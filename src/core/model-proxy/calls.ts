@@ -1,8 +1,14 @@
 /** A model's calls on their way to the pipeline, and back. */
-import canonicalize from "canonicalize";
 import { type Denial, PENDING_RESULT_TO_RETRY, toDenialResult } from "../protocol/decision.ts";
 import { toErrorBody } from "../protocol/errors.ts";
-import { countValues, isJsonObject, type Json, measure, parseJson } from "../protocol/json.ts";
+import {
+  countValues,
+  isJsonObject,
+  isSameJson,
+  type Json,
+  measure,
+  parseJson,
+} from "../protocol/json.ts";
 import { LIMITS } from "../protocol/limits.ts";
 import { idSchema, parseWith, toolCallIdSchema } from "../protocol/parse.ts";
 import { fieldsToRedact } from "../protocol/redact.ts";
@@ -68,7 +74,7 @@ export function outcomeOf(
   if (reply.status === "denied") return refused(toDenialResult(reply));
 
   const { input, obligations } = reply;
-  const isEdited = canonicalize(input) !== canonicalize(written);
+  const isEdited = !isSameJson(input, written);
   const text = textOf(call, input, isEdited);
   if (text === undefined) {
     return refused(toDenialResult({ reason: "the edited arguments do not have this tool's form" }));

@@ -104,6 +104,19 @@ export function rolesOf(bundle: CompiledBundle, granted: readonly string[]): str
   return [...held].filter((role) => bundle.roles.has(role)).sort();
 }
 
+/** Those of the roles that exist, and all that they inherit. */
+export function withInherited(bundle: CompiledBundle, held: readonly string[]): string[] {
+  const roles: string[] = [];
+  const reached = new Set(held);
+  for (const role of reached) {
+    const inherited = bundle.roles.get(role);
+    if (!inherited) continue;
+    roles.push(role);
+    for (const parent of inherited) reached.add(parent);
+  }
+  return roles;
+}
+
 /** A running sum over the calls that were released within a window. */
 export interface Total {
   name: string;
@@ -148,18 +161,10 @@ export type Principal = {
 };
 
 export function principalOf(policy: Policy, context: ExecutionContext): Principal {
-  const roles: string[] = [];
-  const reached = new Set(context.roleIds);
-  for (const role of reached) {
-    const inherited = policy.bundle.roles.get(role);
-    if (!inherited) continue;
-    roles.push(role);
-    for (const parent of inherited) reached.add(parent);
-  }
   return {
     id: context.principalId,
     tenantId: context.tenantId,
-    roles: roles.sort(),
+    roles: withInherited(policy.bundle, context.roleIds).sort(),
     attributes: context.attributes ?? {},
     claims: context.claims ?? {},
   };

@@ -1,3 +1,4 @@
+import canonicalize from "canonicalize";
 import { CountersignError } from "./errors.ts";
 import { LIMITS } from "./limits.ts";
 
@@ -19,6 +20,19 @@ export function objectOf(value: Json | undefined): JsonObject {
 
 export function stringOf(value: Json | undefined): string {
   return typeof value === "string" ? value : "";
+}
+
+/** A record's own entry: a key from outside may be named like a property of every object. */
+export function ownEntry<T>(
+  record: Readonly<Record<string, T>> | undefined,
+  key: string,
+): T | undefined {
+  return record && Object.hasOwn(record, key) ? record[key] : undefined;
+}
+
+/** Whether two values are equal as JSON, whatever the order of their keys. */
+export function isSameJson(one: unknown, other: unknown): boolean {
+  return canonicalize(one) === canonicalize(other);
 }
 
 export function byteLength(text: string): number {

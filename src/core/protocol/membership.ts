@@ -1,4 +1,4 @@
-import type { JsonObject } from "./json.ts";
+import { type JsonObject, ownEntry } from "./json.ts";
 
 /** What a tenant keeps about one principal. */
 export interface Membership {
@@ -21,12 +21,11 @@ export function rolesAt({ roles, temporaryRoles }: Membership, now: number): str
   return [...roles, ...current.map(({ role }) => role)];
 }
 
-/** A channel may be named like a property of every object. */
 export function identityIn(
-  { identities = {} }: Pick<Membership, "identities">,
+  { identities }: Pick<Membership, "identities">,
   channel: string,
 ): string | undefined {
-  return Object.hasOwn(identities, channel) ? identities[channel] : undefined;
+  return ownEntry(identities, channel);
 }
 
 /** A channel that serves the caller's tenant, as `GET /v1/me/identities` lists it. */

@@ -51,6 +51,16 @@ export function nearestName(name: string, candidates: Iterable<string>): string 
   return nearest;
 }
 
+/** The end of an error: `; did you mean "x"?`, or nothing if no name is near. */
+export function suggestionFor(name: string, candidates: Iterable<string>): string {
+  const nearest = nearestName(name, candidates);
+  return nearest ? `; did you mean "${nearest}"?` : "";
+}
+
+export async function sha256(text: string): Promise<Uint8Array> {
+  return new Uint8Array(await crypto.subtle.digest("SHA-256", new TextEncoder().encode(text)));
+}
+
 const HEX = Array.from({ length: 256 }, (_, byte) => byte.toString(16).padStart(2, "0"));
 
 /** Node 22 has no `Uint8Array.prototype.toHex`. */

@@ -6,7 +6,10 @@ export interface Clock {
   randomId(): string;
 }
 
-const UNIT_MS = { h: 3_600_000, m: 60_000, s: 1000, ms: 1 } as const;
+export const HOUR_MS = 3_600_000;
+export const DAY_MS = 24 * HOUR_MS;
+
+const UNIT_MS = { h: HOUR_MS, m: 60_000, s: 1000, ms: 1 } as const;
 export const DURATION = /^(?:\d+(?:\.\d+)?(?:ms|h|m|s))+$/;
 const TERM = /([\d.]+)(ms|h|m|s)/g;
 

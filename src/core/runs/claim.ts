@@ -3,7 +3,7 @@
  * points to the call that holds the approval request. If it claims that call, the release and the
  * result are stored on its own record, like those of any other call of the run.
  */
-import canonicalize from "canonicalize";
+
 import {
   type Call,
   type CallRef,
@@ -19,6 +19,7 @@ import { ALREADY_RELEASED, RUN_ENDED, STALE_FACTS, timedOut } from "../approvals
 import type { CallEvaluation } from "../approvals/evaluator.ts";
 import { begin, refreshFacts } from "../approvals/lifecycle.ts";
 import { audit, deniedResult } from "../approvals/outcomes.ts";
+import { isSameJson } from "../protocol/json.ts";
 import { type Poll, predatesApproval, type Submission } from "./attempts.ts";
 import { contextOf, decideInRun, type Interruption, isInterruption } from "./call-context.ts";
 import { wasCancelled } from "./proxied.ts";
@@ -92,15 +93,11 @@ export function lacksFacts(target: OpenCall, submission: Submission): boolean {
 function withCurrentFacts(target: OpenCall, submission: Submission): OpenCall | undefined {
   const { input, facts, inputDigest, edited, editedDigest, refreshesFacts } = submission;
   const { request } = target.state;
-  if (isSame(input, request.input)) return refreshFacts(target, facts, inputDigest);
-  if (edited && editedDigest && isSame(edited.input, request.input)) {
+  if (isSameJson(input, request.input)) return refreshFacts(target, facts, inputDigest);
+  if (edited && editedDigest && isSameJson(edited.input, request.input)) {
     return refreshFacts(target, edited.facts, editedDigest);
   }
-  return !refreshesFacts && isSame(facts, request.facts) ? target : undefined;
-}
-
-function isSame(one: unknown, other: unknown): boolean {
-  return canonicalize(one ?? null) === canonicalize(other ?? null);
+  return !refreshesFacts && isSameJson(facts, request.facts) ? target : undefined;
 }
 
 function decideClaim(

@@ -1,5 +1,5 @@
 /** Takes an attempt's request: a new call, a poll, or the repeat of one whose reply was lost. */
-import canonicalize from "canonicalize";
+
 import {
   type Call,
   type CallRef,
@@ -33,6 +33,7 @@ import { type CallEvaluation, withObstacle } from "../approvals/evaluator.ts";
 import { advance, begin, refreshFacts } from "../approvals/lifecycle.ts";
 import type { Denial } from "../protocol/decision.ts";
 import { CountersignError } from "../protocol/errors.ts";
+import { isSameJson } from "../protocol/json.ts";
 import { LIMITS } from "../protocol/limits.ts";
 import type { CallReply } from "../protocol/runs.ts";
 import {
@@ -212,7 +213,7 @@ function awaitsFacts({ staleFacts, refreshesFacts }: RequestBase): boolean {
 
 function withFreshFacts(call: Call, { edited, editedDigest }: Submission): Call {
   if (!edited || !editedDigest || !isOpen(call) || !awaitsFacts(call.state.request)) return call;
-  const isOfThisEdit = canonicalize(edited.input) === canonicalize(call.state.request.input);
+  const isOfThisEdit = isSameJson(edited.input, call.state.request.input);
   return isOfThisEdit ? refreshFacts(call, edited.facts, editedDigest) : call;
 }
 

@@ -1,8 +1,13 @@
-import canonicalize from "canonicalize";
 import { RUN_ENDED } from "../../core/approvals/denials.ts";
 import { type Denial, type Obligation, toDenialResult } from "../../core/protocol/decision.ts";
 import { misconfigured, toErrorBody } from "../../core/protocol/errors.ts";
-import { byteLength, isJsonObject, type Json, type JsonObject } from "../../core/protocol/json.ts";
+import {
+  byteLength,
+  isJsonObject,
+  isSameJson,
+  type Json,
+  type JsonObject,
+} from "../../core/protocol/json.ts";
 import { LIMITS, TIMING } from "../../core/protocol/limits.ts";
 import { UNREPORTABLE } from "../../core/protocol/outcomes.ts";
 import { fieldsToRedact } from "../../core/protocol/redact.ts";
@@ -67,7 +72,7 @@ export async function* executeOnRelease<Input, Output>(
     throw error;
   });
   const { callId, input, obligations, edited } = release;
-  const isAsSubmitted = canonicalize(input) === canonicalize(request.input);
+  const isAsSubmitted = isSameJson(input, request.input);
   const edit = isAsSubmitted ? undefined : editTo(structuredClone(input));
 
   if (edit && facts && !edited) {
@@ -121,7 +126,7 @@ export async function confirm<Input>(
   edited: Input,
   submitted: JsonObject | undefined,
 ): Promise<void> {
-  if (canonicalize(await lookUp(facts, edited)) === canonicalize(submitted)) return;
+  if (isSameJson(await lookUp(facts, edited), submitted)) return;
   throw new CallDeniedError({
     code: "approval_required",
     reason: `a person changed the arguments to ${JSON.stringify(edited)}, which have other facts than those that were decided on, so nothing ran; call again with these arguments`,

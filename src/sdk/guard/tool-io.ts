@@ -1,4 +1,3 @@
-import canonicalize from "canonicalize";
 import {
   type Denial,
   type DenialCode,
@@ -7,7 +6,7 @@ import {
   toDenialResult,
 } from "../../core/protocol/decision.ts";
 import { CountersignBaseError } from "../../core/protocol/errors.ts";
-import { findInexact, isJsonObject, type Json } from "../../core/protocol/json.ts";
+import { findInexact, isJsonObject, isSameJson, type Json } from "../../core/protocol/json.ts";
 import { ERROR_WITHHELD, redactOutput, WITHHELD } from "../../core/protocol/redact.ts";
 import type { DeferredCall } from "../../core/protocol/runs.ts";
 import { EDIT_NOTE, type EditNotice } from "../../core/protocol/tool-input.ts";
@@ -108,7 +107,7 @@ function findLoss(original: unknown, value: unknown, path: string): string | und
  */
 export function inputToRun<Input>(original: Input, released: Json): Input {
   try {
-    if (canonicalize(jsonFormOf(original)) === canonicalize(released)) return original;
+    if (isSameJson(jsonFormOf(original), released)) return original;
   } catch {
     // It had a JSON form when it was submitted, so it has been mutated since.
   }

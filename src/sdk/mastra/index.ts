@@ -1,5 +1,4 @@
-import canonicalize from "canonicalize";
-import type { Json } from "../../core/protocol/json.ts";
+import { isSameJson, type Json } from "../../core/protocol/json.ts";
 import { unguardable } from "../guard/adapter.ts";
 import type { Facts } from "../guard/execute.ts";
 import { type AdapterOptions, discoverTargets, forEachApproved } from "../guard/targets.ts";
@@ -93,7 +92,7 @@ async function survivesSchema({ inputSchema }: MastraTool, input: Json): Promise
   const schema = inputSchema?.["~standard"];
   if (!schema) return true;
   const { value } = (await schema.validate(structuredClone(input))) as { value?: unknown };
-  return value !== undefined && canonicalize(jsonFormOf(value)) === canonicalize(input);
+  return value !== undefined && isSameJson(jsonFormOf(value), input);
 }
 
 /** The tool has run, so its result is never refused as an input would be. */

@@ -10,7 +10,7 @@ import type { Bundle } from "../../core/policy/spec.ts";
 import { visibleTools } from "../../core/policy/tools.ts";
 import { canBody, scopeBody } from "../../core/protocol/decision-requests.ts";
 import { CountersignError, misconfigured, unavailable } from "../../core/protocol/errors.ts";
-import type { JsonObject } from "../../core/protocol/json.ts";
+import { type JsonObject, ownEntry } from "../../core/protocol/json.ts";
 import { listProblems, parseWith } from "../../core/protocol/parse.ts";
 import { copyOf } from "./copy.ts";
 import { keepVisible, randomId, throughJson, undecided } from "./request.ts";
@@ -124,10 +124,6 @@ function checkContext(context: ExecutionContext): ExecutionContext {
   }
   const message = "the context needs a principalId, a tenantId and a list of roleIds";
   throw new CountersignError("invalid_input", message);
-}
-
-function ownEntry<T>(record: Record<string, T> | undefined, key: string): T | undefined {
-  return record && Object.hasOwn(record, key) ? record[key] : undefined;
 }
 
 /** YAML or JSON text, or the object that it would parse to. */

@@ -2,6 +2,7 @@ import canonicalize from "canonicalize";
 import { ALREADY_RELEASED } from "../../core/approvals/denials.ts";
 import { type Denial, toDenialResult } from "../../core/protocol/decision.ts";
 import { misconfigured } from "../../core/protocol/errors.ts";
+import { isSameJson } from "../../core/protocol/json.ts";
 import { awaitRelease, denialFor, newAttempt, report } from "../guard/execute.ts";
 import { LINK, type RunLink, untilEnded } from "../guard/gateway.ts";
 import { discover, type Run } from "../guard/run.ts";
@@ -68,7 +69,7 @@ async function askGateway(
 }
 
 function findEdit(submitted: unknown, released: unknown): Denial | undefined {
-  if (canonicalize(submitted) === canonicalize(released)) return undefined;
+  if (isSameJson(submitted, released)) return undefined;
   return { code: "approval_required", reason: "what was approved is not this call's input" };
 }
 

@@ -2,7 +2,7 @@ import canonicalize from "canonicalize";
 import { type PolicyContext, principalOf, rolesOf } from "../../core/policy/compile.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
-import { byteLength } from "../../core/protocol/json.ts";
+import { byteLength, isSameJson } from "../../core/protocol/json.ts";
 import { formatBytes, LIMITS } from "../../core/protocol/limits.ts";
 import { identityIn, type Membership } from "../../core/protocol/membership.ts";
 import { readHead, type Subject } from "../db/documents.ts";
@@ -85,7 +85,7 @@ function summarize(before: Membership | undefined, after: Membership): string {
 
 /** Absent is the same as empty. */
 function isSame(one: object | undefined, other: object | undefined): boolean {
-  return canonicalize({ ...one }) === canonicalize({ ...other });
+  return isSameJson({ ...one }, { ...other });
 }
 
 async function proposeAsUser(

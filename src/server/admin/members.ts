@@ -7,7 +7,8 @@ import { loadPolicyContext, PolicyCache } from "../db/policy-cache.ts";
 import type { Page, PageRequest } from "../db/query.ts";
 import type { Env } from "../settings/settings.ts";
 import { authorize, recordEvents, tenantOf } from "../tenant/client.ts";
-import { type Actor, allowsOutright, resourceOf } from "./actor.ts";
+import { type Actor, allowsOutright } from "./actor.ts";
+import { authorizeWrite } from "./change.ts";
 
 export async function readMembers(
   env: Env,
@@ -36,10 +37,7 @@ export async function eraseConversations(
   member: Subject,
 ): Promise<{ erased: number; more: boolean }> {
   const { tenantId, id: principalId } = member;
-  if (actor.kind === "user") {
-    const policyContext = await loadPolicyContext(env, actor.identity, { fresh: true });
-    await authorize(env, policyContext, "write", resourceOf(member));
-  }
+  if (actor.kind === "user") await authorizeWrite(env, actor.identity, member);
   const found = await tenantOf(env, tenantId).once((it) =>
     it.conversationsOf(principalId, BATCH + 1),
   );

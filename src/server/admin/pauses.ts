@@ -4,7 +4,7 @@ import { CountersignError } from "../../core/protocol/errors.ts";
 import { byteLength } from "../../core/protocol/json.ts";
 import { formatBytes, LIMITS } from "../../core/protocol/limits.ts";
 import { type ActivePause, describeScope, type Pause } from "../../core/protocol/pauses.ts";
-import { nearestName } from "../../core/protocol/text.ts";
+import { suggestionFor } from "../../core/protocol/text.ts";
 import { ADMINISTRATOR } from "../db/append-change.ts";
 import { policySubject, readDocument, readHead } from "../db/documents.ts";
 import { listAllPauses, pausesIn, pausesSubject, readPauses } from "../db/pauses.ts";
@@ -105,8 +105,7 @@ function findUnknownNames({ agents }: CompiledBundle, { agent, tool }: Pause): s
   const tools = covered.flatMap((it) => [...it.tools.keys()]);
   const warn = (what: string, name: string | undefined, known: string[]): string[] => {
     if (name === undefined || known.includes(name)) return [];
-    const nearest = nearestName(name, known);
-    const hint = nearest === undefined ? "" : `; did you mean "${nearest}"?`;
+    const hint = suggestionFor(name, known);
     return [`this pause stops nothing, since there is no ${what} "${name}"${hint}`];
   };
   return [...warn("agent", agent, [...agents.keys()]), ...warn("tool", tool, tools)].slice(0, 1);

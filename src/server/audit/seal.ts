@@ -1,7 +1,9 @@
 /** Seals the log in rounds. A round takes the next events of all tenants, and commits its checkpoints together. */
+
 import { and, eq, gt, type SQL, sql } from "drizzle-orm";
-import { extend, firstHead, hashOf, lineOf, tagOf } from "../../core/audit/chain.ts";
+import { extend, firstHead, lineOf, tagOf } from "../../core/audit/chain.ts";
 import { inBatches } from "../../core/protocol/batches.ts";
+import { sha256 } from "../../core/protocol/text.ts";
 import { query, TIMEOUT_MS } from "../db/query.ts";
 import {
   auditChains,
@@ -148,7 +150,7 @@ async function sealBlock(
   events: LoggedEvent[],
   sign: Signer,
 ): Promise<{ chain: Chain; jws: string }> {
-  const hashes = await Promise.all(events.map(({ event }) => hashOf(lineOf(event))));
+  const hashes = await Promise.all(events.map(({ event }) => sha256(lineOf(event))));
   const head = (await extend(before.head, hashes)).at(-1) ?? before.head;
   const newest = [before.newest, ...events.map(({ event }) => event.at)].sort().at(-1) ?? "";
   const state = { size: before.size + events.length, head, newest };

@@ -5,6 +5,7 @@ import {
   type OutcomeCounts,
   type ToolStats,
 } from "../../core/audit/stats.ts";
+import { DAY_MS } from "../../core/protocol/time.ts";
 import { query, TIMEOUT_MS } from "../db/query.ts";
 import { auditEvents, lowestSeqAt } from "../db/schema.ts";
 import { measureRange } from "./search.ts";
@@ -17,7 +18,6 @@ const LATE_MS = 60_000;
 
 const MOST_TOOLS = 200;
 const MOST_BUCKETS = 48;
-const DAY_MS = 86_400_000;
 const BUCKET_SIZES_MS = [1, 5, 15, 60, 360].map((minutes) => minutes * 60_000);
 
 const NO_OUTCOMES: OutcomeCounts = { unasked: 0, approved: 0, rejected: 0, lapsed: 0, refused: 0 };

@@ -1,7 +1,7 @@
 import type * as z from "zod";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import type { Identity } from "../../core/protocol/identity.ts";
-import { isJsonObject, type Json, type JsonObject } from "../../core/protocol/json.ts";
+import { isJsonObject, type Json, type JsonObject, ownEntry } from "../../core/protocol/json.ts";
 import { checkWith, idSchema, listProblems } from "../../core/protocol/parse.ts";
 import {
   DEFAULT_TENANT,
@@ -202,7 +202,7 @@ function findClaim(claims: JsonObject, name: string): Json | undefined {
   if (Object.hasOwn(claims, name)) return claims[name] ?? undefined;
   for (const { index } of name.matchAll(/\./g)) {
     const key = name.slice(0, index);
-    const inner = Object.hasOwn(claims, key) ? claims[key] : undefined;
+    const inner = ownEntry(claims, key);
     const value = isJsonObject(inner) ? findClaim(inner, name.slice(index + 1)) : undefined;
     if (value !== undefined) return value;
   }

@@ -1,13 +1,14 @@
 /** Keys for programs. A key names its tenant, and the start of its hash is its id. */
+
 import { base64url } from "jose";
 import { type Identity, identityWithoutToken } from "../../core/protocol/identity.ts";
 import { KEY_PREFIX } from "../../core/protocol/keys.ts";
+import { sha256 } from "../../core/protocol/text.ts";
 import { randomId } from "../clock.ts";
 import { keySubject } from "../db/keys.ts";
 import { PolicyCache } from "../db/policy-cache.ts";
 import type { Env } from "../settings/settings.ts";
 import { unauthorized } from "./claims.ts";
-import { sha256 } from "./tokens.ts";
 
 const KEY = new RegExp(`^${KEY_PREFIX}((?:[\\w-]{4}){0,256}(?:[\\w-]{2,3})?)_[0-9a-f]{64}$`);
 
@@ -22,7 +23,7 @@ export function newKey(tenantId: string): string {
 }
 
 export async function fingerprintOf(key: string): Promise<{ id: string; hash: string }> {
-  const hash = new Uint8Array(await sha256(key)).toHex();
+  const hash = (await sha256(key)).toHex();
   return { id: `key_${hash.slice(0, 24)}`, hash };
 }
 

@@ -6,6 +6,7 @@ import type { Identity } from "../../core/protocol/identity.ts";
 import { type JsonObject, parseJson } from "../../core/protocol/json.ts";
 import { KEY_PREFIX } from "../../core/protocol/keys.ts";
 import { TIMING } from "../../core/protocol/limits.ts";
+import { sha256 } from "../../core/protocol/text.ts";
 import { PolicyCache } from "../db/policy-cache.ts";
 import type { Issuer } from "../settings/issuers.ts";
 import { type Env, type Settings, settingsOf } from "../settings/settings.ts";
@@ -223,8 +224,4 @@ async function deriveKey(secret: string, type: string): Promise<CryptoKey> {
 export async function secretMatches(given: string, expected: string): Promise<boolean> {
   const [a, b] = await Promise.all([sha256(given), sha256(expected)]);
   return crypto.subtle.timingSafeEqual(a, b);
-}
-
-export function sha256(text: string): Promise<ArrayBuffer> {
-  return crypto.subtle.digest("SHA-256", UTF8.encode(text));
 }

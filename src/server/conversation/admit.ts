@@ -1,3 +1,4 @@
+import { requireAgent } from "../../core/decisions/caller.ts";
 import type { Agent } from "../../core/policy/agent.ts";
 import type { CompiledBundle } from "../../core/policy/compile.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
@@ -34,8 +35,7 @@ export function findAgent(bundle: CompiledBundle, agentName: string | undefined)
       "the bundle has several agents and no defaultAgent; use /v1/agents/{agent}/chat",
     );
   }
-  const agent = bundle.agents.get(name);
-  if (!agent) throw new CountersignError("not_found", `the bundle has no agent "${name}"`);
+  const agent = requireAgent({ bundle }, name);
   if (agent.type === "mcp-router") {
     const message = `the agent "${name}" is an mcp-router, which has no conversations; use /v1/agents/${name}/mcp`;
     throw new CountersignError("not_found", message);

@@ -269,9 +269,13 @@ export function cachedPolicyContext(env: Env, identity: Identity): PolicyContext
 }
 
 /** For work that is done on nobody's behalf. */
-export async function currentBundle(env: Env): Promise<CompiledBundle> {
+export async function loadCurrentBundle(env: Env): Promise<LoadedBundle> {
   const cache = PolicyCache.of(env.DB);
-  return (await cache.bundle(await cache.head())).compiled;
+  return cache.bundle(await cache.head());
+}
+
+export async function currentBundle(env: Env): Promise<CompiledBundle> {
+  return (await loadCurrentBundle(env)).compiled;
 }
 
 async function load(cache: PolicyCache, head: Head, identity: Identity): Promise<PolicyParts> {

@@ -8,7 +8,7 @@ import { spendRequest } from "../auth/rate-limit.ts";
 import { findSharedSecret, requireChannel, requireServed } from "../channels/channels.ts";
 import { verifySlackRequest } from "../channels/slack/api.ts";
 import { answerRequest, findLinked } from "../conversation/answer.ts";
-import { type LoadedBundle, PolicyCache } from "../db/policy-cache.ts";
+import { type LoadedBundle, loadCurrentBundle } from "../db/policy-cache.ts";
 import { requestInPath } from "./approvals.ts";
 import { type AppEnv, type Ctx, readBody, readText, showsSecret } from "./request.ts";
 import { readClick, takeClick } from "./slack-clicks.ts";
@@ -21,7 +21,7 @@ export const channelRoutes = new Hono<AppEnv>();
 channelRoutes.post("/v1/channels/:name/slack", async (c) => {
   const replyAt = Date.now() + SLACK_REPLY_MS;
   const name = c.req.param("name");
-  const { source, compiled: bundle } = await loadBundle(c);
+  const { source, compiled: bundle } = await loadCurrentBundle(c.env);
   const channel = requireChannel(bundle, name, "slack");
   const body = await readText(c, LIMITS.slackRequestBytes, "the request body");
   const signature = await verifySlackRequest(c.env, channel, c.req.raw.headers, body);
@@ -38,7 +38,7 @@ channelRoutes.post("/v1/channels/:name/slack", async (c) => {
 
 channelRoutes.post("/v1/channels/:name/approvals/:authorizationId", async (c) => {
   const name = c.req.param("name");
-  const { source, compiled } = await loadBundle(c);
+  const { source, compiled } = await loadCurrentBundle(c.env);
   const channel = requireChannel(compiled, name, "bot");
   if (!(await showsSecret(c, channel.key.secret))) {
     const message = `this route needs the channel's key in the header ${BACKEND_KEY_HEADER}`;
@@ -57,11 +57,6 @@ channelRoutes.post("/v1/channels/:name/approvals/:authorizationId", async (c) =>
   await answerRequest(c.env, identity, { ...answer, authorizationId }, name);
   return c.body(null, 204);
 });
-
-async function loadBundle(c: Ctx): Promise<LoadedBundle> {
-  const cache = PolicyCache.of(c.env.DB);
-  return cache.bundle(await cache.head());
-}
 
 function requireOwnSecret(c: Ctx, bundle: LoadedBundle["source"], name: string): void {
   const shared = findSharedSecret(c.env, bundle, name);

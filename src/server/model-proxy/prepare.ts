@@ -1,4 +1,5 @@
 /** Makes the provider's request out of the program's: hides tools, and restores the history. */
+
 import type { ModelApi } from "../../core/model-proxy/apis/api.ts";
 import type { Arrival, Offer } from "../../core/model-proxy/exchanges.ts";
 import type { LargeJson } from "../../core/model-proxy/large-json.ts";
@@ -9,7 +10,8 @@ import { keysOf, readHistory } from "../../core/model-proxy/turns.ts";
 import type { Agent } from "../../core/policy/agent.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
-import { sha256 } from "../auth/tokens.ts";
+import { idSchema } from "../../core/protocol/parse.ts";
+import { sha256 } from "../../core/protocol/text.ts";
 import { conversationOf } from "../conversation/client.ts";
 import type { RunSource } from "../conversation/exchanges.ts";
 import { loadPolicyContext } from "../db/policy-cache.ts";
@@ -70,7 +72,7 @@ function offersIn({ api, body }: Pick<ModelRequest, "api" | "body">): Offer[] {
     throw new CountersignError("too_large", message);
   }
   return tools.map(({ name, runsAtProvider }) => {
-    const isName = name !== "" && name.length <= LIMITS.idLength && name.isWellFormed();
+    const isName = idSchema.safeParse(name).success;
     if (isName && body.expand(name, 0) === name) return { name, runsAtProvider };
     const message = `each tool needs a name of at most ${LIMITS.idLength} characters`;
     throw new CountersignError("invalid_input", message);
@@ -79,5 +81,5 @@ function offersIn({ api, body }: Pick<ModelRequest, "api" | "body">): Offer[] {
 
 /** Half of SHA-256 is plenty to tell one conversation's replies apart. */
 async function digest(text: string): Promise<string> {
-  return new Uint8Array(await sha256(text), 0, 16).toHex();
+  return (await sha256(text)).subarray(0, 16).toHex();
 }

@@ -1,13 +1,14 @@
 /** Checks a tenant's events against their signed statements. It reads both as streams. */
+
 import {
   type Checkpoint,
   extend,
   firstHead,
-  hashOf,
   type Statement,
   TAG_LENGTH,
   tagOf,
 } from "../../core/audit/chain.ts";
+import { sha256 } from "../../core/protocol/text.ts";
 
 const MOST_PROBLEMS = 20;
 /** How many added events are looked past, for the end of a checkpoint's events. */
@@ -243,7 +244,7 @@ class Verifier {
       lines.push(value);
     }
     const hashed = lines.map(async (line) => {
-      const hash = await hashOf(line.text);
+      const hash = await sha256(line.text);
       return { ...line, hash, tag: tagOf(hash) };
     });
     this.#ahead.push(...(await Promise.all(hashed)));

@@ -1,4 +1,3 @@
-import canonicalize from "canonicalize";
 import {
   type Agent,
   type Backend,
@@ -12,6 +11,7 @@ import {
 import type { ANSWER_PATH_KEYS } from "../../core/policy/compile-agent.ts";
 import type { AgentSpec } from "../../core/policy/spec.ts";
 import { nameFittingBoth } from "../../core/policy/tool-pattern.ts";
+import { isSameJson } from "../../core/protocol/json.ts";
 import { formatDuration } from "../../core/protocol/time.ts";
 import {
   about,
@@ -219,7 +219,7 @@ function destinationOf({ url, service }: Address): string {
 function diffAddress(what: string, was: Address | undefined, now: Address): ChangeDetail[] {
   const message = `sends users' data to a new address for ${what}`;
   const moved = altered("widens", message, was && destinationOf(was), destinationOf(now));
-  if (!was || canonicalize(was.headers) === canonicalize(now.headers)) return moved;
+  if (!was || isSameJson(was.headers, now.headers)) return moved;
   // Their values stay unprinted, in case one is a key.
   return [...moved, ...change("may_widen", `sends other headers to ${what}`)];
 }

@@ -1,8 +1,13 @@
 /** Totals, resource types, the webhook, the sink and channels. What one of these opens depends on whoever reads it. */
 
-import canonicalize from "canonicalize";
-import type { CompiledBundle, ResourceType, Total } from "../../core/policy/compile.ts";
+import {
+  type CompiledBundle,
+  type ResourceType,
+  type Total,
+  withInherited,
+} from "../../core/policy/compile.ts";
 import type { AuditSink, Channel, Webhook } from "../../core/policy/spec.ts";
+import { isSameJson } from "../../core/protocol/json.ts";
 import { formatDuration } from "../../core/protocol/time.ts";
 import {
   about,
@@ -85,7 +90,7 @@ export function diffAuditSink(
     now.url,
   );
   if (!was) return moved;
-  const isSame = canonicalize(was.headers ?? {}) === canonicalize(now.headers ?? {});
+  const isSame = isSameJson(was.headers ?? {}, now.headers ?? {});
   return [
     ...moved,
     ...altered("other", "has another format", was.format, now.format),
@@ -110,13 +115,6 @@ export function diffChannel(was: Channel | undefined, now: Channel | undefined):
 
 const TESTED = "which a condition tests, so a restriction may stop applying";
 
-/** The roles, and all that they inherit. */
-export function closureOf({ roles }: CompiledBundle, held: readonly string[]): string[] {
-  const reached = new Set(held.filter((role) => roles.has(role)));
-  for (const role of reached) for (const parent of roles.get(role) ?? []) reached.add(parent);
-  return [...reached];
-}
-
 export function diffRoles(
   was: CompiledBundle,
   now: CompiledBundle,
@@ -126,8 +124,8 @@ export function diffRoles(
   function links(old: readonly string[], fresh: readonly string[], verb: string): ChangeDetail[] {
     const [added, removed] = [without(fresh, old), without(old, fresh)];
     if (added.length + removed.length === 0) return [];
-    const gained = without(closureOf(now, added), closureOf(was, old));
-    const lost = without(closureOf(was, removed), closureOf(now, fresh));
+    const gained = without(withInherited(now, added), withInherited(was, old));
+    const lost = without(withInherited(was, removed), withInherited(now, fresh));
     return [
       ...gained.flatMap((role) =>
         change("widens", `now ${verb} ${role}, with all that it may do and approve`),

@@ -1,11 +1,15 @@
-import { type CompiledBundle, compileBundle, type Total } from "../../core/policy/compile.ts";
+import {
+  type CompiledBundle,
+  compileBundle,
+  type Total,
+  withInherited,
+} from "../../core/policy/compile.ts";
 import type { Bundle, RestrictionSpec } from "../../core/policy/spec.ts";
 import { Expressions } from "../conditions/expressions.ts";
 import { diffAgent } from "./agents.ts";
 import { about, altered, type Change, DIRECTIONS, mapOf, paired } from "./change.ts";
 import { grantsOf, type RuleClause, restrictionClausesOf } from "./clauses.ts";
 import {
-  closureOf,
   diffAuditSink,
   diffChannel,
   diffResourceType,
@@ -74,7 +78,7 @@ export function diffBundles(oldBundle: Bundle, newBundle: Bundle): Change[] {
 }
 
 function grantRules(bundle: Bundle, compiled: CompiledBundle): RuleSet {
-  return { clauses: grantsOf(bundle), holdersFor: (role = "") => closureOf(compiled, [role]) };
+  return { clauses: grantsOf(bundle), holdersFor: (role = "") => withInherited(compiled, [role]) };
 }
 
 /** A tool or agent that comes or goes is told as such, and takes its restrictions with it. */

@@ -1,7 +1,7 @@
 /** Whether a tool's `inputSchema` takes more or less. It proves only what one keyword at a time shows. */
 import canonicalize from "canonicalize";
 import { subschemasOf } from "../../core/policy/schema/prepare.ts";
-import { isJsonObject, type Json, type JsonObject } from "../../core/protocol/json.ts";
+import { isJsonObject, isSameJson, type Json, type JsonObject } from "../../core/protocol/json.ts";
 import {
   type ChangeDetail,
   change,
@@ -33,7 +33,7 @@ export function diffSchemas(
   was: JsonObject | undefined,
   now: JsonObject | undefined,
 ): ChangeDetail[] {
-  if (canonicalize(was) === canonicalize(now)) return [];
+  if (isSameJson(was, now)) return [];
   if (!now) return change("widens", "no longer has an inputSchema, so it takes any input");
   if (!was) return change("narrows", "now has an inputSchema");
 
@@ -44,7 +44,7 @@ export function diffSchemas(
     return copy;
   };
   const areSame = (keepsNotes: boolean): boolean =>
-    canonicalize(normalized(was, keepsNotes)) === canonicalize(normalized(now, keepsNotes));
+    isSameJson(normalized(was, keepsNotes), normalized(now, keepsNotes));
   if (areSame(true)) return [];
   if (areSame(false)) return change("other", "describes its input differently");
   if (ENTANGLED.test(both)) return change("may_widen", `has an inputSchema that ${UNPROVEN}`);
@@ -67,7 +67,7 @@ function textsOf(value: Json): string[] {
 
 function compare(was: Json, now: Json, path: string): ChangeDetail[] {
   const [old, fresh] = [was === true ? {} : was, now === true ? {} : now];
-  if (canonicalize(old) === canonicalize(fresh)) return [];
+  if (isSameJson(old, fresh)) return [];
   if (old === false) return change("widens", `now takes ${path}`);
   if (fresh === false) return change("narrows", `no longer takes ${path}`);
   if (!isJsonObject(old) || !isJsonObject(fresh)) {
@@ -75,7 +75,7 @@ function compare(was: Json, now: Json, path: string): ChangeDetail[] {
   }
 
   return paired(mapOf(old), mapOf(fresh)).flatMap(([keyword, a, b]): ChangeDetail[] => {
-    if (canonicalize(a) === canonicalize(b)) return [];
+    if (isSameJson(a, b)) return [];
     if (keyword === "items") return compare(a ?? true, b ?? true, `${path}[]`);
     if (keyword === "additionalProperties") return compare(a ?? true, b ?? true, `${path}.*`);
     if (keyword === "properties") {

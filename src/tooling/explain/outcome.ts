@@ -12,6 +12,7 @@ import type { Policy } from "../../core/policy/compile.ts";
 import { decide } from "../../core/policy/decide.ts";
 import { visibleTools } from "../../core/policy/tools.ts";
 import type { Denial, Obligation } from "../../core/protocol/decision.ts";
+import { fieldsToRedact } from "../../core/protocol/redact.ts";
 import { type PreparedCase, prepareCase, type TestCase } from "./test-case.ts";
 
 export type PolicyOutcome = (
@@ -100,6 +101,5 @@ function callOf(
 }
 
 function redactedBy(obligations: readonly Obligation[]): string[] {
-  const fields = obligations.flatMap((it) => (it.kind === "redact" ? it.fields : []));
-  return [...new Set(fields)].sort();
+  return [...new Set(fieldsToRedact(obligations))].sort();
 }

@@ -23,10 +23,10 @@ import { BUILT_IN_ACTIONS, duration } from "../../core/policy/spec.ts";
 import { toolResource } from "../../core/policy/tools.ts";
 import { jsonObject } from "../../core/protocol/decision-requests.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
-import type { Json } from "../../core/protocol/json.ts";
+import { type Json, ownEntry } from "../../core/protocol/json.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
 import { idSchema, toolCallIdSchema } from "../../core/protocol/parse.ts";
-import { nearestName } from "../../core/protocol/text.ts";
+import { suggestionFor } from "../../core/protocol/text.ts";
 import { checkToolInput } from "../../core/protocol/tool-input.ts";
 import { EarlierResults } from "./earlier-results.ts";
 
@@ -179,7 +179,7 @@ function prepareToolCase(
   if (!agent || !tool || !earlier) return { policy, context, request };
 
   const recalled = recallFacts(tool, earlier.store, { input, now }).map((fact): RecalledFact => {
-    const value = Object.hasOwn(facts, fact.name) ? facts[fact.name] : undefined;
+    const value = ownEntry(facts, fact.name);
     if (value === undefined) return fact;
     return { ...fact, found: { value, tool: "", position: 0, releasedAt: now } };
   });
@@ -242,7 +242,6 @@ export function requireAmong(
 ): void {
   const names = [...known];
   if (names.includes(name)) return;
-  const nearest = nearestName(name, names);
-  const hint = nearest === undefined ? "" : `; did you mean "${nearest}"?`;
+  const hint = suggestionFor(name, names);
   throw new CountersignError("invalid_input", `${owner} has no ${kind} "${name}"${hint}`);
 }

@@ -1,8 +1,7 @@
 /** Decides logged calls again. It never guesses: what the log leaves open is counted, not evaluated. */
 import { findTool } from "../../core/policy/agent.ts";
-import { type Policy, principalOf } from "../../core/policy/compile.ts";
+import { type Policy, principalOf, withInherited } from "../../core/policy/compile.ts";
 import { Expressions, remembered } from "../conditions/expressions.ts";
-import { closureOf } from "../diff/declarations.ts";
 import { diffSchemas } from "../diff/schemas.ts";
 import { permissionsIn, restrictionsOn } from "../explain/explain.ts";
 import { outcomeIn, type PolicyOutcome } from "../explain/outcome.ts";
@@ -207,7 +206,7 @@ function relevanceOf(
   );
   const byRole = Map.groupBy(grants, ({ role }) => role);
   return (role) => {
-    const facts = closureOf(bundle, [role]).flatMap((held) => [
+    const facts = withInherited(bundle, [role]).flatMap((held) => [
       ...(isTested(held) || held === grantedBy ? [`holds ${held}`] : []),
       ...(byRole.get(held) ?? []).map(({ when }) => `may if ${when?.source ?? true}`),
     ]);

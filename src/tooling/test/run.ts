@@ -1,6 +1,7 @@
 import type { Position } from "../../core/bundle/document/problem.ts";
 import type { Policy } from "../../core/policy/compile.ts";
 import { scopeOf } from "../../core/policy/scope.ts";
+import { ownEntry } from "../../core/protocol/json.ts";
 import { outcomeIn } from "../explain/outcome.ts";
 import { prepareCase, type TestCase } from "../explain/test-case.ts";
 import { compareOutcome, compareRows, type Difference, rowCall } from "./compare.ts";
@@ -65,7 +66,7 @@ function tryRows(it: RowsCase, trial: CaseContext): Difference | undefined {
 }
 
 function expectedOf<T>(expect: Record<string, T>, { name }: CaseContext): T | undefined {
-  return Object.hasOwn(expect, name) ? expect[name] : undefined;
+  return ownEntry(expect, name);
 }
 
 function titleOf(it: CallCase | RowsCase): string {

@@ -1,10 +1,9 @@
 import { type ReactNode, useEffect } from "react";
 import { REFRESH_MS } from "../../polling.ts";
-import { navigate } from "../../route.ts";
+import { navigate, searchOf } from "../../route.ts";
 import { useApi, useSession } from "../../session.ts";
 import { ErrorNotice, Loading } from "../../ui/notice.tsx";
 import { type EventPage, timelineHref } from "./timeline.tsx";
-import { searchOf } from "./view.ts";
 
 /** Leads to the timeline of the call that an approval request was about. */
 export function CallOfRequest({ authorizationId }: { authorizationId: string }): ReactNode {

@@ -1,5 +1,6 @@
 import { type ReactNode, useState } from "react";
 import { type AuditStats, OUTCOMES, type Outcome } from "../../../core/audit/stats.ts";
+import { DAY_MS, HOUR_MS } from "../../../core/protocol/time.ts";
 import { formatCount, formatDay, formatMinute } from "./format.ts";
 
 const LABELS: Record<Outcome, string> = {
@@ -9,8 +10,6 @@ const LABELS: Record<Outcome, string> = {
   lapsed: "Unanswered",
   refused: "Refused by policy",
 };
-
-const DAY_MS = 86_400_000;
 
 type Bucket = AuditStats["buckets"][number];
 
@@ -116,7 +115,7 @@ function BucketTable(props: { buckets: Bucket[]; timeOf(bucket: Bucket): string 
 
 /** Once the clocks have gone back, a bar of 24 hours starts an hour before its day does. */
 function dayOf(at: string): string {
-  return formatDay(new Date(Date.parse(at) + 3_600_000).toISOString());
+  return formatDay(new Date(Date.parse(at) + HOUR_MS).toISOString());
 }
 
 /** A round number, at least `most`, whose half is whole. */

@@ -1,16 +1,18 @@
 import type { ReactNode } from "react";
 import type { AuditEvent } from "../../../core/audit/event.ts";
 import { abridge } from "../../../core/protocol/text.ts";
+import { searchOf } from "../../route.ts";
 import { useApi, useSession } from "../../session.ts";
 import { ExactText } from "../../ui/exact-text.tsx";
 import { ErrorNotice, Loading } from "../../ui/notice.tsx";
+import { Table } from "../../ui/table.tsx";
 import { answererOf, EventBadges } from "./event-label.tsx";
 import { Filters } from "./filters.tsx";
 import { formatSecond } from "./format.ts";
 import type { Range } from "./period.tsx";
 import { SealSummary } from "./seal-status.tsx";
 import { type EventPage, timelineHref } from "./timeline.tsx";
-import { filtersOf, hrefWith, isFiltered, searchOf, useView } from "./view.ts";
+import { filtersOf, hrefWith, isFiltered, useView } from "./view.ts";
 
 const HEADING = "audit-events";
 /** A call’s timeline shows its audited fields whole. */
@@ -68,24 +70,15 @@ function EventTable({ page: { events, more, unsealed } }: { page: EventPage }): 
     );
   }
   return (
-    <div className="table-scroll">
-      <table className="table audit-events" aria-labelledby={HEADING}>
-        <thead>
-          <tr>
-            <th scope="col">Time</th>
-            <th scope="col">Event</th>
-            <th scope="col">Tool or resource</th>
-            <th scope="col">Requester</th>
-            <th scope="col">Detail</th>
-          </tr>
-        </thead>
-        <tbody>
-          {events.map((event) => (
-            <EventRow key={event.id} event={event} isUnsealed={unsealed?.includes(event.id)} />
-          ))}
-        </tbody>
-      </table>
-    </div>
+    <Table
+      className="audit-events"
+      aria-labelledby={HEADING}
+      headings={["Time", "Event", "Tool or resource", "Requester", "Detail"]}
+    >
+      {events.map((event) => (
+        <EventRow key={event.id} event={event} isUnsealed={unsealed?.includes(event.id)} />
+      ))}
+    </Table>
   );
 }
 

@@ -1,5 +1,5 @@
 import { type ReactNode, useEffect } from "react";
-import { hrefOf, navigate, useRoute } from "../../route.ts";
+import { hrefOf, navigate, searchOf, useRoute } from "../../route.ts";
 import "./audit.css";
 import "./chart.css";
 import { useSWRConfig } from "swr";
@@ -15,7 +15,7 @@ import { PeriodPicker, type Range, rangeOf, zoneOf } from "./period.tsx";
 import { CallTimeline } from "./timeline.tsx";
 import { Tools } from "./tools.tsx";
 import { UnknownCalls } from "./unknown-calls.tsx";
-import { hrefWith, searchOf, useView } from "./view.ts";
+import { hrefWith, useView } from "./view.ts";
 import { OWN_ZONE } from "./zones.ts";
 
 export function AuditPage(): ReactNode {

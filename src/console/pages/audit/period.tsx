@@ -1,10 +1,8 @@
 import { type ReactNode, useEffect, useState } from "react";
+import { DAY_MS, HOUR_MS } from "../../../core/protocol/time.ts";
 import { navigate } from "../../route.ts";
 import { hrefWith, useView, type View } from "./view.ts";
 import { isZone, OWN_ZONE, timeOf, wallClockAt } from "./zones.ts";
-
-const HOUR_MS = 3_600_000;
-const DAY_MS = 24 * HOUR_MS;
 
 const PERIODS = {
   hour: "Last hour",

@@ -1,14 +1,14 @@
 import { Fragment, type ReactNode, useEffect, useRef } from "react";
 import { groupByCall, isEnding } from "../../../core/audit/calls.ts";
 import type { AuditEvent } from "../../../core/audit/event.ts";
-import { hrefOf } from "../../route.ts";
+import { hrefOf, searchOf } from "../../route.ts";
 import { useApi, useSession } from "../../session.ts";
 import { ExactText } from "../../ui/exact-text.tsx";
 import { ErrorNotice, Loading } from "../../ui/notice.tsx";
 import { Arguments } from "../../ui/request-details.tsx";
 import { answererOf, EventBadges, labelOf } from "./event-label.tsx";
 import { formatSecond, formatWait } from "./format.ts";
-import { searchOf, type View } from "./view.ts";
+import type { View } from "./view.ts";
 
 const REFRESH_MS = 3000;
 

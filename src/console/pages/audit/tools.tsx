@@ -1,6 +1,7 @@
 import { type ReactNode, useState } from "react";
 import { type AuditStats, callsOf, type ToolStats } from "../../../core/audit/stats.ts";
 import { ExactText } from "../../ui/exact-text.tsx";
+import { Table } from "../../ui/table.tsx";
 import { showEvents } from "./events.tsx";
 import { formatCount, formatShare, formatWait } from "./format.ts";
 import { hrefWith, useView } from "./view.ts";
@@ -29,24 +30,15 @@ export function Tools({ stats: { tools, toolsLeftOut } }: { stats: AuditStats })
   return (
     <section className="stack" aria-labelledby="audit-tools">
       <h2 id="audit-tools">Tools</h2>
-      <div className="table-scroll">
-        <table className="table audit-tools" aria-labelledby="audit-tools">
-          <thead>
-            <tr>
-              <th scope="col">Tool</th>
-              <th scope="col">Calls</th>
-              <th scope="col">Asks</th>
-              <th scope="col">Answer is yes</th>
-              <th scope="col">Median wait</th>
-            </tr>
-          </thead>
-          <tbody>
-            {shown.map((tool) => (
-              <ToolRow key={tool.tool} stats={tool} />
-            ))}
-          </tbody>
-        </table>
-      </div>
+      <Table
+        className="audit-tools"
+        aria-labelledby="audit-tools"
+        headings={["Tool", "Calls", "Asks", "Answer is yes", "Median wait"]}
+      >
+        {shown.map((tool) => (
+          <ToolRow key={tool.tool} stats={tool} />
+        ))}
+      </Table>
       {shown.length < tools.length && (
         <p>
           <button type="button" className="small" onClick={() => setShowsAll(true)}>

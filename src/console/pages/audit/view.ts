@@ -35,9 +35,3 @@ export function filtersOf(view: View): View {
 export function isFiltered(view: View): boolean {
   return FILTERS.some((name) => view[name]);
 }
-
-export function searchOf(parameters: Record<string, string | undefined>): URLSearchParams {
-  const search = new URLSearchParams();
-  for (const [name, value] of Object.entries(parameters)) if (value) search.set(name, value);
-  return search;
-}

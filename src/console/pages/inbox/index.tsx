@@ -1,5 +1,5 @@
 import { Activity, type ReactElement, useRef, useState } from "react";
-import { hrefOf, useRoute } from "../../route.ts";
+import { hrefOf, searchOf, useRoute } from "../../route.ts";
 import { LinkedRequest } from "./linked-request.tsx";
 import "../../ui/approval-request.css";
 import "./inbox.css";
@@ -31,11 +31,7 @@ export function Inbox(): ReactElement {
 /** One page of the inbox: those that need the reader, then the others, each oldest first. */
 function RequestList({ after }: { after: string }): ReactElement {
   const { api } = useSession();
-  const query = new URLSearchParams({
-    order: "needsYou",
-    limit: String(PAGE_SIZE),
-    ...(after && { after }),
-  });
+  const query = searchOf({ order: "needsYou", limit: String(PAGE_SIZE), after });
   const list = useRef<HTMLDivElement>(null);
   const load = (path: string): Promise<InboxPage> => poll(api, path);
   const live = useEntries(`/v1/approvals?${query}`, load, { mayMove: useIdleTest(list) });

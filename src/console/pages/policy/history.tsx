@@ -3,13 +3,12 @@ import useSWRImmutable from "swr/immutable";
 import { useSession } from "../../session.ts";
 import { ExactText } from "../../ui/exact-text.tsx";
 import { ErrorNotice } from "../../ui/notice.tsx";
+import { Time } from "../../ui/time.tsx";
 import { usePages } from "../../use-pages.ts";
 import { Diff } from "./diff.tsx";
 import { type DocumentVersion, readText, useChange, type VersionSummary } from "./documents.ts";
 import { Loaded } from "./loaded.tsx";
 import { Problems, problemsOf } from "./problems.tsx";
-
-const TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
 interface HistoryProps {
   path: string;
@@ -83,9 +82,9 @@ function Version(props: VersionProps): ReactNode {
           </span>{" "}
           <span className="when">
             {version === props.current.version && <span className="badge good">Current</span>}{" "}
-            <time className="muted" dateTime={at}>
-              {TIME.format(new Date(at))}
-            </time>
+            <span className="muted">
+              <Time at={at} />
+            </span>
           </span>
         </summary>
         {isOpen && <Changes {...props} />}

@@ -5,6 +5,7 @@ import { hrefOf, navigate, useRoute } from "../../route.ts";
 import { useSession } from "../../session.ts";
 import { ExactText } from "../../ui/exact-text.tsx";
 import { ErrorNotice, Loading } from "../../ui/notice.tsx";
+import { Table } from "../../ui/table.tsx";
 import { usePages } from "../../use-pages.ts";
 import { useNames } from "./documents.ts";
 import { MemberView } from "./member.tsx";
@@ -65,9 +66,8 @@ function Members(): ReactNode {
       {!items && !error && <Loading />}
       {items?.length === 0 && !more && <p className="empty">This tenant has no members yet.</p>}
       {items && items.length > 0 && (
-        <Table
-          headings={["Principal", "Roles", "Attributes", "Linked in"]}
-          rows={items.map(({ principalId, attributes = {}, identities = {}, ...member }) => (
+        <Table headings={["Principal", "Roles", "Attributes", "Linked in"]}>
+          {items.map(({ principalId, attributes = {}, identities = {}, ...member }) => (
             <tr key={principalId}>
               <th scope="row">
                 <a href={hrefOfMember(principalId)}>
@@ -79,7 +79,7 @@ function Members(): ReactNode {
               <Names names={Object.keys(identities)} />
             </tr>
           ))}
-        />
+        </Table>
       )}
       {more && (
         <button type="button" className="more" onClick={more}>
@@ -104,36 +104,16 @@ function Roles(): ReactNode {
         <h2>Roles</h2>
         <p className="muted">The bundle says what each one may do.</p>
       </header>
-      <Table
-        headings={["Role", "Inherits", "Held by"]}
-        rows={names.roles.map(({ name, inherits, isDefault }) => (
+      <Table headings={["Role", "Inherits", "Held by"]}>
+        {names.roles.map(({ name, inherits, isDefault }) => (
           <tr key={name}>
             <th scope="row">{name}</th>
             <Names names={inherits} />
             <td>{isDefault ? "Everybody" : "Whoever is given it"}</td>
           </tr>
         ))}
-      />
+      </Table>
     </section>
-  );
-}
-
-function Table({ headings, rows }: { headings: string[]; rows: ReactNode }): ReactNode {
-  return (
-    <div className="table-scroll">
-      <table className="table">
-        <thead>
-          <tr>
-            {headings.map((heading) => (
-              <th key={heading} scope="col">
-                {heading}
-              </th>
-            ))}
-          </tr>
-        </thead>
-        <tbody>{rows}</tbody>
-      </table>
-    </div>
   );
 }
 

@@ -1,5 +1,5 @@
 import type { Json } from "../../protocol/json.ts";
-import { nearestName } from "../../protocol/text.ts";
+import { suggestionFor } from "../../protocol/text.ts";
 
 export type Path = readonly (string | number)[];
 
@@ -50,10 +50,8 @@ export class Report {
     return this.#mentioned.has(formatPath(offset === undefined ? path : [...path, offset]));
   }
 
-  /** `; did you mean "x"?`, or nothing if no name is near. */
   suggest(name: string, known: Iterable<string>): string {
-    const nearest = this.#problems.length < MAX_SUGGESTIONS && nearestName(name, known);
-    return nearest ? `; did you mean "${nearest}"?` : "";
+    return this.#problems.length < MAX_SUGGESTIONS ? suggestionFor(name, known) : "";
   }
 
   get problems(): Problem[] {

@@ -5,6 +5,7 @@ import { LazyCondition, type Parser, variablesFor } from "../../policy/lazy-cond
 import { formatPath, type Report } from "../document/problem.ts";
 import {
   type AgentPart,
+  appliesTo,
   approversOf,
   type Outline,
   partsOf,
@@ -193,9 +194,7 @@ export class ToolRules {
       tool: { name },
     };
     return [...(this.#byTool.get(name) ?? []), ...(this.#byTool.get(undefined) ?? [])]
-      .filter(
-        ({ rule }) => rule.policy === undefined || rule.policy === agent.spec.authorizationPolicyId,
-      )
+      .filter(({ rule }) => appliesTo(rule, { agent }))
       .map(({ rule, when }) => {
         if (!when) return { rule, ...ALWAYS };
         // Under `match`, `tool.name` may be any of many.

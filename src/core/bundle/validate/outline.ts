@@ -225,7 +225,10 @@ export function* sitesOf(outline: Outline): Generator<Site> {
 }
 
 /** An entry of `policies` narrows only the agents that name it. */
-function appliesTo({ policy }: RulePart, { agent }: ToolTarget): boolean {
+export function appliesTo(
+  { policy }: Pick<RulePart, "policy">,
+  { agent }: Pick<ToolTarget, "agent">,
+): boolean {
   return policy === undefined || policy === agent.spec.authorizationPolicyId;
 }
 

@@ -1,5 +1,7 @@
 import { CountersignError } from "../../protocol/errors.ts";
+import { ownEntry } from "../../protocol/json.ts";
 import type { AttributeType, Filter, PermissionScope, Scalar } from "../../protocol/scope.ts";
+import { isStorable } from "../filter/sets.ts";
 
 export type ScopeField = PermissionScope["fields"][string];
 export type FilterLeaf = Extract<Filter, { field: string }>;
@@ -31,7 +33,7 @@ export function translate<T>(
     case "or":
       return target.any(each(filter.filters));
     default: {
-      const field = Object.hasOwn(fields, filter.field) ? fields[filter.field] : undefined;
+      const field = ownEntry(fields, filter.field);
       if (!field) {
         const message = `the scope tests "${filter.field}", which is not one of its fields`;
         throw new CountersignError("invalid_input", message);
@@ -85,7 +87,7 @@ export const LIST_TESTS: Record<ListTest["op"], { exists: boolean; inside: boole
 export function storable<T extends Scalar>(value: T): T {
   const altered =
     typeof value === "string"
-      ? value.includes("\0") || !value.isWellFormed()
+      ? !isStorable(value)
       : typeof value === "number" && !Number.isFinite(value);
   if (!altered) return value;
   throw new CountersignError(

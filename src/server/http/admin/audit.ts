@@ -1,5 +1,4 @@
 import { Hono } from "hono";
-import { CountersignError } from "../../../core/protocol/errors.ts";
 import { authorizeRead } from "../../admin/actor.ts";
 import { listCheckpoints, sealStatusOf, searchLog } from "../../audit/log.ts";
 import { maintainAudit } from "../../audit/maintain.ts";
@@ -15,7 +14,7 @@ import {
   tenantsQuery,
 } from "../queries.ts";
 import { type AppEnv, type Ctx, uncached } from "../request.ts";
-import { actorOf, answerPage, idInPath, readQuery } from "./request.ts";
+import { actorOf, answerPage, idInPath, readQuery, requireAdministrator } from "./request.ts";
 
 export const auditRoutes = new Hono<AppEnv>();
 
@@ -25,11 +24,6 @@ async function readableTenant(c: Ctx): Promise<string> {
   const tenantId = idInPath(c, "tenant");
   await authorizeRead(c.env, actor, { type: "audit", tenantId });
   return tenantId;
-}
-
-async function requireAdministrator(c: Ctx): Promise<void> {
-  if ((await actorOf(c)).kind === "administrator") return;
-  throw new CountersignError("forbidden", "this concerns every tenant, so it needs ADMIN_TOKEN");
 }
 
 auditRoutes.get("/v1/admin/tenants/:tenant/audit", async (c) => {
@@ -63,12 +57,12 @@ auditRoutes.get("/v1/admin/tenants/:tenant/audit/checkpoints", async (c) => {
 });
 
 auditRoutes.post("/v1/admin/audit/seal", async (c) => {
-  await requireAdministrator(c);
+  await requireAdministrator(c, "this concerns every tenant");
   return Response.json(await maintainAudit(c.env));
 });
 
 auditRoutes.get("/v1/admin/tenants", async (c) => {
-  await requireAdministrator(c);
+  await requireAdministrator(c, "this concerns every tenant");
   const { after = "", limit } = readQuery(c, tenantsQuery);
   const found = await listTenants(c.env.DB, after, limit + 1);
   const tenants = found.slice(0, limit);

@@ -1,10 +1,9 @@
 import { Hono } from "hono";
-import { CountersignError } from "../../../core/protocol/errors.ts";
 import { keyBody, pauseBody } from "../../../core/protocol/requests.ts";
 import { createKey, listKeys, revokeKey } from "../../admin/keys.ts";
 import { liftPause, listPauses, setPause } from "../../admin/pauses.ts";
 import { liftQuery, pausesQuery } from "../queries.ts";
-import { type AppEnv, type Ctx, readBody } from "../request.ts";
+import { type AppEnv, readBody } from "../request.ts";
 import {
   actorOf,
   answerChange,
@@ -12,6 +11,7 @@ import {
   idInPath,
   pageRequestOf,
   readQuery,
+  requireAdministrator,
   tenantInPath,
 } from "./request.ts";
 
@@ -40,23 +40,17 @@ const KEYS_PATH = "/v1/admin/tenants/:tenant/keys";
 export const keyRoutes = new Hono<AppEnv>();
 
 keyRoutes.post(KEYS_PATH, async (c) => {
-  await requireAdministrator(c);
+  await requireAdministrator(c, "this manages keys for programs");
   const created = await createKey(c.env, tenantInPath(c), await readBody(c, keyBody));
   return c.json(created, 201, { "Cache-Control": "no-store" });
 });
 
 keyRoutes.get(KEYS_PATH, async (c) => {
-  await requireAdministrator(c);
+  await requireAdministrator(c, "this manages keys for programs");
   return answerPage("keys", await listKeys(c.env, tenantInPath(c), pageRequestOf(c)));
 });
 
 keyRoutes.delete(`${KEYS_PATH}/:keyId`, async (c) => {
-  await requireAdministrator(c);
+  await requireAdministrator(c, "this manages keys for programs");
   return answerChange(c, await revokeKey(c.env, tenantInPath(c), idInPath(c, "keyId")));
 });
-
-/** A key stands for any principal, so no role may make one. */
-async function requireAdministrator(c: Ctx): Promise<void> {
-  if ((await actorOf(c)).kind === "administrator") return;
-  throw new CountersignError("forbidden", "only ADMIN_TOKEN may manage keys for programs");
-}

@@ -13,6 +13,11 @@ export async function actorOf(c: Ctx): Promise<Actor> {
   return { kind: "user", identity: await userOf(c) };
 }
 
+export async function requireAdministrator(c: Ctx, why: string): Promise<void> {
+  if ((await actorOf(c)).kind === "administrator") return;
+  throw new CountersignError("forbidden", `${why}, so it needs ADMIN_TOKEN`);
+}
+
 export function idInPath(c: Ctx, name: string): string {
   return parseWith(idSchema, c.req.param(name), `the ${name} in the path`);
 }

@@ -1,6 +1,7 @@
 import type { Path, Report } from "../../../core/bundle/document/problem.ts";
 import { hasAuthorize, obliges } from "../../../core/bundle/validate/gates.ts";
 import {
+  appliesTo,
   type Outline,
   type RulePart,
   type ToolTarget,
@@ -56,8 +57,7 @@ export function checkHoles(outline: Outline, types: VariableTypes, report: Repor
     fund -= meter.left;
     for (const target of tools) {
       const hasWorkLeft = meter.left-- > 0;
-      const isCovered = policy === undefined || policy === target.agent.spec.authorizationPolicyId;
-      const context = isCovered ? contexts.of(target) : undefined;
+      const context = appliesTo({ policy }, target) ? contexts.of(target) : undefined;
       if (hasWorkLeft && !context) continue;
       const holes = hasWorkLeft && context ? findHoles(gate, context, meter) : undefined;
       if (!holes || !context) {

@@ -1,6 +1,7 @@
 import { ITEM, SchemaNode, type Step } from "../../../core/bundle/validate/types/schema.ts";
 import { type Scope, timestampOf } from "../../../core/cel/index.ts";
 import { isJsonObject } from "../../../core/protocol/json.ts";
+import { HOUR_MS } from "../../../core/protocol/time.ts";
 import { remembered } from "../../conditions/expressions.ts";
 import { MAX_SAMPLE_SIZE, numbersFor, samplesOf, typesOf } from "../../conditions/samples.ts";
 import { type Goal, goalOf } from "../../conditions/search.ts";
@@ -9,7 +10,6 @@ import { holds, type InputField, isInput } from "./field.ts";
 
 /** What building a scope costs, on top of evaluating in it. */
 const SCOPE_COST = 4;
-const HOUR_MS = 3_600_000;
 const A_MONDAY_NOON = Date.UTC(2030, 0, 7, 12);
 /** Steps of seven hours meet every hour of the day, and every day of the week. */
 const TIMES = Array.from({ length: 24 }, (_, step) =>
