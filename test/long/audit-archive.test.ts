@@ -187,6 +187,20 @@ test("retention reaches the archive, where a changed or deleted object is found"
   expect(await problems()).toEqual(["the checkpoints of events 5 to 6 are missing before this"]);
 });
 
+test("a tenant with the longest id is archived too, and holds up no other", async () => {
+  const gateway = await start({ AUDIT_WINDOW: "1h" });
+  const tenants = ["語".repeat(256), `${"語".repeat(255)}a`, "語".repeat(250)];
+  const at = new Date(Date.now() - 50 * HOUR).toISOString();
+  await storeEvents(
+    gateway,
+    tenants.map((it, n) => auditEvent(it, `long-${n}`, { at })),
+  );
+  await gateway.add(48, 3);
+  expect(await gateway.seal()).toMatchObject({ archived: 6, evicted: 6, failures: [] });
+  for (const [n, tenant] of tenants.entries())
+    expect(idsOf(await readAll(gateway, tenant))).toEqual([`long-${n}`]);
+});
+
 test("tenants are listed a page at a time, also one whose events have all left D1", async () => {
   const gateway = await start({ AUDIT_WINDOW: "1h" });
   await gateway.add(48, 3);

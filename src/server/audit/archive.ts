@@ -2,6 +2,7 @@
 import { gt } from "drizzle-orm";
 import { inBatches } from "../../core/protocol/batches.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
+import { sha256, toHex } from "../../core/protocol/text.ts";
 import { query, TIMEOUT_MS } from "../db/query.ts";
 import { auditCheckpoints } from "../db/schema.ts";
 import { logFailure } from "../log.ts";
@@ -20,6 +21,8 @@ const BLOCKS_PER_STEP = 100;
 /** An invocation has six connections, and D1 and the sink need one each. */
 const AT_ONCE = 4;
 const SEQ_DIGITS = 16;
+/** R2 takes a key of 1,024 bytes, and an object's own name needs 24 of them. */
+const FOLDER_LENGTH = 1000;
 /** Holds the header of the largest block. */
 const HEADER_BYTES = 16 * 1024;
 
@@ -46,14 +49,15 @@ export class Archive {
     if (!last) return undefined;
     let count = 0;
     for await (const group of readBlocks(db, blocks)) {
-      await inParallel(group, ({ block: { tenantId, after, through, jws }, events }) => {
+      await inParallel(group, async ({ block: { tenantId, after, through, jws }, events }) => {
         count += events.length;
         const text = [{ after, through, jws }, ...events]
           .map((it) => `${JSON.stringify(it)}\n`)
           .join("");
         // A slower copier must not replace it with what D1 has left after an eviction.
         const onlyIf = { etagDoesNotMatch: "*" };
-        return this.#ask((bucket) => bucket.put(keyOf(tenantId, through), text, { onlyIf }));
+        const key = await keyOf(tenantId, through);
+        return this.#ask((bucket) => bucket.put(key, text, { onlyIf }));
       });
     }
     await advance(db, "archived", last.through);
@@ -62,9 +66,9 @@ export class Archive {
 
   /** The `through` of a tenant's blocks that end above `after`, in order. */
   async list(tenantId: string, after: number, limit: number): Promise<number[]> {
-    const options = { prefix: folderOf(tenantId), startAfter: keyOf(tenantId, after), limit };
-    const { objects } = await this.#ask((bucket) => bucket.list(options));
-    return objects.map(({ key }) => Number.parseInt(key.slice(options.prefix.length), 10));
+    const [prefix, startAfter] = [await folderOf(tenantId), await keyOf(tenantId, after)];
+    const { objects } = await this.#ask((bucket) => bucket.list({ prefix, startAfter, limit }));
+    return objects.map(({ key }) => Number.parseInt(key.slice(prefix.length), 10));
   }
 
   async read(
@@ -87,11 +91,12 @@ export class Archive {
   }
 
   async delete(tenantId: string, throughs: number[]): Promise<void> {
-    await this.#ask((bucket) => bucket.delete(throughs.map((it) => keyOf(tenantId, it))));
+    const keys = await Promise.all(throughs.map((it) => keyOf(tenantId, it)));
+    await this.#ask((bucket) => bucket.delete(keys));
   }
 
   async #text(tenantId: string, through: number, range?: R2Range): Promise<string> {
-    const key = keyOf(tenantId, through);
+    const key = await keyOf(tenantId, through);
     const text = await this.#ask(async (bucket) => (await bucket.get(key, { range }))?.text());
     if (text !== undefined) return text;
     throw new CountersignError("unavailable", `the bucket AUDIT_ARCHIVE lacks the object ${key}`);
@@ -110,14 +115,15 @@ export class Archive {
   }
 }
 
-/** In base64url, since a tenant's id in percent-encoding could pass R2's limit on a key. */
-function folderOf(tenantId: string): string {
+/** The id in base64url, or its hash where that is too long. Base64url has no dot, so the two never clash. */
+async function folderOf(tenantId: string): Promise<string> {
   const bytes = new TextEncoder().encode(tenantId);
-  return `${bytes.toBase64({ alphabet: "base64url", omitPadding: true })}/`;
+  const name = bytes.toBase64({ alphabet: "base64url", omitPadding: true });
+  return name.length <= FOLDER_LENGTH ? `${name}/` : `sha256.${toHex(await sha256(tenantId))}/`;
 }
 
-function keyOf(tenantId: string, through: number): string {
-  return `${folderOf(tenantId)}${String(through).padStart(SEQ_DIGITS, "0")}.ndjson`;
+async function keyOf(tenantId: string, through: number): Promise<string> {
+  return `${await folderOf(tenantId)}${String(through).padStart(SEQ_DIGITS, "0")}.ndjson`;
 }
 
 async function inParallel<T, R>(items: T[], work: (item: T) => Promise<R>): Promise<R[]> {
