@@ -296,6 +296,18 @@ describe("the live log", () => {
     },
   );
 
+  test("is sealed in rounds of a bounded size, however large its events are", async () => {
+    const gateway = await startWith([], 0);
+    const input = { text: "x".repeat(900_000) };
+    for (let n = 0; n < 24; n++) {
+      const at = new Date(Date.now() - DAY + n).toISOString();
+      await storeEvents(gateway, [auditEvent("acme", `large-${n}`, { at, input })]);
+    }
+    expect(await gateway.seal()).toMatchObject({ sealed: 24, failures: [] });
+    const rounds = "select count(distinct round_end) as n from audit_checkpoints";
+    expect(await gateway.db.prepare(rounds).first("n")).toBe(2);
+  });
+
   test("says how to turn sealing on, where it is off", async () => {
     const gateway = await startWith([], 0, { vars: { AUDIT_SIGNING_KEY: undefined } });
     expect(await gateway.seal()).toEqual({ more: false, failures: [] });

@@ -16,8 +16,11 @@ import { type Block, type LoggedEvent, readBlocks } from "./blocks.ts";
 import { positionOf, readProgress } from "./progress.ts";
 import type { Signer } from "./statements.ts";
 
-/** Retention deletes whole blocks, so one must not span much time. Its tenants' rows must fit in a statement. */
-const ROUND = { events: 10_000, tenants: 500, spanMs: 86_400_000 };
+/**
+ * Retention deletes whole blocks, so one must not span much time. A round's rows must fit in a
+ * statement, and its events must be read within one invocation's limits.
+ */
+const ROUND = { events: 10_000, bytes: 16 * 1024 * 1024, tenants: 500, spanMs: 86_400_000 };
 const BLOCK = { events: 1000, bytes: 2 * 1024 * 1024 };
 
 type Entry = { seq: number; tenantId: string; bytes: number };
@@ -118,7 +121,9 @@ async function nextEntries(db: D1Database, sealed: number): Promise<Entry[]> {
   const end = entries.findIndex(
     (it) => it.seq > latest || tenants.add(it.tenantId).size > ROUND.tenants,
   );
-  return end < 0 ? entries : entries.slice(0, end);
+  const due = end < 0 ? entries : entries.slice(0, end);
+  const [round = []] = inBatches(due, ({ bytes }) => bytes, ROUND.bytes);
+  return round;
 }
 
 async function readChains(db: D1Database, tenantIds: string[]): Promise<Map<string, Chain>> {
