@@ -301,6 +301,16 @@ describe("the sink", () => {
     },
   );
 
+  test("that cannot be reached is not reported as slow", async () => {
+    const gateway = await start();
+    const server = await serve((request) => request.socket.destroy());
+    onTestFinished(() => server.stop());
+    await gateway.publish({ ...shopBundle(), auditSink: { url: server.url, format: "ndjson" } });
+    expect((await gateway.seal()).failures).toMatchObject([
+      { job: "posted", message: expect.stringContaining("could not be reached") },
+    ]);
+  });
+
   test("that takes only small bodies gets all the same, less an input that is too large", async () => {
     const gateway = await start();
     await gateway.add(5, 50);

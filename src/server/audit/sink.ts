@@ -133,10 +133,10 @@ async function send(
     signal: AbortSignal.timeout(POST.timeoutMs),
   };
   const response = await sendRequest(url, init).catch(() => {
-    throw new CountersignError(
-      "backend_unavailable",
-      `the auditSink did not answer within ${POST.timeoutMs / 1000} s`,
-    );
+    const cause = init.signal.aborted
+      ? `did not answer within ${POST.timeoutMs / 1000} s`
+      : "could not be reached";
+    throw new CountersignError("backend_unavailable", `the auditSink ${cause}`);
   });
   await response.body?.cancel();
   return response.status;
