@@ -249,6 +249,15 @@ describe("the live log", () => {
     ]);
   });
 
+  test("is not blamed for a kept checkpoint of another tenant", async () => {
+    const gateway = await startWith([5], 3);
+    await gateway.seal();
+    const kept = ["--checkpoint", join(await exportOf(gateway, "other"), STATEMENTS)];
+    expect(await problemsAt(gateway, ...kept)).toEqual([
+      'this is about the tenant "acme", and the kept checkpoint about "other"',
+    ]);
+  });
+
   test("verifies across a change of key, with both keys and not with one", async () => {
     const gateway = await startWith([5], 3);
     await gateway.seal();

@@ -204,7 +204,13 @@ class Verifier {
   #compareKept(heads: string[], where: string): void {
     const { kept } = this.#source;
     const head = kept && heads[kept.size - this.#size];
-    if (!kept || (head === kept.head && kept.tenant === this.result.tenant)) return;
+    if (kept && kept.tenant !== this.result.tenant) {
+      throw new BrokenChain(
+        where,
+        `this is about the tenant "${this.result.tenant}", and the kept checkpoint about "${kept.tenant}"`,
+      );
+    }
+    if (!kept || head === kept.head) return;
     if (kept.size < this.result.pruned) {
       throw new BrokenChain(
         where,
