@@ -9,6 +9,7 @@ import { auditEvent } from "../support/audit-event.ts";
 import { auditCommand, storeEvents, verifyLive } from "../support/audit-log.ts";
 import { countersign, folderWith } from "../support/cli.ts";
 import { startGateway } from "../support/gateway.ts";
+import { serve } from "../support/mcp.ts";
 import { newChat, shopBundle } from "../support/shop.ts";
 
 const DAY = 86_400_000;
@@ -84,6 +85,27 @@ describe("an export", () => {
     expect(misplaced.stderr).toContain('put --tenant after "verify"');
     const again = await auditCommand(gateway, "export", "--out", folder);
     expect([again.code, again.stderr]).toEqual([2, expect.stringContaining("is not empty")]);
+  });
+
+  test("that breaks off leaves nothing, and only a search is told of --after", async () => {
+    const large = auditEvent("acme", "e1", { reason: "x".repeat(1_100_000) });
+    const server = await serve(({ url }, response) => {
+      const [status, body] = url.includes("/seal")
+        ? [200, { sealing: true, size: 2, pruned: 0, through: "c2", statements: {} }]
+        : url.includes("after=")
+          ? [401, { error: { code: "unauthenticated", message: "the token has expired" } }]
+          : [200, { events: [large, large], next: "c1", more: true }];
+      response.writeHead(status, { "Content-Type": "application/json" }).end(JSON.stringify(body));
+    });
+    onTestFinished(() => server.stop());
+    const gateway = { url: new URL(server.url).origin, adminToken: "token" };
+    const out = await folderWith();
+    const { stderr } = await auditCommand(gateway, "export", "--out", out);
+    expect(stderr).toContain("the token has expired");
+    expect([await readdir(out), stderr.includes("--after")]).toEqual([[], false]);
+    expect((await auditCommand(gateway, "--format", "csv")).stderr).toContain(
+      "--after c1 gives the rest",
+    );
   });
 
   test("is refused after each of 1,000 random changes, and an event's is placed", {

@@ -50,7 +50,7 @@ export async function* pagesOf({
     const search = new URLSearchParams({ ...query, ...(after && { after }), limit: size });
     const path = `${tenantPath(tenant)}/audit?${search}`;
     // A first request that fails is more likely a wrong setting than an outage.
-    const page = await (after ? carryOn(path, after, follow) : callGateway({ path }, pageSchema));
+    const page = await (after ? carryOn(path, follow) : callGateway({ path }, pageSchema));
     yield page;
     after = page.next;
     left -= page.events.length;
@@ -60,16 +60,13 @@ export async function* pagesOf({
   }
 }
 
-async function carryOn(path: string, after: string, follow: boolean): Promise<AuditPage> {
+async function carryOn(path: string, follow: boolean): Promise<AuditPage> {
   for (let failures = 0; ; failures++) {
     try {
       return await callGateway({ path }, pageSchema);
     } catch (error) {
       if (!(error instanceof CliError)) throw error;
-      if (!PASSING.includes(error.code) || (!follow && failures === RETRY.times)) {
-        const message = `${error.message}. The output is incomplete; --after ${after} gives the rest`;
-        throw new CliError(error.code, message, error.exitCode);
-      }
+      if (!PASSING.includes(error.code) || (!follow && failures === RETRY.times)) throw error;
       if (failures === 0) remark(`Trying again: ${error.message}`);
       await sleep(Math.min(RETRY.firstMs * 2 ** failures, RETRY.longestMs));
     }

@@ -1,4 +1,5 @@
 import type { AuditEvent, AuditKind } from "../../core/audit/event.ts";
+import { CliError } from "../command.ts";
 import { remark, writePart } from "../output/output.ts";
 import { counted, harmless, render, type Style, styled } from "../output/text.ts";
 import { csvHeader, csvRows } from "./csv.ts";
@@ -86,6 +87,10 @@ export async function printPages(
         shownAt = Date.now();
       }
     }
+  } catch (error) {
+    if (!last || !(error instanceof CliError)) throw error;
+    const message = `${error.message}. The output is incomplete; --after ${last.next} gives the rest`;
+    throw new CliError(error.code, message, error.exitCode);
   } finally {
     // Also after a failure, so that what was printed can be parsed.
     if (last && format.tail) await writePart(format.tail(last));

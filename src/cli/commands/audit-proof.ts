@@ -55,10 +55,17 @@ export const exportLog: CliCommand = {
         `${out} is not empty; an earlier export is evidence, so choose a new folder`,
       );
     }
-    const { events, pruned, problems } = await readFromGateway(tenant, async (log) => {
+    async function clear(): Promise<void> {
       for (const name of await readdir(out)) await rm(join(out, name));
+    }
+    const { events, pruned, problems } = await readFromGateway(tenant, async (log) => {
+      await clear();
       await writeExport(out, log);
       return verifyLog({ ...(await readExport(out)), open: async (jws) => readStatement(jws) });
+    }).catch(async (error: unknown) => {
+      // A part of an export would look like a log that was cut short.
+      await clear();
+      throw error;
     });
     if (problems.length > 0)
       remark("These events do not match their checkpoints. `countersign audit verify` says where.");
