@@ -14,8 +14,12 @@ import { isMcpPart, isMcpResult, MCP_WRAPPER, WITHHELD } from "../protocol/redac
 /** What is reported in place of an output. */
 const SUBSTITUTES: readonly Json[] = [WITHHELD, UNREPORTABLE, TOO_LARGE_TO_READ];
 
-/** A guard may pass an MCP server's error on as an ordinary output. */
+/** A backend may pass an MCP server's error on as an ordinary output, or as its JSON text. */
 export function isFailure(output: Json): boolean {
+  if (typeof output === "string") {
+    const json = output.trim();
+    return json.includes("isError") && isJsonText(json) && isFailure(JSON.parse(json));
+  }
   return isMcpResult(output) && output.isError === true;
 }
 

@@ -138,6 +138,15 @@ test("a failed call gives no fact, and one with broken arguments is refused", ()
   expect(replay(json(messages))).toEqual([["free", "asks", "asks", "denied"]]);
 });
 
+test("an MCP error gives no fact, also as JSON text", () => {
+  const failed = { content: [{ type: "text", text: json(BUSINESS) }], isError: true };
+  const steps = [["get_reservation", { id: "A" }, failed], STEPS[1]];
+  const formats = [FORMATS["Chat Completions, parsed"], FORMATS["Chat Completions"]];
+  expect(replay(json(formats.map((it) => messagesOf(steps, it))))).toEqual(
+    Array(2).fill(["free", "asks"]),
+  );
+});
+
 test("a refused call leaves no trace, and a held one adds to history, totals and facts", () => {
   const rule = (id, when, effect) => ({
     id,
