@@ -29,6 +29,17 @@ const FORMATS =
 
 /** The text is one JSON value, or one on each line. */
 export function* readConversations(text: string): Generator<RecordedConversation> {
+  const kinds = new Set<RecordedEvent["is"]>();
+  for (const events of conversationsOfText(text)) {
+    for (const { is } of events) kinds.add(is);
+    yield events;
+  }
+  if (kinds.has("result") && !kinds.has("call")) {
+    throw invalid("it has tool results, but no call in OpenAI's or Anthropic's format");
+  }
+}
+
+function* conversationsOfText(text: string): Generator<RecordedConversation> {
   // A log may have a message on each line, between lines of its own.
   const loose: JsonObject[] = [];
   let hasConversations = false;
@@ -108,6 +119,8 @@ function replyIn(response: JsonObject): JsonObject[] {
 
 function messageOf(value: Json): JsonObject | undefined {
   const outer = objectOf(value);
+  // A conversation may have a `role` too: its user's.
+  if (Array.isArray(outer.messages)) return undefined;
   const item = isJsonObject(outer.message) && !outer.role ? outer.message : outer;
   const isItem = RESPONSES.callsOf(item).length + RESPONSES.resultsOf(item).length > 0;
   return typeof item.role === "string" || isItem ? item : undefined;

@@ -91,6 +91,7 @@ describe.for(Object.entries(FORMATS))("%s", ([, write]) => {
     ["a list of lists", json([messages, messages]), 2],
     ["a list of objects", json([{ messages }, { messages }], null, "\t"), 2],
     ["an object with a list of them", json({ conversations: [{ messages }, { messages }] }), 2],
+    ["rows that also have their user's role", lines([{ role: "support", messages }]).repeat(2), 2],
     ["JSON Lines", lines([{ id: 1, messages }, messages]), 2],
     ["JSON Lines from Windows, joined", `\uFEFF${lines([{ messages }], "\r\n\r\n")}`.repeat(2), 2],
     ["JSON Lines with no last line break", lines([{ messages }, { messages }]).trim(), 2],
@@ -117,6 +118,14 @@ test.for([
   [
     json([{ role: "assistant", content: [{ type: "tool-call" }] }]),
     "neither OpenAI's nor Anthropic's",
+  ],
+  [
+    json([{ role: "assistant", toolCalls: [asked("add_note", {})] }, result("done")]),
+    "has tool results, but no call",
+  ],
+  [
+    lines([{ role: "assistant", tool_calls: json([asked("add_note", {})]) }, result("done")]),
+    "has tool results, but no call",
   ],
 ])("%j is refused: %s", ([text, cause]) => {
   expect(() => replay(text)).toThrow(cause);
