@@ -262,12 +262,15 @@ describe.for(REVISIONS)("a %s client", (revision) => {
       "public/%73ecret",
       "public/../private/b",
       "public/%2e%2e/private/b",
+      "public/.\t./private/b",
+      "public/%2\ne./private/b",
+      "public/.. ",
     ];
     for (const path of refused)
       await expect(read(`file:///${path}`)).rejects.toThrow(/no role|Secret|segment/);
     await expect(client.getPrompt({ name: "internal" })).rejects.toThrow("no role");
     expect(sent()).toEqual([]);
-    await expect.poll(() => gateway.audit(tenant, { kind: "denied" })).toHaveLength(6);
+    await expect.poll(() => gateway.audit(tenant, { kind: "denied" })).toHaveLength(9);
     expect((await open("toolsOnly", revision)).client.getServerCapabilities()).toEqual({
       tools: {},
       logging: {},

@@ -221,10 +221,20 @@ function decideOn(
 }
 
 function spellingsOf(uri: string): string[] {
-  const decoded = uri.replace(/%([0-7][0-9a-f])/gi, (_, hex) =>
+  const written = [uri, percentDecoded(uri)];
+  const bare = [...written.map(withoutBlanks), percentDecoded(withoutBlanks(uri))];
+  return [...new Set([...written, ...bare, ...written.map((it) => URL.parse(it)?.href ?? uri)])];
+}
+
+function percentDecoded(uri: string): string {
+  return uri.replace(/%([0-7][0-9a-f])/gi, (_, hex) =>
     String.fromCharCode(Number.parseInt(hex, 16)),
   );
-  return [...new Set([uri, decoded, URL.parse(uri)?.href ?? uri, URL.parse(decoded)?.href ?? uri])];
+}
+
+/** A URL parser drops tabs, line breaks and blank ends, and only then looks for dot segments. */
+function withoutBlanks(uri: string): string {
+  return uri.replace(/[\t\n\r]|^[\p{Cc} ]+|(?<![\p{Cc} ])[\p{Cc} ]+$/gu, "");
 }
 
 function isOpen({ allow, obligations }: Decision): boolean {
