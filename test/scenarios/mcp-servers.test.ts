@@ -31,6 +31,8 @@ let browser;
 let stateless;
 let sloppy;
 const seen: string[] = [];
+/** The sessions for which the browser answers 401. */
+const unauthorized = new Set();
 
 const BROWSER_TOOLS = {
   navigate: ({ url }, { state }) => said(Object.assign(state, { url }).url),
@@ -78,7 +80,10 @@ async function answerSloppily(request, response) {
 }
 
 beforeAll(async () => {
-  browser = await startSessionServer(browse);
+  browser = await startSessionServer(browse, {
+    before: ({ headers }, response) =>
+      unauthorized.has(headers["mcp-session-id"]) && response.writeHead(401).end(),
+  });
   sloppy = await serve(answerSloppily);
   stateless = await startMcpServer(
     ["confirm", "masked"],
@@ -276,6 +281,15 @@ describe.for(REVISIONS)("a %s client", (revision) => {
       logging: {},
     });
   });
+});
+
+test("a server that answers 401 for a session that it forgot gets a new one", async () => {
+  const { call } = await open();
+  await call("snapshot");
+  for (const id of browser.sessions.keys()) unauthorized.add(id);
+  const sent = since();
+  expect(textOf(await call("pay"))).toBe("paid");
+  expect(sent()).toEqual(["pay"]);
 });
 
 test("a call asks only its own server, and lists none", async () => {

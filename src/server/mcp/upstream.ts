@@ -14,10 +14,10 @@ import {
 import { causeOf, connectionTo, type Session, type Who } from "../mcp-client/session.ts";
 import type { Env } from "../settings/settings.ts";
 
-/** MCP prescribes 404 for a session that is gone, but many servers answer 400. */
-const FORGOTTEN = [400, 404, 410];
+/** MCP prescribes 404 for a session that is gone, but many servers answer 400 or 401. */
+const FORGOTTEN = [400, 401, 404, 410];
 /** Statuses that a server gives before it runs anything. */
-const REFUSED = [...FORGOTTEN, 301, 302, 307, 308, 401, 403, 405, 406, 413, 415, 429];
+const REFUSED = [...FORGOTTEN, 301, 302, 307, 308, 403, 405, 406, 413, 415, 429];
 
 /** The request did not reach whatever would have run it. */
 export class NotSentError extends CountersignError {
