@@ -68,6 +68,7 @@ function browse({ method, params }, extra) {
 
 /** Written by hand, with little regard for the schema. It refuses `server/discover` with 401. */
 async function answerSloppily(request, response) {
+  if (request.method === "GET") return answerLater(response, request.headers["last-event-id"]);
   const { id, method, params } = await json(request);
   if (method === "server/discover") return response.writeHead(401).end();
   const tools = [
@@ -76,7 +77,21 @@ async function answerSloppily(request, response) {
   ];
   const results = { initialize: { protocolVersion: "2025-03-26" }, "tools/list": { tools } };
   const result = results[method] ?? params?.arguments.result;
-  response.end(JSON.stringify({ id, result, took: 1 }).replace('"BIG"', "9007199254740993"));
+  const text = JSON.stringify({ id, result, took: 1 }).replace('"BIG"', "9007199254740993");
+  if (!params?.arguments?.polls) return response.end(text);
+  streams.set(id, [
+    `id: ${id}\nretry: 10\ndata:\n\n`,
+    ...Array(params.arguments.polls).fill(""),
+    `data: ${text}\n\n`,
+  ]);
+  answerLater(response, id);
+}
+
+/** What is left to send for a request, one connection's worth at a time. */
+const streams = new Map<string, string[]>();
+
+function answerLater(response, id) {
+  response.writeHead(200, { "content-type": "text/event-stream" }).end(streams.get(id).shift());
 }
 
 beforeAll(async () => {
@@ -298,6 +313,10 @@ test("a call asks only its own server, and lists none", async () => {
   const [sent, others] = [since(), stateless.requests.length];
   for (let n = 0; n < 3; n++) await call("snapshot");
   expect([sent(), stateless.requests.length]).toEqual([Array(3).fill("snapshot"), others]);
+});
+
+test("a server that ends its stream again and again is asked until it has the result", async () => {
+  expect(textOf(await (await open()).call("odd", { polls: 5, result: said("done") }))).toBe("done");
 });
 
 test("between two stateless sides a request for input is relayed, within one approved call", async () => {

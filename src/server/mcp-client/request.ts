@@ -28,7 +28,7 @@ export const IMPLEMENTATION = { name: "countersign", version: "1" };
 export const STATELESS_VERSION = "2026-07-28";
 export const SESSION_HEADER = "Mcp-Session-Id";
 
-const RESUME = { tries: 3, delayMs: 500, longestDelayMs: 5000 };
+const RESUME = { tries: 3, delayMs: 500, leastDelayMs: 100, longestDelayMs: 5000 };
 
 /** A server, and what has been agreed with it. */
 export interface Connection {
@@ -154,8 +154,8 @@ async function readResponse(
   id: string,
   options: RequestOptions,
 ): Promise<JsonObject> {
-  const position: StreamPosition = { retryMs: RESUME.delayMs };
-  for (let response = first, tries = 0; tries < RESUME.tries; tries++) {
+  const position: StreamPosition = {};
+  for (let response = first, failures = 0; ; ) {
     const before = position.lastEventId;
     try {
       for await (const message of messagesOf(response, position)) {
@@ -166,13 +166,17 @@ async function readResponse(
       if (position.lastEventId === undefined || error instanceof CountersignError) throw error;
     }
     const { lastEventId, retryMs } = position;
-    if (lastEventId === undefined) break;
-    if (lastEventId !== before) tries = 0;
+    // A server that names a delay expects to be polled, and may have nothing new for a long time.
+    const isPolled = retryMs !== undefined && response.ok && isEventStream(response.headers);
+    failures = isPolled || lastEventId !== before ? 0 : failures + 1;
+    if (lastEventId === undefined || failures >= RESUME.tries) {
+      throw new NoResponseError(first.status);
+    }
     const { signal } = options;
-    await scheduler.wait(Math.min(retryMs, RESUME.longestDelayMs), { signal });
+    const delayMs = Math.max(retryMs ?? RESUME.delayMs, RESUME.leastDelayMs);
+    await scheduler.wait(Math.min(delayMs, RESUME.longestDelayMs), { signal });
     response = await send(connection, { signal }, { "Last-Event-ID": lastEventId });
   }
-  throw new NoResponseError(first.status);
 }
 
 /** An error that says that the session is gone is no response, since the request can be sent again. */
@@ -207,13 +211,13 @@ export function notRelayed(methods: string[]): string {
 
 interface StreamPosition {
   lastEventId?: string;
-  retryMs: number;
+  retryMs?: number;
 }
 
 /** The messages of a reply, which is JSON or an event stream. Whatever is not a message is passed over. */
 export async function* messagesOf(
   response: Response,
-  position: StreamPosition = { retryMs: 0 },
+  position: StreamPosition = {},
 ): AsyncGenerator<JsonObject> {
   const isStream = isEventStream(response.headers);
   const texts: string[] = [];
