@@ -64,10 +64,12 @@ export class ProviderClient {
     const { status } = response;
     const text = await readText(response);
     if (status < 400) throw badReply(`answered ${status}, and redirects are not followed`);
-    throw new ProviderError(text.replaceAll(this.#key, "[the provider's key]"), {
-      status,
-      headers: headersToPass(response),
-    });
+    throw new ProviderError(this.withoutKey(text), { status, headers: headersToPass(response) });
+  }
+
+  /** A provider's error may quote the key. */
+  withoutKey(text: string): string {
+    return text.replaceAll(this.#key, "[the provider's key]");
   }
 }
 

@@ -115,7 +115,9 @@ async function streamed(
     } catch (error) {
       if (timer === undefined) return started.reject(error);
       await abandon(guard);
-      if (!client.left.aborted) void client.write(errorEventOf(error, prepared, stream));
+      if (!client.left.aborted) {
+        void client.write(provider.withoutKey(errorEventOf(error, prepared, stream)));
+      }
     } finally {
       clearInterval(timer ?? null);
     }

@@ -67,6 +67,13 @@ describe.each(APIS)("%s", (api) => {
     }
   });
 
+  test("a provider's key is in no error of a stream either", async () => {
+    const event = { type: "error", error: { message: `${PROVIDER_KEY} is over its quota` } };
+    const send = (response) => response.end(toEventTexts(api, [event]).join(""));
+    const { program } = await shop.start({ api, stream: true }, [{ send }]);
+    await expect(program.say("Go.")).rejects.toThrow("[the provider's key] is over its quota");
+  });
+
   test.each([false, true])(
     "a kind of call that it does not know is withheld (streamed: %s)",
     async (stream) => {
