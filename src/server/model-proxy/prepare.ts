@@ -6,7 +6,7 @@ import type { LargeJson } from "../../core/model-proxy/large-json.ts";
 import { restore } from "../../core/model-proxy/restore.ts";
 import { resultPolicyOf } from "../../core/model-proxy/results.ts";
 import { Rounds } from "../../core/model-proxy/rounds.ts";
-import { keysOf, readHistory } from "../../core/model-proxy/turns.ts";
+import { type History, keysOf, readHistory } from "../../core/model-proxy/turns.ts";
 import type { Agent } from "../../core/policy/agent.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
@@ -16,6 +16,7 @@ import { conversationOf } from "../conversation/client.ts";
 import type { RunSource } from "../conversation/exchanges.ts";
 import { loadPolicyContext } from "../db/policy-cache.ts";
 import type { Env } from "../settings/settings.ts";
+import { toBytes } from "./provider.ts";
 
 /** The conversation that a request belongs to. */
 export interface Place {
@@ -59,7 +60,7 @@ export async function prepare({ locate, ...request }: ModelRequest): Promise<Pre
   return {
     ...request,
     place,
-    historyKey: () => digest(history.end.trail),
+    historyKey: () => historyKeyOf(history, offers),
     arrival: { offered: offers.map(({ name }) => name), listing, reports, isUntrusted },
     rounds: new Rounds(history, restored),
   };
@@ -77,6 +78,17 @@ function offersIn({ api, body }: Pick<ModelRequest, "api" | "body">): Offer[] {
     const message = `each tool needs a name of at most ${LIMITS.idLength} characters`;
     throw new CountersignError("invalid_input", message);
   });
+}
+
+/** Covers all that the model reads, since requests that run side by side may differ only in an image or a system prompt. */
+async function historyKeyOf({ api, body, kept }: History, offers: Offer[]): Promise<string> {
+  const { system = null, instructions = null, [api.historyField]: items = null } = body.json;
+  const read = [kept?.key ?? null, system, instructions, items, offers.map(({ name }) => name)];
+  const stream = new crypto.DigestStream("SHA-256");
+  const writer = stream.getWriter();
+  for (const bytes of toBytes(body.serialize(read))) await writer.write(bytes);
+  await writer.close();
+  return new Uint8Array(await stream.digest).toHex();
 }
 
 /** Half of SHA-256 is plenty to tell one conversation's replies apart. */

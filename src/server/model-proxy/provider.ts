@@ -84,12 +84,16 @@ function only(headers: Headers, names: RegExp): Headers {
 /** Joining the pieces would copy the whole request. */
 function bodyOf(pieces: Pieces): string | ReadableStream {
   if (pieces.length === 1 && typeof pieces[0] === "string") return pieces[0];
-  const utf8 = new TextEncoder();
-  const parts = pieces.map((piece) => (typeof piece === "string" ? utf8.encode(piece) : piece));
+  const parts = toBytes(pieces);
   const stream = new FixedLengthStream(parts.reduce((sum, { length }) => sum + length, 0));
   // A provider may answer before it has read it all. The answer then says why.
   write(parts, stream.writable.getWriter()).catch(() => {});
   return stream.readable;
+}
+
+export function toBytes(pieces: Pieces): Uint8Array[] {
+  const utf8 = new TextEncoder();
+  return pieces.map((piece) => (typeof piece === "string" ? utf8.encode(piece) : piece));
 }
 
 async function write(parts: Uint8Array[], writer: WritableStreamDefaultWriter): Promise<void> {

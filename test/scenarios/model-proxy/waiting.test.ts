@@ -145,6 +145,37 @@ test.each(["assistant", "leisurely"])(
   },
 );
 
+const withImage = (url) => ({
+  role: "user",
+  content: [
+    { type: "text", text: "Refund this." },
+    { type: "image_url", image_url: { url } },
+  ],
+});
+
+test.each([
+  ["image", (it) => [withImage(`data:,${it}`)]],
+  ["large image", (it) => [withImage(`data:,${it.repeat(1_100_000)}`)]],
+  ["system prompt", (content) => [{ role: "system", content }, withImage("data:,")]],
+])("a request with the same words but another %s is no retry", async (_, historyWith) => {
+  const key = await shop.start(UNSTREAMED, [], THREAD);
+  const ask = (name, amount) => {
+    const program = newProgram(key, UNSTREAMED, shop.script([{ calls: [refund(amount)] }]), THREAD);
+    program.history = historyWith(name);
+    return program.ask().catch((it) => it);
+  };
+  const first = ask("a", 240);
+  await key.requests();
+  const second = ask("b", 300);
+  await expect.poll(async () => (await key.story()).length).toBeGreaterThan(1);
+  expect(await key.story()).toEqual(Array(2).fill("refund_order requested"));
+  for (const it of await key.requests(2)) await key.owner.answer(it.authorizationId);
+  expect([(await first).calls, (await second).calls]).toMatchObject([
+    [{ text: '{"amount":240}' }],
+    [{ text: '{"amount":300}' }],
+  ]);
+});
+
 test("a retry after a release whose result never came asks again, even past a remembered answer", async () => {
   const steps = [{ calls: [refund(240, { id: "same" })] }];
   const started = await shop.start(STREAMED, steps, THREAD);
