@@ -1,14 +1,19 @@
 import {
   Client,
   ProtocolError,
-  SdkError,
-  SdkErrorCode,
   SdkHttpError,
   StreamableHTTPClientTransport,
-  type Tool,
 } from "@modelcontextprotocol/client";
-import type { JsonObject } from "../../core/protocol/json.ts";
+import * as z from "zod";
+import {
+  isJsonObject,
+  type Json,
+  type JsonObject,
+  objectOf,
+  stringOf,
+} from "../../core/protocol/json.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
+import { objectsIn } from "../../core/protocol/transcript.ts";
 import { CliError } from "../command.ts";
 import { ownManifest } from "../own-package.ts";
 import type { FoundTool, Source } from "./source.ts";
@@ -16,6 +21,11 @@ import type { FoundTool, Source } from "./source.ts";
 const TIMEOUT_MS = 30_000;
 /** Anything shorter may be an ordinary word, such as the name of an environment. */
 const SECRET_LENGTH = 12;
+
+/** The SDK's own schema refuses a whole list for one tool that strays from it. */
+const pageSchema = z.object({ tools: z.array(z.unknown()), nextCursor: z.string().nullish() });
+
+class TooManyPagesError extends Error {}
 
 export async function fromMcp(address: string, givenHeaders: string[]): Promise<Source> {
   const url = URL.parse(address);
@@ -56,22 +66,42 @@ export async function fromMcp(address: string, givenHeaders: string[]): Promise<
   return { tools, mcp: [server], secrets: headers.map(({ secret }) => secret), warnings };
 }
 
-async function listTools(url: URL, headers: SecretHeader[]): Promise<Tool[]> {
+/** Some servers refuse `server/discover` with 401, but serve `initialize`. */
+function listTools(url: URL, headers: SecretHeader[]): Promise<JsonObject[]> {
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
+  return listToolsIn("auto", url, headers, signal).catch((error: unknown) => {
+    if (!(error instanceof SdkHttpError)) throw error;
+    return listToolsIn("legacy", url, headers, signal);
+  });
+}
+
+async function listToolsIn(
+  mode: "auto" | "legacy",
+  url: URL,
+  headers: SecretHeader[],
+  signal: AbortSignal,
+): Promise<JsonObject[]> {
   const client = new Client(
     { name: "countersign", version: ownManifest().version },
-    { versionNegotiation: { mode: "auto" }, listMaxPages: LIMITS.mcpListPages },
+    { versionNegotiation: { mode } },
   );
   const transport = new StreamableHTTPClientTransport(url, {
     // A redirect would carry the headers to an address that nobody named.
     requestInit: { headers: headers.map(({ name, value }) => [name, value]), redirect: "manual" },
   });
-  const options = { signal: AbortSignal.timeout(TIMEOUT_MS), timeout: TIMEOUT_MS };
-  options.signal.addEventListener("abort", () => transport.close());
+  const options = { signal, timeout: TIMEOUT_MS };
+  signal.addEventListener("abort", () => transport.close());
   try {
     await client.connect(transport, options);
-    // The SDK would say on standard output that there are none.
     if (!client.getServerCapabilities()?.tools) return [];
-    return (await client.listTools(undefined, options)).tools;
+    const pages: JsonObject[][] = [];
+    for (let params = {}; pages.length < LIMITS.mcpListPages; ) {
+      const page = await client.request({ method: "tools/list", params }, pageSchema, options);
+      pages.push(objectsIn(page.tools as Json));
+      if (!page.nextCursor) return pages.flat();
+      params = { cursor: page.nextCursor };
+    }
+    throw new TooManyPagesError();
   } finally {
     // A 2025 server keeps a session until it is told. One that cannot be told expires it.
     await transport.terminateSession().catch(() => {});
@@ -79,9 +109,13 @@ async function listTools(url: URL, headers: SecretHeader[]): Promise<Tool[]> {
   }
 }
 
-function toFound({ name, description, inputSchema, annotations }: Tool): FoundTool {
-  const claimsReadOnly = annotations?.readOnlyHint;
-  return { name, description, inputSchema: inputSchema as JsonObject, claimsReadOnly };
+function toFound({ name, description, inputSchema, annotations }: JsonObject): FoundTool {
+  return {
+    name: stringOf(name),
+    description: stringOf(description) || undefined,
+    inputSchema: isJsonObject(inputSchema) ? inputSchema : undefined,
+    claimsReadOnly: objectOf(annotations).readOnlyHint === true,
+  };
 }
 
 /** In our own words, since the SDK's quote the server's reply, which may repeat a header. */
@@ -92,7 +126,7 @@ function explain(error: unknown): string {
     return `answered ${status}${status < 400 ? ", and redirects are not followed" : ""}`;
   }
   if (error instanceof ProtocolError) return `refused to list its tools (error ${error.code})`;
-  if (error instanceof SdkError && error.code === SdkErrorCode.ListPaginationExceeded) {
+  if (error instanceof TooManyPagesError) {
     return `needs more than the limit of ${LIMITS.mcpListPages} pages for its list`;
   }
   return `could not be reached, or did not speak Streamable HTTP within ${TIMEOUT_MS / 1000} s`;

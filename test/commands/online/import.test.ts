@@ -1,5 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
+import { json } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
 import { countersign, folderWith } from "../../support/cli.ts";
 import { startGateway } from "../../support/gateway.ts";
@@ -74,6 +75,33 @@ test("a key in the query, or one that the server repeats, is left out", async ()
   const { code, stdout } = await importFrom(`${server.url}?key=${KEY}`);
   expect(code).toBe(0);
   expect(stdout.match(/^warning: /gm)).toHaveLength(2);
+});
+
+test.each([
+  ["refuses server/discover with 401", 401, { type: "object" }],
+  ["lists a tool with anyOf at its root", 404, { anyOf: [{ type: "object" }] }],
+])("a server that %s is imported", async (_, status, inputSchema) => {
+  const server = await serve(async (request, response) => {
+    if (request.method !== "POST") return response.writeHead(405).end();
+    const { id, method } = await json(request);
+    const result = {
+      initialize: {
+        ...{ protocolVersion: "2025-06-18", capabilities: { tools: {} } },
+        serverInfo: { name: "test", version: "1" },
+      },
+      "tools/list": {
+        tools: [
+          { name: "plain", inputSchema: { type: "object" } },
+          { name: "other", inputSchema },
+        ],
+      },
+    }[method];
+    if (!result) return response.writeHead(id === undefined ? 202 : status).end();
+    response.setHeader("content-type", "application/json");
+    response.end(JSON.stringify({ jsonrpc: "2.0", id, result }));
+  });
+  const { stdout, stderr } = await importFrom(stoppedLater(server).url, ["--json"]);
+  expect(JSON.parse(stdout || stderr)).toMatchObject({ gated: ["plain", "other"] });
 });
 
 test.each([
