@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import { colleague, needs, officeBundle, onRefunds } from "../support/approvals.ts";
+import { colleague, needs, officeBundle, onRefunds, refundWith } from "../support/approvals.ts";
 import { type Gateway, startGateway } from "../support/gateway.ts";
 import { connectMcp, jsonResult, startMcpServer } from "../support/mcp.ts";
 import { startPuppetBackend } from "../support/puppet-backend.ts";
@@ -20,7 +20,7 @@ beforeAll(async () => {
   const agents = {
     assistant: deferring,
     relayed: { backend, showMessage: true },
-    woken: { backend, ...deferring, deferAfter: "0s" },
+    woken: { backend, ...deferring, deferAfter: "0s", tools: refundWith({ match: "refund_*" }) },
     served: { mcp: [{ name: "shop", url: upstream.url }] },
     watched: { mode: "observe" },
   };
@@ -149,23 +149,29 @@ test("a relayed run that makes no call is ended too: its backend is hung up on, 
   expect((await chat.transcript()).queued).toMatchObject([{ id: "queued", dropped: true }]);
 });
 
-test("a backend is not woken for an approved call during a pause, and is after it", async () => {
-  const { turn, run, tenant } = await startTurn("woken");
-  const { authorizationId, callId } = await run
-    .attempt("refund_order", { amount: 240 }, { canDefer: true })
-    .ask();
-  turn.send({ type: "done", text: "" });
-  await pause(tenant, { tool: "refund_order" });
-  await (await colleague(gateway, tenant, "user-1", [])).answer(authorizationId);
+test.for(["refund_order", "refund_gift"])(
+  "a backend is not woken for an approved %s during a pause, and is after it",
+  async (tool) => {
+    const { turn, run, tenant } = await startTurn("woken");
+    await run.post("tools", { agent: "woken", tools: [tool] });
+    const { authorizationId, callId } = await run
+      .attempt(tool, { amount: 240 }, { canDefer: true })
+      .ask();
+    turn.send({ type: "done", text: "" });
+    await pause(tenant, { tool: "refund_order" });
+    await (await colleague(gateway, tenant, "user-1", [])).answer(authorizationId);
 
-  const woken = puppet.nextTurn();
-  // Long enough for more tries than a backend that ignores its call would get.
-  expect(await Promise.race([woken, sleep(4500, "asleep")])).toBe("asleep");
-  await administer("DELETE", tenant);
-  expect((await woken).body.resume).toMatchObject([{ callId }]);
-  (await woken).response.destroy();
-  await (await colleague(gateway, tenant, "user-1", [])).answer(authorizationId, { allow: false });
-});
+    const woken = puppet.nextTurn();
+    // Long enough for more tries than a backend that ignores its call would get.
+    expect(await Promise.race([woken, sleep(4500, "asleep")])).toBe("asleep");
+    await administer("DELETE", tenant);
+    expect((await woken).body.resume).toMatchObject([{ callId }]);
+    (await woken).response.destroy();
+    await (await colleague(gateway, tenant, "user-1", [])).answer(authorizationId, {
+      allow: false,
+    });
+  },
+);
 
 test("an approved MCP call waits out a pause, and runs once", async () => {
   const chat = await newChat(gateway, "served");

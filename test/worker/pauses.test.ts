@@ -1,5 +1,5 @@
 import { afterEach, beforeAll, describe, expect, test, vi } from "vitest";
-import { officeBundle } from "../support/approvals.ts";
+import { officeBundle, refundWith } from "../support/approvals.ts";
 import { gatewayInWorker } from "../support/in-worker.ts";
 import { SHOP_TOOLS } from "../support/shop.ts";
 
@@ -12,6 +12,7 @@ beforeAll(async () => {
     {
       assistant: { tools, delegates: ["watched"] },
       watched: { mode: "observe" },
+      matching: { tools: refundWith({ match: "refund_g*" }) },
       patient: { deferAfter: "0s", authorizeTimeout: "72h" },
       waiting: { deferAfter: "10m", authorizeTimeout: "72h" },
     },
@@ -224,4 +225,19 @@ test("a misspelt name is set, with a warning", async () => {
   expect(body.warnings).toEqual([
     'this pause stops nothing, since there is no tool "refund_ordr"; did you mean "refund_order"?',
   ]);
+});
+
+test("a tool that a pattern matches is paused by its entry's name, and the inbox and the warning agree", async () => {
+  const { user, attach, pause } = shop();
+  const run = await attach("matching");
+  await run.post("tools", { agent: "matching", tools: ["refund_gift"] });
+  await run.attempt("refund_gift", { amount: 240 }).ask();
+  const shown = async () => (await user.request("GET", "/v1/approvals")).body.approvals[0].paused;
+
+  expect((await pause({ tool: "refund_gift" })).body.warnings).toEqual([
+    'this pause stops nothing, since "refund_gift" is matched by the entry "refund_order"; pause that',
+  ]);
+  expect(await shown()).toBeUndefined();
+  await pause({ tool: "refund_order" });
+  expect(await shown()).toBe("an incident");
 });

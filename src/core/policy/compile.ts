@@ -2,7 +2,7 @@ import type { FieldTypes } from "../cel/filter/index.ts";
 import type { JsonObject } from "../protocol/json.ts";
 import { type ActivePause, covers } from "../protocol/pauses.ts";
 import type { AttributeType } from "../protocol/scope.ts";
-import type { Agent } from "./agent.ts";
+import { type Agent, findTool } from "./agent.ts";
 import { compileAgent, msOf } from "./compile-agent.ts";
 import { LazyCondition, SUM_VARIABLES } from "./lazy-condition.ts";
 import type { ExecutionContext } from "./port.ts";
@@ -142,12 +142,16 @@ export interface PolicyContext {
   isRevoked?: boolean;
 }
 
+/** `name` is the tool as it is called. A pause names its entry, which differs if that has `match`. */
 export function findPause(
-  { pauses, context: { tenantId, principalId } }: PolicyContext,
+  { policy, pauses, context: { tenantId, principalId } }: PolicyContext,
   agent: string,
-  tool: string | undefined,
+  name: string | undefined,
 ): ActivePause | undefined {
-  return pauses?.find((pause) => covers(pause, { tenantId, principalId, agent, tool }));
+  if (!pauses?.length) return undefined;
+  const owner = policy.bundle.agents.get(agent);
+  const tool = name && ((owner && findTool(owner, name)?.id) ?? name);
+  return pauses.find((pause) => covers(pause, { tenantId, principalId, agent, tool }));
 }
 
 /** What conditions see as `principal`. */

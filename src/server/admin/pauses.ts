@@ -1,4 +1,5 @@
 import { DEPLOYMENT_TENANT } from "../../core/audit/event.ts";
+import { findTool } from "../../core/policy/agent.ts";
 import type { CompiledBundle } from "../../core/policy/compile.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import { byteLength } from "../../core/protocol/json.ts";
@@ -13,6 +14,8 @@ import type { Page } from "../db/query.ts";
 import type { Env } from "../settings/settings.ts";
 import { type Actor, allowsOutright, authorizeRead, resourceOf } from "./actor.ts";
 import { authorizeWrite, commitChange, missingError, unchangedSince } from "./change.ts";
+
+const NO_EFFECT = "this pause stops nothing, since";
 
 /** The administrator sees all. A user sees those that cover something in their tenant. */
 export async function listPauses(
@@ -103,10 +106,14 @@ function changePauses(
 function findUnknownNames({ agents }: CompiledBundle, { agent, tool }: Pause): string[] {
   const covered = [...agents.values()].filter(({ name }) => name === (agent ?? name));
   const tools = covered.flatMap((it) => [...it.tools.keys()]);
+  const [entry] = covered.flatMap((it) => (tool && findTool(it, tool)?.id) ?? []);
+  if (tool && entry && !tools.includes(tool)) {
+    return [`${NO_EFFECT} "${tool}" is matched by the entry "${entry}"; pause that`];
+  }
   const warn = (what: string, name: string | undefined, known: string[]): string[] => {
     if (name === undefined || known.includes(name)) return [];
     const hint = suggestionFor(name, known);
-    return [`this pause stops nothing, since there is no ${what} "${name}"${hint}`];
+    return [`${NO_EFFECT} there is no ${what} "${name}"${hint}`];
   };
   return [...warn("agent", agent, [...agents.keys()]), ...warn("tool", tool, tools)].slice(0, 1);
 }

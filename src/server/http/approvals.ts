@@ -1,8 +1,7 @@
 import { Hono } from "hono";
-import { type PolicyContext, principalOf } from "../../core/policy/compile.ts";
+import { findPause, type PolicyContext, principalOf } from "../../core/policy/compile.ts";
 import type { OpenApproval } from "../../core/protocol/approvals.ts";
 import { idSchema, parseWith } from "../../core/protocol/parse.ts";
-import { covers } from "../../core/protocol/pauses.ts";
 import { answerBody } from "../../core/protocol/requests.ts";
 import { answerRequest } from "../conversation/answer.ts";
 import { loadPolicyContext } from "../db/policy-cache.ts";
@@ -57,7 +56,8 @@ function readInbox<T>(c: Ctx, { policy, context }: PolicyContext, read: InboxRea
   return tenantOf(c.env, context.tenantId).retrying((it) => read(it, reader));
 }
 
-function withPause(request: OpenApproval, { pauses, context }: PolicyContext): OpenApproval {
-  const target = { ...request, tenantId: context.tenantId };
-  return { ...request, paused: pauses?.find((pause) => covers(pause, target))?.reason };
+function withPause(request: OpenApproval, reader: PolicyContext): OpenApproval {
+  const { principalId, agent, tool } = request;
+  const requester = { ...reader, context: { ...reader.context, principalId } };
+  return { ...request, paused: findPause(requester, agent, tool)?.reason };
 }
