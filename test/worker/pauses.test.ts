@@ -241,3 +241,12 @@ test("a tool that a pattern matches is paused by its entry's name, and the inbox
   await pause({ tool: "refund_order" });
   expect(await shown()).toBe("an incident");
 });
+
+test.for(["tenantId", "principalId"])("a %s of * is set, with a warning", async (key) => {
+  const { pause, lift } = shop();
+  const { body } = await pause({ [key]: "*" });
+  await lift();
+  expect(body.warnings).toEqual([
+    'this pause stops nothing, since "*" is not a wildcard; to cover all, leave it out',
+  ]);
+});

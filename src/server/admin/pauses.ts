@@ -103,7 +103,11 @@ function changePauses(
   });
 }
 
-function findUnknownNames({ agents }: CompiledBundle, { agent, tool }: Pause): string[] {
+function findUnknownNames({ agents }: CompiledBundle, pause: Pause): string[] {
+  const { agent, tool, tenantId, principalId } = pause;
+  if ([agent, tool, tenantId, principalId].includes("*")) {
+    return [`${NO_EFFECT} "*" is not a wildcard; to cover all, leave it out`];
+  }
   const covered = [...agents.values()].filter(({ name }) => name === (agent ?? name));
   const tools = covered.flatMap((it) => [...it.tools.keys()]);
   const [entry] = covered.flatMap((it) => (tool && findTool(it, tool)?.id) ?? []);
