@@ -250,3 +250,18 @@ test.for(["tenantId", "principalId"])("a %s of * is set, with a warning", async 
     'this pause stops nothing, since "*" is not a wildcard; to cover all, leave it out',
   ]);
 });
+
+test("a pause that takes another's name says what it lets run again, and so does the audit log", async () => {
+  const { tenantId, pause } = shop();
+  const warningsOf = async (scope) => (await pause(scope)).body.warnings;
+  const first = { agent: "assistant", tool: "refund_order" };
+  for (const same of [first, first, { agent: "assistant" }]) {
+    expect(await warningsOf(same)).toEqual([]);
+  }
+  const lifted = `the pause of agent assistant, tenant ${tenantId}`;
+  expect(await warningsOf({ agent: "patient" })).toEqual([
+    `this replaces ${lifted}, which no longer holds; to keep both, give each its own name`,
+  ]);
+  const { events } = (await gateway.administer("GET", `/tenants/${tenantId}/audit`)).body;
+  expect(events.at(-1).reason).toContain(`in place of ${lifted}`);
+});

@@ -28,7 +28,8 @@ export interface PauseTarget {
 
 const SCOPE = ["tenantId", "principalId", "agent", "tool"] as const;
 
-export function covers(pause: Pause, target: PauseTarget): boolean {
+/** Another pause is covered if this one stops all that it stops. */
+export function covers(pause: Pause, target: PauseTarget | Pause): boolean {
   return SCOPE.every((key) => pause[key] === undefined || pause[key] === target[key]);
 }
 

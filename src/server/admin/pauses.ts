@@ -4,7 +4,7 @@ import type { CompiledBundle } from "../../core/policy/compile.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import { byteLength } from "../../core/protocol/json.ts";
 import { formatBytes, LIMITS } from "../../core/protocol/limits.ts";
-import { type ActivePause, describeScope, type Pause } from "../../core/protocol/pauses.ts";
+import { type ActivePause, covers, describeScope, type Pause } from "../../core/protocol/pauses.ts";
 import { suggestionFor } from "../../core/protocol/text.ts";
 import { ADMINISTRATOR } from "../db/append-change.ts";
 import { policySubject, readDocument, readHead } from "../db/documents.ts";
@@ -42,6 +42,7 @@ export async function setPause(
   const tenantId = given.tenantId ?? (isUser ? actor.identity.tenantId : undefined);
   const owner = isUser ? tenantId : undefined;
   const warnings = findUnknownNames(await currentBundle(env), given);
+  let lifted: string | undefined;
   const policyVersion = await changePauses(env, actor, owner, async (pauses) => {
     const pause: ActivePause = {
       ...{ name, ...given, tenantId, since: new Date().toISOString() },
@@ -53,8 +54,15 @@ export async function setPause(
       const limit = formatBytes(LIMITS.pausesBytes);
       throw new CountersignError("too_large", `the pauses would pass ${limit}; lift some first`);
     }
-    return { next, pause, summary: `paused ${describeScope(pause)}: ${pause.reason}` };
+    const replaced = pauses.find((it) => it.name === name && !covers(pause, it));
+    lifted = replaced && `the pause of ${describeScope(replaced)}`;
+    const instead = lifted ? `, in place of ${lifted}` : "";
+    return { next, pause, summary: `paused ${describeScope(pause)}${instead}: ${pause.reason}` };
   });
+  if (lifted) {
+    const advice = "to keep both, give each its own name";
+    warnings.push(`this replaces ${lifted}, which no longer holds; ${advice}`);
+  }
   return { policyVersion, warnings };
 }
 
