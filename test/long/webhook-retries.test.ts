@@ -106,12 +106,15 @@ test("nothing is sent before a Retry-After, and the order is kept", async () => 
   expect(about(id)[1].at - refused.at).toBeGreaterThanOrEqual(3000);
 });
 
-test("a notice that keeps being refused lets later ones pass, and is still delivered in the end", async () => {
-  respond = ({ type }) => [type === "approval.requested" ? 400 : 204];
-  const { id, me } = await askForRefund(gateway, 240);
-  await me.answer(id, { allow: false });
-  await expect.poll(() => about(id, "settled")).toHaveLength(1);
-  respond = () => [204];
-  const tries = about(id, "requested").length;
-  await expect.poll(() => about(id, "requested")).toHaveLength(tries + 1);
-});
+test.for([[400], [503, { "Retry-After": "1" }]])(
+  "a notice that keeps getting %i lets later ones pass, and is still delivered in the end",
+  async (refusal) => {
+    respond = ({ type }) => (type === "approval.requested" ? refusal : [204]);
+    const { id, me } = await askForRefund(gateway, 240);
+    await me.answer(id, { allow: false });
+    await expect.poll(() => about(id, "settled")).toHaveLength(1);
+    respond = () => [204];
+    const tries = about(id, "requested").length;
+    await expect.poll(() => about(id, "requested")).toHaveLength(tries + 1);
+  },
+);

@@ -16,10 +16,8 @@ export interface PendingNotice extends NoticeContext {
 export type Delivery =
   /** It was accepted, or must not be sent again. */
   | { is: "done" }
-  /** The receiver answered, and did not take this notice. */
-  | { is: "refused" }
-  /** The receiver takes nothing until then. */
-  | { is: "busy"; until: number };
+  /** The receiver answered, and did not take this notice. It takes none until `busyUntil`. */
+  | { is: "refused"; busyUntil: number | undefined };
 
 const TIMEOUT_MS = 15_000;
 const GONE = 410;
@@ -61,8 +59,7 @@ export async function deliverNotice(env: Env, pending: PendingNotice): Promise<D
   if (response.ok) return { is: "done" };
   logFailure("delivery_failed", failure(`answered ${response.status}`), { from: "to_webhook" });
   if (response.status === GONE) return { is: "done" };
-  const until = retryAfterOf(response, Date.now());
-  return until ? { is: "busy", until } : { is: "refused" };
+  return { is: "refused", busyUntil: retryAfterOf(response, Date.now()) };
 }
 
 async function detailsOf(env: Env, { notice, summary, awaited }: PendingNotice): Promise<object> {

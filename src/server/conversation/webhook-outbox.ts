@@ -84,11 +84,11 @@ export class WebhookOutbox {
       case "done":
         this.#sql.exec("DELETE FROM to_webhook WHERE seq = ?", seq);
         return true;
-      case "busy":
-        this.#state.storage.kv.put(BUSY_KEY, delivery.until);
-        return false;
       case "refused": {
-        const due = Date.now() + Math.min(1000 * 2 ** refusals, LONGEST_RETRY_MS);
+        const { busyUntil } = delivery;
+        if (busyUntil) this.#state.storage.kv.put(BUSY_KEY, busyUntil);
+        // Counted from the end of the wait, so that later notices get a turn before this one.
+        const due = (busyUntil ?? Date.now()) + Math.min(1000 * 2 ** refusals, LONGEST_RETRY_MS);
         const query = "UPDATE to_webhook SET refusals = ?, due_ms = ? WHERE seq = ?";
         this.#sql.exec(query, refusals + 1, due, seq);
         return refusals + 1 >= REFUSALS_IN_ORDER;
