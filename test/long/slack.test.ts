@@ -271,6 +271,13 @@ describe("direct messages", () => {
     await expect.poll(() => slack.about(id).map(({ to }) => to)).toEqual(["UM2", "UM1"]);
   });
 
+  test("reach a linked approver, however many others have not linked", async () => {
+    const { tenant, ask } = await office({});
+    for (let n = 0; n < 100; n++) await gateway.setMember(tenant, `a${n}`, ["manager"]);
+    const { id } = await ask();
+    await expect.poll(() => slack.about(id).map(({ to }) => to)).toEqual(["UM1", "UM2"]);
+  });
+
   test("reach a new role on escalation, and reminders are replies", async () => {
     const { call, id, message } = await (await office({})).ask(700);
     const { ts } = await message();

@@ -9,11 +9,15 @@ import type { Env } from "../settings/settings.ts";
 
 export type Recipient = Pick<Membership, "identities"> & { principalId: string };
 
-/** The gateway cannot know of somebody whose role comes from their token alone. */
+/**
+ * The gateway cannot know of somebody whose role comes from their token alone. With `channel`, holders
+ * of a role who are not linked there are left out, so that they do not use up the limit.
+ */
 export async function findRecipients(
   env: Env,
   tenantId: string,
   { principals, roles, except }: Awaited,
+  channel?: string,
 ): Promise<Recipient[]> {
   const bundle = await currentBundle(env);
   const granting = rolesThatGrant(bundle, roles);
@@ -22,7 +26,7 @@ export async function findRecipients(
     readMemberships(env.DB, tenantId, principals, Number.MAX_SAFE_INTEGER),
     roles.length === 0
       ? []
-      : findHolders(env.DB, tenantId, isEverybody ? undefined : granting, Date.now()),
+      : findHolders(env.DB, tenantId, isEverybody ? undefined : granting, Date.now(), channel),
   ]);
   const named = principals.map((principalId) => ({
     principalId,

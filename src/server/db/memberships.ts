@@ -56,12 +56,16 @@ export async function listMembers(
   return { items: members, next };
 }
 
-/** The members who hold one of these roles at `now`, or without `roles` any members. The search is bounded. */
+/**
+ * The members who hold one of these roles at `now`, or without `roles` any members. With `channel`,
+ * only those who are linked there. The search is bounded.
+ */
 export async function findHolders(
   db: D1Database,
   tenantId: string,
   roles: readonly string[] | undefined,
   now: number,
+  channel?: string,
 ): Promise<{ principalId: string; identities?: Membership["identities"] }[]> {
   const wanted = sql`(select value from json_each(${JSON.stringify(roles)}))`;
   const holds = sql`
@@ -69,6 +73,7 @@ export async function findHolders(
     or exists (
       select 1 from json_each(content, '$.temporaryRoles')
       where value ->> 'role' in ${wanted} and value ->> 'until' > ${new Date(now).toISOString()})`;
+  const isLinked = sql`exists (select 1 from json_each(content, '$.identities') where key = ${channel})`;
   const rows = await query(db, TIMEOUT_MS.transfer, (orm) =>
     orm.all<{ principalId: string; identities: string | null }>(sql`
       select subject_id as "principalId", content ->> 'identities' as identities
@@ -77,7 +82,7 @@ export async function findHolders(
         where tenant_id = ${tenantId} and subject_type = 'member'
         group by subject_id order by subject_id limit ${LIMITS.recipientSearch}
       ) join ${chunks} using (version)
-      where form = 'json' and (${roles ? holds : sql`true`})
+      where form = 'json' and (${roles ? holds : sql`true`}) and ${channel ? isLinked : sql`true`}
       order by subject_id limit ${2 * LIMITS.recipients}`),
   );
   return rows.map((row) => ({ ...row, identities: JSON.parse(row.identities ?? "{}") }));

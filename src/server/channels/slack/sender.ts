@@ -103,7 +103,7 @@ export class SlackSender {
     for (const [name, channel] of channels) {
       if (channel.type !== "slack" || !channel.tenants.includes(tenantId)) continue;
       const direct = channel.channel ? { ...awaited, principals: requester, roles: [] } : awaited;
-      const people = await findRecipients(this.#env, tenantId, direct);
+      const people = await findRecipients(this.#env, tenantId, direct, name);
       const addresses = [
         ...(channel.channel && needsOthers ? [channel.channel] : []),
         ...people.flatMap((person) => identityIn(person, name) ?? []),
