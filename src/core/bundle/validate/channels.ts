@@ -20,7 +20,7 @@ export function checkChannels({ bundle }: Outline, report: Report): void {
       }
       if (spec.channel !== undefined && new Set(spec.tenants).size > 1) {
         const message =
-          "everybody in a Slack channel sees its requests, so it can serve only one tenant; add an entry for each tenant, or remove channel to send direct messages";
+          "everybody in a Slack channel sees its requests, so it can serve only one tenant; add an entry and a Slack app for each tenant, or remove channel to send direct messages";
         error("channel", message);
       }
     }
