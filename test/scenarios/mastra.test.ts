@@ -5,7 +5,7 @@ import { guard as aiSdkGuard } from "countersign/ai-sdk";
 import { attach, guard, resume, runApproved } from "countersign/mastra";
 import { expect, onTestFinished, test } from "vitest";
 import * as z from "zod";
-import { officeBundle } from "../support/approvals.ts";
+import { officeBundle, onRefunds } from "../support/approvals.ts";
 import { startGateway } from "../support/gateway.ts";
 import { executor, guardOptions, orderSchema } from "./in-process.ts";
 import { scriptedReplies, toldBy } from "./mock-model.ts";
@@ -80,4 +80,32 @@ test("a resumed call whose result is not plain JSON is still reported as run", a
   await using run = await resume({ ...options, resumeId });
   const [, result] = await runApproved(tools, { run });
   expect(result.content[0].output).toEqual({ type: "json", value: { id: "7" } });
+});
+
+test("an output that fails its schema is a failure, and shows no redacted field", async () => {
+  const hideCard = { obligations: [{ kind: "redact", fields: ["card"] }] };
+  const restrictions = [onRefunds("hide-card", 'input.orderId == "private"', hideCard)];
+  const gateway = await startGateway({ bundle: officeBundle({ assistant: {} }, { restrictions }) });
+  onTestFinished(gateway.stop);
+  const token = await gateway.token({ roles: ["support"] });
+  const { url, backendKey: key } = gateway;
+  await using run = await attach({ agent: "assistant", threadId: "t", token, url, key });
+
+  const refund_order = createTool({
+    id: "refund",
+    description: "refund",
+    inputSchema: orderSchema,
+    outputSchema: z.object({ card: z.string(), receipt: z.string() }),
+    execute: async () => ({ card: "4242", receipt: null }),
+  });
+  const calls = ["private", "A-1"].map((orderId) => ({
+    id: `call_${orderId}`,
+    tool: "refund_order",
+    input: { orderId, amount: 1 },
+  }));
+  const { told } = await takeTurn({ steps: [calls] }, await guard({ refund_order }, { run }));
+  expect(told).toMatchObject([
+    { isError: true, text: expect.not.stringContaining("4242") },
+    { isError: true, text: expect.stringContaining("receipt") },
+  ]);
 });

@@ -1,4 +1,5 @@
 /** Guarding one Mastra tool. Its shape is spelled out, so that nothing here loads Mastra. */
+import { isJsonObject } from "../../core/protocol/json.ts";
 import { copyWith, unguardable } from "../guard/adapter.ts";
 import type { GuardTarget } from "../guard/targets.ts";
 import { isEdited, resultOf } from "../guard/tool-io.ts";
@@ -34,8 +35,8 @@ export function guardMastraTool(
       if (!toolCallId) throw unguardable(name, "no agent is calling it; use `run.call` instead");
       const call = { tool: name, toolCallId, input, facts, signal: context.abortSignal };
       // Mastra knows by this very object that the input is parsed, so it is not copied.
-      return run.call(call, (value, info) =>
-        resultOf(execute(value, Object.assign(context, info))),
+      return run.call(call, async (value, info) =>
+        throwIfInvalid(await resultOf(execute(value, Object.assign(context, info)))),
       );
     },
     ...(toModelOutput && {
@@ -45,4 +46,13 @@ export function guardMastraTool(
       },
     }),
   });
+}
+
+/** Mastra returns a schema's failure as a result, with the value quoted where no redaction finds it. */
+function throwIfInvalid(result: unknown): unknown {
+  if (isJsonObject(result) && result.error === true && "validationErrors" in result) {
+    const [problems] = String(result.message).split("\n\n");
+    throw new Error(problems);
+  }
+  return result;
 }
