@@ -1,5 +1,6 @@
 import { Agent } from "@mastra/core/agent";
 import { createTool } from "@mastra/core/tools";
+import { generateText, stepCountIs } from "ai";
 import { MockLanguageModelV4 } from "ai/test";
 import { guard as aiSdkGuard } from "countersign/ai-sdk";
 import { attach, guard, resume, runApproved } from "countersign/mastra";
@@ -108,4 +109,27 @@ test("an output that fails its schema is a failure, and shows no redacted field"
     { isError: true, text: expect.not.stringContaining("4242") },
     { isError: true, text: expect.stringContaining("receipt") },
   ]);
+});
+
+test("the AI SDK never runs a Mastra tool with an input that was parsed after its release", async () => {
+  const gateway = await startGateway({ bundle: officeBundle({ assistant: {} }) });
+  onTestFinished(gateway.stop);
+  const token = await gateway.token({ roles: ["support"] });
+  const { url, backendKey: key } = gateway;
+  await using run = await attach({ agent: "assistant", threadId: "t", token, url, key });
+
+  const amounts = [];
+  const inCents = orderSchema.extend({ amount: z.number().transform((it) => it * 100) });
+  async function refund(id, schema, amount) {
+    const refund_order = toolOf("refund", schema, async (input) => amounts.push(input.amount));
+    const call = { id, tool: "refund_order", input: { orderId: "A-1", amount } };
+    const model = new MockLanguageModelV4({ doGenerate: scriptedReplies([[call]]) });
+    const tools = await aiSdkGuard({ refund_order }, { run });
+    await generateText({ model, tools, prompt: "go", stopWhen: stepCountIs(2) });
+    return toldBy(model).told[0].text;
+  }
+  await refund("call_0", orderSchema, 5);
+  const told = await refund("call_1", inCents, 0.05);
+  expect(amounts).toEqual([5]);
+  expect(told).toContain("its schema would change");
 });

@@ -1,8 +1,8 @@
 /** Guarding one Mastra tool. Its shape is spelled out, so that nothing here loads Mastra. */
-import { isJsonObject } from "../../core/protocol/json.ts";
+import { isJsonObject, isSameJson } from "../../core/protocol/json.ts";
 import { copyWith, unguardable } from "../guard/adapter.ts";
 import type { GuardTarget } from "../guard/targets.ts";
-import { isEdited, resultOf } from "../guard/tool-io.ts";
+import { isEdited, jsonFormOf, resultOf } from "../guard/tool-io.ts";
 
 interface ToolContext {
   agent?: { toolCallId?: string };
@@ -33,11 +33,15 @@ export function guardMastraTool(
       const toolCallId = context.agent?.toolCallId ?? context.toolCallId;
       // Only an agent parses the input first. Otherwise the tool would, after it had been approved.
       if (!toolCallId) throw unguardable(name, "no agent is calling it; use `run.call` instead");
+      // The AI SDK is calling it, and Mastra does not know that the input is parsed.
+      const parsesAgain = isMastraTool(tool) && !context.agent;
+      if (parsesAgain) await assertSurvivesSchema(name, tool, input);
       const call = { tool: name, toolCallId, input, facts, signal: context.abortSignal };
-      // Mastra knows by this very object that the input is parsed, so it is not copied.
-      return run.call(call, async (value, info) =>
-        throwIfInvalid(await resultOf(execute(value, Object.assign(context, info)))),
-      );
+      return run.call(call, async (value, info) => {
+        if (parsesAgain && value !== input) await assertSurvivesSchema(name, tool, value);
+        // Mastra knows by this very object that the input is parsed, so it is not copied.
+        return throwIfInvalid(await resultOf(execute(value, Object.assign(context, info))));
+      });
     },
     ...(toModelOutput && {
       async toModelOutput(result: unknown): Promise<unknown> {
@@ -46,6 +50,19 @@ export function guardMastraTool(
       },
     }),
   });
+}
+
+/** Outside its own agent, a Mastra tool always parses its input, and this one has been parsed before. */
+export async function assertSurvivesSchema(
+  name: string,
+  { inputSchema }: MastraTool,
+  input: unknown,
+): Promise<void> {
+  const schema = inputSchema?.["~standard"];
+  if (!schema) return;
+  const { value } = (await schema.validate(structuredClone(input))) as { value?: unknown };
+  if (value !== undefined && isSameJson(jsonFormOf(value), jsonFormOf(input))) return;
+  throw unguardable(name, "its schema would change the approved input a second time");
 }
 
 /** Mastra returns a schema's failure as a result, with the value quoted where no redaction finds it. */

@@ -1,9 +1,8 @@
-import { isSameJson, type Json } from "../../core/protocol/json.ts";
+import type { Json } from "../../core/protocol/json.ts";
 import { unguardable } from "../guard/adapter.ts";
 import type { Facts } from "../guard/execute.ts";
 import { type AdapterOptions, discoverTargets, forEachApproved } from "../guard/targets.ts";
-import { jsonFormOf } from "../guard/tool-io.ts";
-import { guardMastraTool, type MastraTool } from "./guard-tool.ts";
+import { assertSurvivesSchema, guardMastraTool, type MastraTool } from "./guard-tool.ts";
 
 export * from "../guard/index.ts";
 
@@ -68,9 +67,7 @@ export function runApproved(
   return forEachApproved(byName, options, async (tool, target, { toolCallId, input }) => {
     const { execute, toModelOutput } = guardMastraTool(target, tool);
     if (!execute) throw unguardable(target.tool, "it has no `execute`");
-    if (!(await survivesSchema(tool, input))) {
-      throw unguardable(target.tool, "its schema would change the approved input a second time");
-    }
+    await assertSurvivesSchema(target.tool, tool, input);
     let output: Output;
     try {
       const result = await execute(input, { ...options.context, agent: { toolCallId } });
@@ -85,14 +82,6 @@ export function runApproved(
       { role: "tool", content: [{ type: "tool-result", ...part, output }] },
     ] satisfies ApprovedMessage[];
   });
-}
-
-/** Outside an agent, a Mastra tool always parses its input, and this one has been parsed before. */
-async function survivesSchema({ inputSchema }: MastraTool, input: Json): Promise<boolean> {
-  const schema = inputSchema?.["~standard"];
-  if (!schema) return true;
-  const { value } = (await schema.validate(structuredClone(input))) as { value?: unknown };
-  return value !== undefined && isSameJson(jsonFormOf(value), input);
 }
 
 /** The tool has run, so its result is never refused as an input would be. */
