@@ -6,6 +6,7 @@ import { attach } from "countersign/guard";
 import { expect, onTestFinished, test } from "vitest";
 import { ROOT } from "../../scripts/lib/wrangler.ts";
 import { close, freePort, listen, loopbackUrl } from "../../src/cli/dev/loopback.ts";
+import { writeEnvFile } from "../../src/cli/dev/wrangler.ts";
 import { countersign, folderWith } from "../support/cli.ts";
 import { startProcess } from "../support/process.ts";
 import { readReply, send } from "../support/request.ts";
@@ -91,4 +92,11 @@ test("dev names a missing or faulty bundle, and a busy port", async () => {
 test("token prints nothing when dev is not running", async () => {
   const { code, stdout, stderr } = await countersign(["token", "--port", String(await freePort())]);
   expect([code, stdout, stderr]).toEqual([2, "", expect.stringContaining("is not running")]);
+});
+
+test("backend.env keeps a key that has quotes in it", async () => {
+  const path = join(await folderWith({}), "backend.env");
+  const values = { A: "it's #1", B: `'a' "b" \\n`, C: "'a' `b`" };
+  await writeEnvFile(path, values);
+  expect(parseEnv(await readFile(path, "utf8"))).toEqual(values);
 });

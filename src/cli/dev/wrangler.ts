@@ -84,8 +84,14 @@ export function settingsFile(folder: string): string {
 }
 
 export async function writeEnvFile(path: string, values: Record<string, string>): Promise<void> {
-  const lines = Object.entries(values).map(([name, value]) => `${name}='${value}'\n`);
+  const lines = Object.entries(values).map(([name, value]) => `${name}=${quoted(value)}\n`);
   await writeFile(path, lines.join(""), { mode: 0o600 });
+}
+
+/** An env file has no escape for a quote, so this takes one that the value lacks. */
+function quoted(value: string): string {
+  const quote = ["'", "`", '"'].find((it) => !value.includes(it)) ?? "";
+  return quote + value + quote;
 }
 
 function command(name: string, { cli, config, folder }: Wrangler, args: string[]): Command {
