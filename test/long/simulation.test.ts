@@ -4,7 +4,10 @@ import { coverageOf } from "../simulation/coverage.ts";
 import { FAULTS } from "../simulation/faults.ts";
 import { simulateWithFault } from "../simulation/plant.ts";
 
-test.for(Object.entries(FAULTS))("the simulation catches it when %s", async ([, fault]) => {
+/** A rare fault takes thousands of histories to show. */
+const SLOW = { timeout: 300_000 };
+
+test.for(Object.entries(FAULTS))("the simulation catches it when %s", SLOW, async ([, fault]) => {
   const failure = await simulateWithFault(fault, 10_000);
   expect(failure?.rule).toContain(fault[3]);
   expect(failure.history.length).toBeLessThan(15);
@@ -27,7 +30,7 @@ const MUST_REACH = {
   "a backlog": ["runs/submit.ts", "AUDIT_BACKLOG.reason"],
 };
 
-test("the simulation runs production's orchestration", { timeout: 300_000 }, async () => {
+test("the simulation runs production's orchestration", SLOW, async () => {
   const files = await coverageOf(3000);
   const unreached = Object.entries(MUST_REACH).filter(([, [name, text]]) => {
     const { path, lines } = files.find((file) => file.path.endsWith(name));

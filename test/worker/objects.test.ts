@@ -77,7 +77,8 @@ test.each(["uploads", "histories"])("large %s take turns, though there is room",
     return Date.now();
   };
   const large = 4.8 * 1024 * 1024;
-  const first = await admittedAt(large);
+  const first = Date.now();
+  await admittedAt(large);
   const order = [];
   const second = admittedAt(large).finally(() => order.push("large"));
   await admittedAt(SMALL_BYTES).finally(() => order.push("small"));
