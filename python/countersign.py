@@ -804,6 +804,9 @@ class _Attempt:
 _run: ContextVar["Run | None"] = ContextVar("countersign.run", default=None)
 _call_id: ContextVar[str | None] = ContextVar("countersign.call_id", default=None)
 _executing: ContextVar[str | None] = ContextVar("countersign.executing", default=None)
+_approved: ContextVar[tuple[str, _Arguments] | None] = ContextVar(
+    "countersign.approved", default=None
+)
 _warned: set[str] = set()
 
 
@@ -951,18 +954,24 @@ class Run:
         if approved is None or tool is None:
             problem = "needs a run from `resume`, and the approved call's tool among its tools"
             raise CountersignError("capability_unavailable", f"run_approved {problem}")
+        filled = getattr(tool, "_countersign_context", None)
+        if filled is None:  # It would run with no claim, and so each time that it is resumed.
+            problem = f'"{approved.tool}" is not guarded; decorate it with @countersign.guard'
+            raise CountersignError("capability_unavailable", problem)
         hints: _Arguments = {}
         with suppress(NameError):  # An annotation may name a type that is not imported.
             hints = get_type_hints(tool)
-        arguments = {key: _revived(hints.get(key), it) for key, it in approved.input.items()}
+        input = {key: _revived(hints.get(key), it) for key, it in approved.input.items()}
+        # An edit cannot replace what the framework fills in.
+        arguments = {key: it for key, it in input.items() if key not in filled}
 
         async def awaited() -> Any:
-            with tool_call(approved.tool_call_id):
+            with tool_call(approved.tool_call_id), _holding(_approved, (approved.tool, input)):
                 return await tool(**arguments, **context)
 
         if inspect.iscoroutinefunction(tool):
             return awaited()
-        with tool_call(approved.tool_call_id):
+        with tool_call(approved.tool_call_id), _holding(_approved, (approved.tool, input)):
             return tool(**arguments, **context)
 
     def child(self, agent: str) -> "RunScope":
@@ -1143,6 +1152,9 @@ def guard(
 
         def submit(call: Callable[..., Any], args: tuple[Any, ...], kwargs: _Arguments) -> Any:
             input, filled = parameters.bind(args, kwargs)
+            if (approved := _approved.get()) and approved[0] == tool:
+                input = approved[1]  # With a default added, it would be another call.
+                _approved.set(None)
             # `filled` comes last, so that an edit cannot replace what the framework filled in.
             return call(
                 tool,
@@ -1171,6 +1183,7 @@ def guard(
         guarded = coroutine if inspect.iscoroutinefunction(function) else plain
         functools.update_wrapper(guarded, function)
         guarded.__name__ = tool
+        vars(guarded)["_countersign_context"] = parameters.context
         return guarded
 
     return decorate(function) if function else decorate
@@ -1185,8 +1198,8 @@ class _Parameters:
         self._function, self._signature = function, inspect.signature(function)
         kinds = {each.name: each.kind for each in self._signature.parameters.values()}
         self._named = [name for name in kinds if kinds[name] != inspect.Parameter.VAR_KEYWORD]
-        self._context = {*context, *({"self", "cls"} & set(self._named[:1]))}
-        if stray := self._context - set(self._named):
+        self.context = {*context, *({"self", "cls"} & set(self._named[:1]))}
+        if stray := self.context - set(self._named):
             raise TypeError(f'{function.__name__} has no parameter "{min(stray)}" for `context`')
 
     def bind(self, args: tuple[Any, ...], kwargs: _Arguments) -> tuple[_Arguments, _Arguments]:
@@ -1194,7 +1207,7 @@ class _Parameters:
         bound = self._signature.bind(*args, **kwargs)
         bound.apply_defaults()
         input = bound.kwargs | {name: bound.arguments[name] for name in self._named}
-        return input, {name: input.pop(name) for name in self._context}
+        return input, {name: input.pop(name) for name in self.context}
 
     def invoke(self, arguments: _Arguments) -> Any:
         bound = self._signature.bind_partial()

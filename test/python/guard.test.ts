@@ -249,6 +249,45 @@ for _ in range(200):
   ]);
 });
 
+/** Defers a refund, and runs `then` in a resumed run for as long as one opens, twice at most. */
+const resuming = (then: string) => `
+import time
+@guard(context=["shop"])
+def refund_order(orderId, amount, why="late", shop="ours"): return [amount, why, shop]
+with attach("patient", token=os.environ["JWT"], thread_id="thread-1") as run:
+    run.discover([refund_order])
+    try: refund_order("A-1", 240)
+    except CallDeferredError as error: call = error.call
+opens = 0
+for _ in range(200):
+    try:
+        with resume("patient", resume_id=call.resume_id) as run: show(lambda: ${then})
+        if (opens := opens + 1) == 2: break
+    except NotResumableError as error:
+        if error.state != "pending": sys.exit(print(error.state))
+        time.sleep(0.05)`;
+
+test("run_approved refuses a function that is not guarded, which would run with no claim", async () => {
+  const script = resuming("run.run_approved([refund_order.__wrapped__])");
+  const { answer, lines } = await play(script, {}, "patient");
+  await answer(true);
+  const refusal = expect.stringMatching(/^CountersignError .*"refund_order".*@countersign.guard/);
+  expect(await lines()).toEqual([refusal, refusal]);
+});
+
+test.for([
+  ["leaves out a default", { orderId: "A-1", amount: 5 }, "[5, 'late', 'ours']"],
+  [
+    "names the framework's context",
+    { orderId: "A-1", amount: 240, why: "late", shop: "theirs" },
+    "[240, 'late', 'ours']",
+  ],
+])("run_approved claims an edit that %s, and runs it once", async ([, edit, output]) => {
+  const { answer, lines } = await play(resuming("run.run_approved([refund_order])"), {}, "patient");
+  await answer(true, edit);
+  expect(await lines()).toEqual([output, "claimed"]);
+});
+
 test("a key for programs opens a run with no token, and is refused beside one", async () => {
   const body = { principalId: "owner", agent: "assistant" };
   const created = await gateway.request("POST", "/v1/admin/tenants/jobs/keys", {
