@@ -2,7 +2,7 @@ import { Agent } from "@mastra/core/agent";
 import { createTool } from "@mastra/core/tools";
 import { generateText, stepCountIs } from "ai";
 import { MockLanguageModelV4 } from "ai/test";
-import { guard as aiSdkGuard } from "countersign/ai-sdk";
+import { guard as aiSdkGuard, runApproved as aiSdkRunApproved } from "countersign/ai-sdk";
 import { attach, guard, resume, runApproved } from "countersign/mastra";
 import { expect, onTestFinished, test } from "vitest";
 import * as z from "zod";
@@ -63,12 +63,12 @@ test("either guard gives a Mastra tool its input parsed once, and only from an a
   expect(amounts).toEqual([2, 2]);
 });
 
-test("a resumed call whose result is not plain JSON is still reported as run", async () => {
+/** Defers a refund with these tools, approves it, and opens a run for it. */
+async function resumeRefund(tools) {
   const gateway = await startGateway({ bundle: officeBundle({ assistant: { deferAfter: "0s" } }) });
   onTestFinished(gateway.stop);
   const token = await gateway.token({ roles: ["support"] });
   const options = { agent: "assistant", url: gateway.url, key: gateway.backendKey };
-  const tools = { refund_order: toolOf("refund", orderSchema, async () => ({ id: 7n })) };
   const call = { id: "call_0", tool: "refund_order", input: { orderId: "A-1", amount: 240 } };
   const first = await attach({ ...options, threadId: "t", token });
   await takeTurn({ steps: [[call]] }, await guard(tools, { run: first }));
@@ -78,7 +78,12 @@ test("a resumed call whose result is not plain JSON is still reported as run", a
   const answer = () =>
     gateway.request("POST", `/v1/approvals/${authorizationId}`, { token, body: { allow: true } });
   await expect.poll(answer).toMatchObject({ status: 204 });
-  await using run = await resume({ ...options, resumeId });
+  return resume({ ...options, resumeId });
+}
+
+test("a resumed call whose result is not plain JSON is still reported as run", async () => {
+  const tools = { refund_order: toolOf("refund", orderSchema, async () => ({ id: 7n })) };
+  await using run = await resumeRefund(tools);
   const [, result] = await runApproved(tools, { run });
   expect(result.content[0].output).toEqual({ type: "json", value: { id: "7" } });
 });
@@ -132,4 +137,16 @@ test("the AI SDK never runs a Mastra tool with an input that was parsed after it
   const told = await refund("call_1", inCents, 0.05);
   expect(amounts).toEqual([5]);
   expect(told).toContain("its schema would change");
+});
+
+test("neither runApproved lets a Mastra tool transform its approved input again", async () => {
+  const amounts = [];
+  const doubling = z.object({ orderId: z.string(), amount: z.number().transform((it) => it * 2) });
+  const tools = { refund_order: toolOf("refund", doubling, async (it) => amounts.push(it.amount)) };
+  await using run = await resumeRefund(tools);
+  for (const runTools of [runApproved, aiSdkRunApproved]) {
+    const outcome = await runTools(tools, { run }).catch(String);
+    expect(amounts).toEqual([]);
+    expect(outcome).toContain("a second time");
+  }
 });
