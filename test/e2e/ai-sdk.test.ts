@@ -1,6 +1,6 @@
 import { generateText, isStepCount, streamText, tool } from "ai";
 import { MockLanguageModelV4 } from "ai/test";
-import { attach, guard } from "countersign/ai-sdk";
+import { attach, guard, resume, runApproved } from "countersign/ai-sdk";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import * as z from "zod";
 import { scriptedModel } from "../../examples/ai-sdk/scripted-model.ts";
@@ -17,6 +17,11 @@ agents:
       - { name: refund_order, effect: external-write, authorize: "input.amount > 10.0" }
       - { name: pick_date, effect: read, runsAt: client }
       - { name: delete_customer, effect: destructive }
+  patient:
+    attach: { secret: BACKEND_KEY }
+    deferAfter: 0s
+    tools: [{ name: refund_order, effect: external-write, authorize: true }]
+defaultAgent: assistant
 defaultRoles: [support]
 roles:
   support:
@@ -211,4 +216,28 @@ test("aborting streamText withdraws the approval request, and a late Allow runs 
   expect(await socket.next("error")).toMatchObject({ code: "conflict" });
   await turn;
   expect(execute).not.toHaveBeenCalled();
+});
+
+test("runApproved throws if a failure leaves the call approved, so that its caller tries again", async () => {
+  const options = { agent: "patient", url: gateway.url, key: gateway.backendKey };
+  const token = await gateway.token();
+  const execute = vi.fn(() => "refunded");
+  const tools = { refund_order: tool({ inputSchema, execute }) };
+  const facts = { refund_order: vi.fn(async () => ({ total: 300 })) };
+  await using first = await attach({ ...options, token, threadId: "deferring" });
+  await streamTurn("refund 240 on A-1", await guard(tools, { run: first, facts }));
+  const [{ authorizationId, resumeId }] = first.deferred;
+  const body = { allow: true };
+  await gateway.request("POST", `/v1/approvals/${authorizationId}`, { token, body });
+
+  await using run = await resume({ ...options, resumeId });
+  await using slower = await resume({ ...options, resumeId });
+  facts.refund_order.mockRejectedValueOnce(new Error("the database is down"));
+  await expect(runApproved(tools, { run, facts })).rejects.toMatchObject({
+    code: "unavailable",
+    message: expect.stringContaining("is still approved"),
+  });
+  expect(JSON.stringify(await runApproved(tools, { run, facts }))).toContain("refunded");
+  expect(JSON.stringify(await runApproved(tools, { run: slower, facts }))).toContain("already");
+  expect(execute).toHaveBeenCalledOnce();
 });

@@ -72,6 +72,7 @@ export async function* executeOnRelease<Input, Output>(
     throw error;
   });
   const { callId, input, obligations, edited } = release;
+  if (callId === link.approved?.callId) link.hasClaimed = true;
   const isAsSubmitted = isSameJson(input, request.input);
   const edit = isAsSubmitted ? undefined : editTo(structuredClone(input));
 

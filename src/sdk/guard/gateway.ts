@@ -181,6 +181,8 @@ export interface RunLink {
   deferred: DeferredCall[];
   /** The call that `resume` opened this run for. */
   approved?: ApprovedCall;
+  /** Set once that call has been released to this run. */
+  hasClaimed?: true;
 }
 
 /** Aborts with `signal`, or when the run ends. */

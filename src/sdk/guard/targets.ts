@@ -1,9 +1,9 @@
 /** What the frameworks' adapters share: finding the run, and the tools and calls to act on. */
-import { CountersignError, misconfigured } from "../../core/protocol/errors.ts";
+import { CountersignError, misconfigured, unavailable } from "../../core/protocol/errors.ts";
 import type { Json } from "../../core/protocol/json.ts";
 import type { ApprovedCall } from "../../core/protocol/runs.ts";
 import type { Facts } from "./execute.ts";
-import { LINK } from "./gateway.ts";
+import { LINK, type RunLink } from "./gateway.ts";
 import { discover, type RelayedOptions, type Run, relayed } from "./run.ts";
 import { inputToRun } from "./tool-io.ts";
 
@@ -60,7 +60,16 @@ export async function forEachApproved<Tool, Message>(
     const toolCallId = `call_${crypto.randomUUID().replaceAll("-", "")}`;
     messages.push(...(await execute(tool, target, { ...call, toolCallId })));
   }
+  if (link.approved && !link.hasClaimed) await requireSettled(link, link.approved);
   return messages;
+}
+
+/** The gateway retries a relayed backend. An attached one must learn that it has to try again. */
+async function requireSettled(link: RunLink, { tool }: ApprovedCall): Promise<void> {
+  if ((await discover(link, [])).resume.length === 0) return;
+  throw unavailable(
+    `the call of "${tool}" has not run, and is still approved; its facts could not be looked up or the gateway could not decide it, so resume it again`,
+  );
 }
 
 /**
