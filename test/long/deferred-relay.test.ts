@@ -328,6 +328,25 @@ describe("a backend that is played by hand", () => {
     expect((await chat.transcript()).messages.at(-1).deferred).toBe("approved");
   });
 
+  test("a message ends the wait of a call that has joined a request, and leaves the request open", async () => {
+    const { chat, socket, turn, call, reply } = await deferRefund("frames", { deferAfter: "1h" });
+    turn.send({ type: "error", message: "the model is down" });
+    await socket.next("error");
+    socket.send({ type: "message", text: "again" });
+    const run = runWith(gateway, (await puppet.nextTurn()).runToken);
+    await run.discover();
+    const [joined, later] = [1, 2].map(() =>
+      run.attempt(call.tool, call.input, { canDefer: true }),
+    );
+    expect(await joined.ask()).toMatchObject({ status: "parked", callId: reply.callId });
+
+    socket.send({ type: "message", text: "something else" });
+    expect(await joined.ask(3)).toMatchObject({ status: "deferred", callId: reply.callId });
+    expect(await later.ask()).toMatchObject({ status: "deferred", callId: reply.callId });
+    socket.send({ type: "stop" });
+    expect((await answer(chat, reply.authorizationId, { allow: false })).status).toBe(204);
+  });
+
   test.for([
     ["a message", (socket) => socket.send({ type: "message", text: "wait" }), "denied_by_person"],
     ["a stop", (socket) => socket.send({ type: "stop" }), "run_ended"],

@@ -25,6 +25,7 @@ import { contextOf, decideInRun, type Interruption, isInterruption } from "./cal
 import { wasCancelled } from "./proxied.ts";
 import { applyEvent, applyTransition, record } from "./record.ts";
 import type { Run } from "./run.ts";
+import { leavesJoinedAt } from "./runs.ts";
 import type { Transaction } from "./store.ts";
 import { announceSubmitted } from "./streamed.ts";
 
@@ -80,7 +81,7 @@ export function pollJoined(
     // A guard waits for the pause to be lifted. The client of a proxied call cannot.
     if (isApproved && isPaused(decision) && call.proxyKey === undefined) return unchanged;
   }
-  return tx.now < call.state.deferAt ? unchanged : leave(call, target);
+  return tx.now < leavesJoinedAt(tx, call) ? unchanged : leave(call, target);
 }
 
 /** Whether the caller must look up the facts of the edited input before it can claim the call. */

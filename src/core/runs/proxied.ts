@@ -1,5 +1,5 @@
 /** Calls that wait inside a client's request to a Worker, the call's proxy: MCP's, and a model's. */
-import { isAwaited, isOpen } from "../approvals/call.ts";
+import { isAwaited, isJoined, isOpen } from "../approvals/call.ts";
 import { RUN_ENDED } from "../approvals/denials.ts";
 import type { RunSettings } from "../policy/agent.ts";
 import { TIMING } from "../protocol/limits.ts";
@@ -7,7 +7,7 @@ import { callOfAttempt, cancel } from "./attempts.ts";
 import { noteIdentity } from "./presence.ts";
 import { applyEvent } from "./record.ts";
 import type { Caller, Run } from "./run.ts";
-import { openRun, requireRoomForRun } from "./runs.ts";
+import { leavesJoinedAt, openRun, requireRoomForRun } from "./runs.ts";
 import type { Transaction } from "./store.ts";
 
 /**
@@ -67,10 +67,11 @@ export function leaveProxied(tx: Transaction, runId: string, attemptId: string):
 export function waitsForPeopleUntil(tx: Transaction, runId: string, attemptId: string): number {
   const call = callOfAttempt(tx, runId, attemptId);
   if (!call || !isAwaited(call)) return 0;
-  const joined = call.state.is === "joined" ? call.state : undefined;
-  const state = joined ? tx.store.findCall(joined.target)?.state : call.state;
-  const isWaiting = state?.is === "pending" && (joined || state.request.abandonAt === undefined);
-  return isWaiting ? (joined?.deferAt ?? Infinity) : 0;
+  if (isJoined(call)) {
+    const isPending = tx.store.findCall(call.state.target)?.state.is === "pending";
+    return isPending ? leavesJoinedAt(tx, call) : 0;
+  }
+  return call.state.is === "pending" && call.state.request.abandonAt === undefined ? Infinity : 0;
 }
 
 /** A restart may have ended the proxies too, so each must poll again soon or lose its call. */

@@ -1,4 +1,4 @@
-import { isJoined } from "../approvals/call.ts";
+import { isJoined, type JoinedCall } from "../approvals/call.ts";
 import { MOST_IGNORED_RESUMES, scheduleResume } from "../approvals/deferral.ts";
 import { RUN_ENDED } from "../approvals/denials.ts";
 import type { CallEvent } from "../approvals/lifecycle.ts";
@@ -61,6 +61,11 @@ export function attachRun(
 /** Whether a message of the person's waits for this run to end. It then steers the run. */
 export function isSteered(tx: Transaction, run: Run): boolean {
   return rootIdOf(run) === relayedRun(tx)?.id && tx.store.queueLength() > 0;
+}
+
+/** When a joined call's caller goes on without the answer. A steering message ends its wait. */
+export function leavesJoinedAt(tx: Transaction, call: JoinedCall): number {
+  return isSteered(tx, runOf(tx, call)) ? 0 : call.state.deferAt;
 }
 
 export function requireRoomForRun({ store }: Transaction): void {
