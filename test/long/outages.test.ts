@@ -19,7 +19,8 @@ beforeAll(async () => {
   backend = await startPuppetBackend();
   const relayed = { backend: { url: backend.url, protocol: "frames" } };
   const hasty = { ...relayed, authorizeTimeout: "1s", runTimeout: "1s" };
-  gateway = await startGateway({ bundle: shopBundle({ assistant: relayed, hasty }) });
+  const patient = { ...relayed, deferAfter: "0s" };
+  gateway = await startGateway({ bundle: shopBundle({ assistant: relayed, hasty, patient }) });
 });
 afterAll(async () => {
   await gateway.stop();
@@ -52,6 +53,31 @@ test("a passing D1 error does not cost a new call", async () => {
   }
   expect(await reply).toMatchObject({ status: "allowed" });
 });
+
+test("a backend whose claims meet an outage is not blamed, and is resumed until one is released", async () => {
+  const chat = await newChat(gateway, "patient");
+  const socket = await chat.socket();
+  onTestFinished(() => socket.close());
+  const submit = ({ runToken }) =>
+    runWith(gateway, runToken).attempt("refund_order", { amount: 240 }, { canDefer: true }).ask();
+  socket.send({ type: "message", text: "go" });
+  const turn = await backend.nextTurn();
+  await runWith(gateway, turn.runToken, "patient").discover();
+  const { authorizationId } = await submit(turn);
+  turn.send({ type: "done" });
+  await chat.answer(authorizationId);
+
+  for (let round = 0; round < 3; round++) {
+    const woken = await backend.nextTurn();
+    const bringBack = await takeD1Down();
+    expect((await submit(woken).finally(bringBack)).status).toBe("deferred");
+    woken.send({ type: "done" });
+  }
+  const woken = await backend.nextTurn();
+  expect((await submit(woken)).status).toBe("allowed");
+  woken.send({ type: "done" });
+  expect((await chat.story()).join()).not.toContain("misconfigured");
+}, 60_000);
 
 test(
   "while D1 is down nothing runs, and afterwards each waiting call runs once and is on record",

@@ -14,7 +14,7 @@ import {
   type Transition,
 } from "../approvals/call.ts";
 import { type CallDecision, isPaused, isPostponed, overrule } from "../approvals/decision.ts";
-import { defer, deferredReply } from "../approvals/deferral.ts";
+import { defer, deferredReply, scheduleResume } from "../approvals/deferral.ts";
 import { ALREADY_RELEASED, RUN_ENDED, STALE_FACTS, timedOut } from "../approvals/denials.ts";
 import type { CallEvaluation } from "../approvals/evaluator.ts";
 import { begin, refreshFacts } from "../approvals/lifecycle.ts";
@@ -22,6 +22,7 @@ import { audit, deniedResult } from "../approvals/outcomes.ts";
 import { isSameJson } from "../protocol/json.ts";
 import { type Poll, predatesApproval, type Submission } from "./attempts.ts";
 import { contextOf, decideInRun, type Interruption, isInterruption } from "./call-context.ts";
+import { callsToClaim } from "./call-index.ts";
 import { wasCancelled } from "./proxied.ts";
 import { applyEvent, applyTransition, record } from "./record.ts";
 import type { Run } from "./run.ts";
@@ -78,10 +79,18 @@ export function pollJoined(
     const decision = decideClaim(tx, run, current, poll, evaluation);
     if (isInterruption(decision)) return decision;
     if (!isPostponed(decision)) return claim(tx, run, call, { target, current, decision }, poll);
+    retryResumed(tx, run, target);
     // A guard waits for the pause to be lifted. The client of a proxied call cannot.
     if (isApproved && isPaused(decision) && call.proxyKey === undefined) return unchanged;
   }
   return tx.now < leavesJoinedAt(tx, call) ? unchanged : leave(call, target);
+}
+
+/** A woken backend has done its part, so a run whose claim is postponed does not count as ignored. */
+function retryResumed(tx: Transaction, run: Run, target: OpenCall): void {
+  const wasWokenFor = callsToClaim(tx, run).some(({ callId }) => callId === target.callId);
+  if (run.kind !== "relayed" || !wasWokenFor) return;
+  applyTransition(tx, target, { call: scheduleResume(target, false, tx.now), effects: [] });
 }
 
 /** Whether the caller must look up the facts of the edited input before it can claim the call. */
