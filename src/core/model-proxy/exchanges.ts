@@ -172,6 +172,17 @@ export function noteWaiting(
   if (!isKnown) setWaiting(tx, store, exchange, { ...exchange, attempts });
 }
 
+/** Stores what the next request needs if this exchange ends without a reply. Any later reply replaces it. */
+export function noteUndelivered(
+  tx: Transaction,
+  store: ExchangeStore,
+  exchange: Exchange,
+  round: StoredReply,
+): void {
+  requireCurrent(tx, exchange);
+  store.saveReply(exchange, round);
+}
+
 /** Stores the reply, if the program is to get one. Every other call of the exchange is withdrawn. */
 export function closeExchange(
   tx: Transaction,

@@ -4,7 +4,7 @@ import { objectsIn } from "../protocol/transcript.ts";
 import type { ModelApi } from "./apis/api.ts";
 import { type CallPair, type ResultPolicy, Results } from "./results.ts";
 import type { RecalledReply, ReleasedCall, ReportedResult, Rewrite } from "./stored-reply.ts";
-import { type History, type KeyedCall, matchReplies, type Turn } from "./turns.ts";
+import { type History, type KeyedCall, matchReplies, resultIdOf, type Turn } from "./turns.ts";
 
 export interface Restored {
   items: JsonObject[];
@@ -27,6 +27,7 @@ export function restore(
   const { api, body, kept } = history;
   const results = new Results(history, policy);
   const turns = matchedTurnsOf(history, replies);
+  const owed = joinKeptEnd(history, turns);
   let lastReply: JsonObject[] = [];
 
   const items = turns.flatMap((turn) => {
@@ -46,7 +47,20 @@ export function restore(
   });
   const isUnknownHistory = kept !== undefined && !turns[0]?.stored;
   const isUntrusted = results.isUntrusted || (isUnknownHistory && policy.of(undefined).isUntrusted);
-  return { items, lastReply, reports: results.reports, isUntrusted };
+  return { items: [...owed, ...items], lastReply, reports: results.reports, isUntrusted };
+}
+
+/** Removes the results that the provider already keeps, in place, and returns those that it still lacks. */
+function joinKeptEnd(history: History, turns: MatchedTurn[]): JsonObject[] {
+  const [first] = turns;
+  if (!history.kept || !first?.stored?.keptEnd) return [];
+  const { owed, answered } = first.stored.keptEnd;
+  const idOf = (item: JsonObject): string | undefined => resultIdOf(history, item);
+  first.following = first.following.filter((item) => !answered.includes(idOf(item) ?? ""));
+  const given = new Set(
+    turns.flatMap(({ following }) => following.flatMap((it) => idOf(it) ?? [])),
+  );
+  return owed.filter((result) => !given.has(idOf(result) ?? ""));
 }
 
 /** A program may put each result right after its call, which splits one reply into several turns. */

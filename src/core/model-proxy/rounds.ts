@@ -1,23 +1,29 @@
 /** One reply to the program. It takes another round of the model whenever none of its calls is released. */
+import { toDenialResult } from "../protocol/decision.ts";
 import { type JsonObject, stringOf } from "../protocol/json.ts";
 import { LIMITS } from "../protocol/limits.ts";
 import { badReply, type Conclusion, type ModelCall } from "./apis/api.ts";
 import { addUsage } from "./apis/values.ts";
 import type { CallOutcome } from "./calls.ts";
 import type { Restored } from "./restore.ts";
-import type { Rewrite, StoredReply } from "./stored-reply.ts";
-import { type History, keysOfReply } from "./turns.ts";
+import type { KeptEnd, Rewrite, StoredReply } from "./stored-reply.ts";
+import { type History, keysOfReply, resultIdOf } from "./turns.ts";
 
 const OUT_OF_ROUNDS = `The gateway ended this reply, because none of the model's tool calls was authorized in ${LIMITS.modelRounds} rounds.`;
 const UNKNOWN_KIND = "The gateway withheld a tool call of a kind that it does not know.";
+const UNDELIVERED = JSON.stringify(
+  toDenialResult({ reason: "this call never reached the program, so it did not run" }),
+);
+const UNANSWERED = "the program sent no result, so it is not known whether the tool did its work";
 
 interface Round {
   reply: JsonObject;
   /** The reply as the provider is shown it again. */
   items: JsonObject[];
-  /** Less the calls of an unknown kind, for which no result can be written. */
+  /** Less the calls of an unknown kind, which are left out of `items` too. */
   outcomes: CallOutcome[];
-  hadUnknownKind: boolean;
+  /** The refusals of those, for a provider that keeps them all the same. */
+  withheld: JsonObject[];
 }
 
 export interface Concluded {
@@ -49,7 +55,23 @@ export class Rounds {
     const known = api.itemsOf(api.filterCalls(reply, ({ kind }) => kind !== "unknown"));
     const items = api.storage?.repeatable(body.json, known) ?? known;
     const outcomes = all.filter(({ call }) => call.kind !== "unknown");
-    this.#rounds.push({ reply, items, outcomes, hadUnknownKind: outcomes.length < all.length });
+    const withheld = all
+      .filter((it) => !outcomes.includes(it))
+      .map((it) => this.#refusalOf(it))
+      .filter((it) => it !== null);
+    this.#rounds.push({ reply, items, outcomes, withheld });
+  }
+
+  /**
+   * What to store of a round that the provider has appended to its history, in case the program never
+   * gets a reply. `results` are those of its calls, as far as they are known.
+   */
+  undelivered(calls: ModelCall[], results: (string | undefined)[]): StoredReply | undefined {
+    const { api, body, kept } = this.#history;
+    const keys = (kept?.grows && api.storage?.keysOf(body.json, {})) || [];
+    if (keys.length === 0) return undefined;
+    const owed = calls.map((call, at) => api.refusalOf(call, results[at] ?? UNDELIVERED));
+    return { keys, calls: [], keptEnd: { owed, answered: this.#answered() } };
   }
 
   /** What to send the provider next. Undefined once the reply is complete. */
@@ -60,7 +82,7 @@ export class Rounds {
     if (!last) return { ...body.json, [api.historyField]: this.#asWritten(items) };
     if (!isAllRefused(last) || this.#rounds.length >= LIMITS.modelRounds) return undefined;
     const next = kept?.grows
-      ? this.#refusalsOf(last)
+      ? [...this.#refusalsOf(last), ...last.withheld]
       : [...items, ...this.#rounds.flatMap((it) => [...it.items, ...this.#refusalsOf(it)])];
     return { ...api.withoutForcedCall(body.json), [api.historyField]: next };
   }
@@ -71,7 +93,7 @@ export class Rounds {
     const last = this.#rounds.at(-1);
     if (!last) throw new Error("a reply was concluded before its first round");
     const released = last.outcomes.filter((it) => it.is === "released");
-    const withheld = last.hadUnknownKind && released.length === 0 ? UNKNOWN_KIND : undefined;
+    const withheld = last.withheld.length > 0 && released.length === 0 ? UNKNOWN_KIND : undefined;
     const conclusion: Conclusion = {
       rounds: (onlyLast ? [last] : this.#rounds).map(({ reply }) =>
         api.filterCalls(reply, () => false),
@@ -108,8 +130,26 @@ export class Rounds {
       rewrite: isAsGiven
         ? undefined
         : JSON.stringify(this.#rewriteOf(last, conclusion, joined !== undefined)),
+      keptEnd: api.storage && this.#keptEndOf(last),
     };
     return { conclusion, reply, stored };
+  }
+
+  /** A program that lost a reply cannot go back to before it, in a history that grows. */
+  #keptEndOf({ outcomes, withheld }: Round): KeptEnd {
+    const { api, kept } = this.#history;
+    if (!kept?.grows) return { owed: withheld, answered: [] };
+    const released = outcomes.flatMap(({ is, call }) => (is === "released" ? call : []));
+    return {
+      owed: [...withheld, ...released.map((call) => api.refusalOf(call, UNANSWERED))],
+      // Models reuse ids.
+      answered: this.#answered().filter((id) => !released.some((call) => call.id === id)),
+    };
+  }
+
+  #answered(): string[] {
+    const items = this.#history.turns[0]?.following ?? [];
+    return items.flatMap((it) => resultIdOf(this.#history, it) ?? []).slice(0, LIMITS.replyCalls);
   }
 
   #rewriteOf(last: Round, { closing }: Conclusion, isJoined: boolean): Rewrite {

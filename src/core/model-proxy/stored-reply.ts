@@ -23,12 +23,21 @@ export interface Rewrite {
   lastReplyId: string;
 }
 
+/** How the history that the provider keeps ends, after a reply. */
+export interface KeptEnd {
+  /** A result for each call that the next request may leave without one. */
+  owed: JsonObject[];
+  /** The ids of the results that came with the reply's request, which a retry would repeat. */
+  answered: string[];
+}
+
 export interface StoredReply {
   /** `turns.ts` makes them. */
   keys: string[];
   calls: ReleasedCall[];
   /** A `Rewrite` as JSON text. Absent if the program got the reply as the provider gave it. */
   rewrite?: string;
+  keptEnd?: KeptEnd;
 }
 
 export interface RecalledReply extends StoredReply {

@@ -8,7 +8,7 @@
  * - the ids under which the provider stores it.
  */
 import canonicalize from "canonicalize";
-import type { JsonObject } from "../protocol/json.ts";
+import { type JsonObject, stringOf } from "../protocol/json.ts";
 import type { KeptHistory, ModelApi, ModelCall } from "./apis/api.ts";
 import { textsOf } from "./apis/values.ts";
 import type { LargeJson } from "./large-json.ts";
@@ -133,6 +133,12 @@ export function callsIn({ api, body }: Omit<Reader, "digest">, item: JsonObject)
   const calls = api.callsOf(item);
   const whole = calls.length > 0 ? body.expand(item, READ_BYTES) : undefined;
   return whole && whole !== item ? api.callsOf(whole) : calls;
+}
+
+/** The id of the call that an item answers, if the item is a result. */
+export function resultIdOf({ api, body }: Reader, item: JsonObject): string | undefined {
+  if (!api.resultsOf(item).includes(item)) return undefined;
+  return body.expand(stringOf(item[api.resultFields.id]), READ_BYTES) || undefined;
 }
 
 function textOf(body: LargeJson, { content }: JsonObject): string {

@@ -1,5 +1,5 @@
 import { DurableObject } from "cloudflare:workers";
-import { closeExchange, type Exchange } from "../../core/model-proxy/exchanges.ts";
+import { closeExchange, type Exchange, noteUndelivered } from "../../core/model-proxy/exchanges.ts";
 import type { StoredReply } from "../../core/model-proxy/stored-reply.ts";
 import type { RunSettings } from "../../core/policy/agent.ts";
 import type { Grant } from "../../core/protocol/approvals.ts";
@@ -250,6 +250,13 @@ export class Conversation extends DurableObject<Env> {
 
   submitTogether(exchange: Exchange, submissions: Submission[]): Promise<Reply<Batch>> {
     return replyWith(() => submitTogether(this.#host, exchange, submissions));
+  }
+
+  noteUndelivered(exchange: Exchange, round: StoredReply): Promise<Reply<void>> {
+    const host = this.#host;
+    return replyWith(() =>
+      host.transact((tx) => noteUndelivered(tx, host.exchanges, exchange, round)),
+    );
   }
 
   closeExchange(exchange: Exchange, attempts: string[], reply?: StoredReply): Promise<Reply<void>> {

@@ -3,6 +3,7 @@ import type { ModelCall } from "../../core/model-proxy/apis/api.ts";
 import { type CallOutcome, outcomeOf, readInput } from "../../core/model-proxy/calls.ts";
 import type { Exchange } from "../../core/model-proxy/exchanges.ts";
 import type { StoredReply } from "../../core/model-proxy/stored-reply.ts";
+import { PENDING_RESULT_TO_RETRY } from "../../core/protocol/decision.ts";
 import { callDigestOf } from "../../core/protocol/tool-input.ts";
 import type { Submission } from "../../core/runs/attempts.ts";
 import type { ClientStream } from "../client-stream.ts";
@@ -16,6 +17,7 @@ import type { Prepared } from "./prepare.ts";
 const POLL_MS = 15_000;
 /** A call that waits for something other than people is asked about no more often. */
 const LEAST_POLL_MS = 250;
+const PENDING = JSON.stringify(PENDING_RESULT_TO_RETRY);
 
 export interface Waiter {
   /** When the program can wait no longer. */
@@ -30,6 +32,8 @@ export class ExchangeGuard {
   readonly #id = randomId();
   readonly #attempts: string[] = [];
   #opened: Promise<Exchange> | undefined;
+  /** The last round that was stored as undelivered, as JSON. */
+  #undelivered: string | undefined;
 
   constructor(prepared: Prepared) {
     this.#prepared = prepared;
@@ -44,6 +48,7 @@ export class ExchangeGuard {
 
   /** Waits until every call of one round is settled. Throws if the program leaves first. */
   async settle(calls: ModelCall[], isCutOff: boolean, waiter: Waiter): Promise<CallOutcome[]> {
+    await this.#noteUndelivered(calls, []);
     if (calls.length === 0) return [];
     const exchange = await this.open();
     const submissions: Submission[] = [];
@@ -54,10 +59,21 @@ export class ExchangeGuard {
       waiter.client?.left.throwIfAborted();
       const batch = await this.#ask((it) => it.submitTogether(exchange, submissions));
       if ("replies" in batch) {
-        return calls.flatMap((call, at) => {
+        const outcomes = calls.flatMap((call, at) => {
           const [submission, reply] = [submissions[at], batch.replies[at]];
           return submission && reply ? outcomeOf(call, submission, reply) : [];
         });
+        await this.#noteUndelivered(
+          calls,
+          outcomes.map((it) => (it.is === "refused" ? it.result : undefined)),
+        );
+        return outcomes;
+      }
+      if (this.#prepared.agent.settings.deferral) {
+        await this.#noteUndelivered(
+          calls,
+          submissions.map(({ attempt }) => (batch.parked.includes(attempt) ? PENDING : undefined)),
+        );
       }
       await this.#wait(exchange, batch.parked, waiter);
     }
@@ -68,6 +84,17 @@ export class ExchangeGuard {
     const exchange = await this.open();
     if (reply) await this.#prepared.place.fileReply?.(reply.keys);
     await this.#ask((it) => it.closeExchange(exchange, this.#attempts, reply));
+  }
+
+  /** It is stored ahead, since a Worker whose program has left may get to do nothing more. */
+  async #noteUndelivered(calls: ModelCall[], results: (string | undefined)[]): Promise<void> {
+    const { rounds, place } = this.#prepared;
+    const round = rounds.undelivered(calls, results);
+    if (!round || JSON.stringify(round) === this.#undelivered) return;
+    const exchange = await this.open();
+    if (this.#undelivered === undefined) await place.fileReply?.(round.keys);
+    await this.#ask((it) => it.noteUndelivered(exchange, round));
+    this.#undelivered = JSON.stringify(round);
   }
 
   async #open(): Promise<Exchange> {

@@ -82,6 +82,8 @@ function offersIn({ api, body }: Pick<ModelRequest, "api" | "body">): Offer[] {
 
 /** Covers all that the model reads, since requests that run side by side may differ only in an image or a system prompt. */
 async function historyKeyOf({ api, body, kept }: History, offers: Offer[]): Promise<string> {
+  // The provider is told that the waiting calls did not run, so any later request must take them over.
+  if (kept?.grows) return digest(kept.key);
   const { system = null, instructions = null, [api.historyField]: items = null } = body.json;
   const read = [kept?.key ?? null, system, instructions, items, offers.map(({ name }) => name)];
   const stream = new crypto.DigestStream("SHA-256");

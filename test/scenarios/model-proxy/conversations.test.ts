@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { describe, expect, test } from "vitest";
 import { onRefunds } from "../../support/approvals.ts";
 import { APIS, newKey, newProgram } from "../../support/model/programs.ts";
@@ -181,6 +182,81 @@ describe.each(RESPONSES)("history that the provider keeps, streamed: $stream", (
     program.history = [];
     expect((await program.hear("Thanks.").ask(continuing(second.reply))).text).toBe("Bye.");
     expect(script.results()).toEqual([REFUSED, { name: "A" }, ...Array(6).fill(REFUSED)]);
+  });
+});
+
+describe("a call that the provider keeps, and the program never got", () => {
+  const [UNSTREAMED, STREAMED] = RESPONSES;
+  const NOT_RUN = { authorized: false, reason: expect.stringContaining("did not run") };
+
+  /** The program asks, and leaves once its call is in the inbox. */
+  async function leave({ program, requests }, kept) {
+    const leaving = new AbortController();
+    const asked = program.ask(kept, { signal: leaving.signal }).catch(() => {});
+    const [request] = await requests();
+    leaving.abort();
+    await asked;
+    return request;
+  }
+
+  function goOn(program, kept) {
+    program.history = [];
+    return program.hear("Go on.").ask(kept);
+  }
+
+  test.each([
+    ["assistant", STREAMED, NOT_RUN, []],
+    ["assistant", UNSTREAMED, NOT_RUN, []],
+    ["leisurely", STREAMED, expect.objectContaining({ pending: true }), [true]],
+  ])("gets one result after the program has left (%s, %o)", async (agent, way, result, left) => {
+    const steps = [{ calls: [refund(5), refund(240)] }, { text: "Back." }, { text: "Bye." }];
+    const started = await shop.start(way, steps, { agent });
+    const { program, script, owner } = started;
+    const kept = { conversation: randomUUID() };
+    program.hear("Refund.");
+    await leave(started, kept);
+    expect((await goOn(program, kept)).text).toBe("Back.");
+    expect((await goOn(program, kept)).text).toBe("Bye.");
+    expect(script.results()).toEqual([NOT_RUN, result]);
+    await expect
+      .poll(async () => (await owner.inbox()).approvals.map(({ deferred }) => deferred))
+      .toEqual(left);
+  });
+
+  test("gets a result in a retry, which sends no earlier result twice", async () => {
+    const steps = [{ calls: [lookup()] }, { calls: [refund(240)] }, { text: "Back." }];
+    const started = await shop.start(STREAMED, steps);
+    const { program, script } = started;
+    const kept = { conversation: randomUUID() };
+    const { calls } = await goOn(program, kept);
+    program.history = [];
+    program.run(calls);
+    await leave(started, kept);
+    expect((await program.ask(kept)).text).toBe("Back.");
+    expect(script.results()).toEqual([{ ok: true }, NOT_RUN]);
+  });
+
+  test("gets a result if the reply that released it was lost", async () => {
+    const { program, script } = await shop.start(UNSTREAMED, [{ calls: [refund(5)] }, {}]);
+    const kept = { conversation: randomUUID() };
+    await goOn(program, kept);
+    await goOn(program, kept);
+    expect(script.results()).toEqual([expect.stringContaining("not known whether")]);
+  });
+
+  test.each([
+    ["previous_response_id", (reply, _) => ({ previous_response_id: reply?.id })],
+    ["conversation", (_, conversation) => ({ conversation })],
+  ])("gets a result if its kind is unknown (%s)", async (_, continuing) => {
+    const send = (response, { body }) =>
+      response.end(JSON.stringify(body).replace('"function_call"', '"robot_call"'));
+    const steps = [{ calls: [refund(5)], send }, { text: "Back." }];
+    const { program, script } = await shop.start(UNSTREAMED, steps);
+    const conversation = randomUUID();
+    const { reply } = await goOn(program, continuing(undefined, conversation));
+    expect((await goOn(program, continuing(reply, conversation))).text).toBe("Back.");
+    expect(script.last.body.input[0].type).toBe("robot_call_output");
+    expect(script.results()).toEqual([REFUSED]);
   });
 });
 

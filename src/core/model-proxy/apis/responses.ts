@@ -68,7 +68,7 @@ export const RESPONSES: ModelApi = {
   callsOf: (item) => (isCallItem(item) ? [callOf(item)] : []),
   resultsOf: (item) => (isResult(item) ? [item] : []),
   resultFields: { id: "call_id", output: "output" },
-  refusalOf: ({ id, source }, output) => ({ type: `${source.type}_output`, call_id: id, output }),
+  refusalOf,
   withResults: (following, results) => [...results, ...following.filter((it) => !isResult(it))],
   messageOf: (content) => ({ role: "assistant", content }),
 
@@ -148,6 +148,29 @@ function typeOf({ type, role }: JsonObject): string {
 function conversationKeyOf({ conversation }: JsonObject): string | undefined {
   const id = stringOf(conversation) || stringOf(objectOf(conversation).id);
   return id === "" ? undefined : `conversation ${id}`;
+}
+
+/** A kind of call that is not named here is taken to be answered as a function's is. */
+function refusalOf({ id, source }: ModelCall, output: string): JsonObject {
+  const result = { type: `${source.type}_output`, call_id: id, output };
+  switch (source.type) {
+    case "shell_call":
+      return {
+        ...result,
+        output: [{ stdout: "", stderr: output, outcome: { type: "exit", exit_code: 1 } }],
+      };
+    case "apply_patch_call":
+      return { ...result, status: "failed" };
+    case "mcp_approval_request":
+      return {
+        type: "mcp_approval_response",
+        approval_request_id: stringOf(source.id),
+        approve: false,
+        reason: output,
+      };
+    default:
+      return result;
+  }
 }
 
 function isResult(item: JsonObject): boolean {
