@@ -94,10 +94,11 @@ export class Rounds {
     if (!last) throw new Error("a reply was concluded before its first round");
     const released = last.outcomes.filter((it) => it.is === "released");
     const withheld = last.withheld.length > 0 && released.length === 0 ? UNKNOWN_KIND : undefined;
+    const replies = this.#rounds.map(({ reply }) => api.filterCalls(reply, () => false));
+    // A stream's opening has already given the first round's id.
+    const opened = api.isOpening && { id: replies[0]?.id ?? null };
     const conclusion: Conclusion = {
-      rounds: (onlyLast ? [last] : this.#rounds).map(({ reply }) =>
-        api.filterCalls(reply, () => false),
-      ),
+      rounds: onlyLast ? [{ ...replies.at(-1), ...opened }] : replies,
       calls: released.map(({ call, text }) =>
         text === call.text ? call.source : api.withText(call, text),
       ),

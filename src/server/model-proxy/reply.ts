@@ -1,10 +1,11 @@
 /** Answers a program: asks the provider, settles the reply's calls, and asks again if none is released. */
 import { type ReplyStream, StreamError } from "../../core/model-proxy/apis/api.ts";
-import { COMMENT, parseReply, replyTooLarge } from "../../core/model-proxy/apis/values.ts";
+import { parseReply } from "../../core/model-proxy/apis/values.ts";
+import { HeldStream } from "../../core/model-proxy/held-stream.ts";
 import type { Concluded } from "../../core/model-proxy/rounds.ts";
 import { toErrorBody } from "../../core/protocol/errors.ts";
 import { isJsonObject, type JsonObject } from "../../core/protocol/json.ts";
-import { LIMITS, TIMING } from "../../core/protocol/limits.ts";
+import { TIMING } from "../../core/protocol/limits.ts";
 import { ClientStream } from "../client-stream.ts";
 import { logFailure } from "../log.ts";
 import { ExchangeGuard, type Waiter } from "./guard.ts";
@@ -84,26 +85,18 @@ async function streamed(
   const { api, body, arrival } = prepared;
   const client = new ClientStream();
   const started = Promise.withResolvers<Headers>();
-  // A JSON reply has only its last round, so nothing can be sent before a round is known to be that.
   const mustHold = api.mustBeJson(body.json) && arrival.listing.names.length > 0;
-  let stream: ReplyStream = api.createStream();
-  let held = "";
+  const stream = mustHold ? new HeldStream(api) : api.createStream();
   let timer: number | undefined;
 
   async function pass(events: string): Promise<void> {
-    if (mustHold) held += events;
-    else await client.write(events);
-    if (held.length > LIMITS.replyLength) throw replyTooLarge();
+    await client.write(events);
   }
 
   async function ask(request: JsonObject): Promise<JsonObject> {
     const response = requireEventStream(await provider.send(body.serialize(request), client.left));
     started.resolve(headersToPass(response));
-    timer ??= setInterval(
-      () => client.write(mustHold ? COMMENT : stream.keepAlive()),
-      KEEP_ALIVE_MS,
-    );
-    if (mustHold) [stream, held] = [api.createStream(), ""];
+    timer ??= setInterval(() => client.write(stream.keepAlive()), KEEP_ALIVE_MS);
     return readRound(response, stream, pass);
   }
 
@@ -111,7 +104,7 @@ async function streamed(
     try {
       const waiter = { deadline: Infinity, client };
       const { reply, conclusion } = await runRounds(prepared, guard, waiter, ask);
-      void client.write(held + stream.finish(reply, conclusion));
+      void client.write(stream.finish(reply, conclusion));
     } catch (error) {
       if (timer === undefined) return started.reject(error);
       await abandon(guard);

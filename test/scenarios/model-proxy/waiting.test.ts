@@ -1,3 +1,4 @@
+import OpenAI from "openai";
 import { describe, expect, test } from "vitest";
 import { colleague, onRefunds } from "../../support/approvals.ts";
 import { newProgram, WAYS } from "../../support/model/programs.ts";
@@ -48,6 +49,28 @@ describe.each([UNSTREAMED, WAYS.at(-1)])("$api, streamed: $stream", (way) => {
     expect(script.results()).toEqual([PENDING, { ok: true }, PENDING]);
     expect((await requests())[0].repeats.outcome).toBe("succeeded");
   });
+});
+
+test("a stream of Responses that must be JSON is kept alive by events, as one response", async () => {
+  const steps = [{ text: "Asking.", calls: [refund(240)] }, { text: '{"done":false}' }];
+  const started = await shop.start({ api: "responses", stream: true }, steps);
+  const { program, key, baseUrl, owner, requests } = started;
+  const client = new OpenAI({ apiKey: key, baseURL: baseUrl("openai") });
+  const body = { ...program.settings, ...program.client.json, input: "Refund." };
+  const events = [];
+  const stream = client.responses.stream(body).on("event", (event) => events.push(event));
+  const reply = stream.finalResponse();
+  const [{ authorizationId }] = await requests();
+  const before = events.length;
+  await expect.poll(() => events[before]?.type, { timeout: 15_000 }).toBe("response.in_progress");
+  await owner.answer(authorizationId, { allow: false });
+
+  const { id, output_text: text } = await reply;
+  expect([text, events.map(({ delta }) => delta).join("")]).toEqual(Array(2).fill(steps[1].text));
+  expect(events.map((it) => it.sequence_number)).toEqual([...events.keys()]);
+  expect(events.filter(({ type }) => type === "response.created")).toMatchObject([
+    { response: { id } },
+  ]);
 });
 
 test("an approved call goes out when its neighbour is deferred", async () => {

@@ -75,6 +75,8 @@ export interface ModelApi {
   withText(call: ModelCall, text: string): JsonObject;
   compose(conclusion: Conclusion): JsonObject;
   createStream(): ReplyStream;
+  /** Whether an event only announces a reply. Set where a stream cannot be kept alive before that. */
+  isOpening?(event: JsonObject): boolean;
   errorOf(error: ErrorBody): JsonObject;
 
   /** Only for an API whose provider can keep the history. */

@@ -104,6 +104,7 @@ export const RESPONSES: ModelApi = {
   },
 
   createStream: () => new ResponsesStream(),
+  isOpening: ({ type }) => /^response\.(created|queued|in_progress)$/.test(stringOf(type)),
   errorOf,
 
   storage: {
