@@ -77,7 +77,10 @@ async function answerSloppily(request, response) {
   ];
   const results = { initialize: { protocolVersion: "2025-03-26" }, "tools/list": { tools } };
   const result = results[method] ?? params?.arguments.result;
-  const text = JSON.stringify({ id, result, took: 1 }).replace('"BIG"', "9007199254740993");
+  const text = JSON.stringify({ id, result, took: 1 })
+    .replace('"BIG"', "9007199254740993")
+    .replace('"DEEP"', "[".repeat(70) + "]".repeat(70))
+    .replace('"WIDE"', () => JSON.stringify(Array(500_001).fill(0)));
   if (!params?.arguments?.polls) return response.end(text);
   streams.set(id, [
     `id: ${id}\nretry: 10\ndata:\n\n`,
@@ -305,6 +308,19 @@ test("a server that answers 401 for a session that it forgot gets a new one", as
   const sent = since();
   expect(textOf(await call("pay"))).toBe("paid");
   expect(sent()).toEqual(["pay"]);
+});
+
+test.for([
+  ["DEEP", false],
+  ["WIDE", true],
+])("a result that is too %s to read still counts as the tool's", async ([rows, isError]) => {
+  const { call, story } = await open();
+  const result = { ...said('"]}'), structuredContent: { rows }, isError };
+  expect(await call("odd", { result })).toMatchObject({
+    ...said(expect.stringContaining("the tool ran")),
+    isError,
+  });
+  await expect.poll(story).toEqual(["allowed_write", "executed"]);
 });
 
 test("a call asks only its own server, and lists none", async () => {

@@ -75,7 +75,7 @@ export function countValues(text: string, what: string): number {
   throw new CountersignError("too_large", `${what} is past the limit of ${limit} JSON values`);
 }
 
-function endOfString(text: string, start: number): number {
+export function endOfString(text: string, start: number): number {
   for (let end = text.indexOf('"', start + 1); end !== -1; end = text.indexOf('"', end + 1)) {
     let backslashes = 0;
     while (text[end - backslashes - 1] === "\\") backslashes += 1;

@@ -13,6 +13,7 @@ import {
 import { createParser } from "eventsource-parser";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import {
+  endOfString,
   isJsonObject,
   type Json,
   type JsonObject,
@@ -29,6 +30,7 @@ export const STATELESS_VERSION = "2026-07-28";
 export const SESSION_HEADER = "Mcp-Session-Id";
 
 const RESUME = { tries: 3, delayMs: 500, leastDelayMs: 100, longestDelayMs: 5000 };
+const OUTLINE_PIECES = 1024;
 
 /** A server, and what has been agreed with it. */
 export interface Connection {
@@ -54,6 +56,16 @@ export class NoResponseError extends Error {
   constructor(status: number) {
     super(`the MCP server answered ${status}, with no response`);
     this.status = status;
+  }
+}
+
+/** The server gave its result, but with too many JSON values or levels to read. */
+export class OversizedResultError extends CountersignError {
+  readonly isError: boolean;
+
+  constructor({ message }: CountersignError, isError: boolean) {
+    super("too_large", message);
+    this.isError = isError;
   }
 }
 
@@ -251,8 +263,32 @@ function messagesIn(text: string): JsonObject[] {
   try {
     value = parseJson(text, "its reply", "keep");
   } catch (error) {
-    if (error instanceof CountersignError && error.code === "too_large") throw error;
+    if (error instanceof CountersignError && error.code === "too_large")
+      return oversized(text, error);
     return [];
   }
   return [value].flat().filter(isJsonObject);
+}
+
+/** A notification that is too large is passed over, and an error loses its data. */
+function oversized(text: string, error: CountersignError): JsonObject[] {
+  const message = objectOf(parseJson(outlineOf(text, error), "its reply", "keep"));
+  if ("method" in message && !("id" in message)) return [];
+  if (!("result" in message)) return [message];
+  const { resultType = "complete", isError } = objectOf(message.result);
+  throw resultType === "complete" ? new OversizedResultError(error, Boolean(isError)) : error;
+}
+
+/** The outer two levels of a JSON text, with null for each array or object below them. */
+function outlineOf(text: string, ifTooLong: Error): string {
+  const pieces: string[] = [];
+  let [depth, from] = [0, 0];
+  for (let at = 0; at < text.length; at++) {
+    const char = text[at];
+    if (char === '"') at = endOfString(text, at);
+    else if ((char === "[" || char === "{") && ++depth === 3) pieces.push(text.slice(from, at));
+    else if ((char === "]" || char === "}") && depth-- === 3) from = at + 1;
+    if (pieces.length > OUTLINE_PIECES) throw ifTooLong;
+  }
+  return [...pieces, text.slice(from)].join("null");
 }

@@ -17,13 +17,14 @@ import {
   parseJson,
   stringOf,
 } from "../../core/protocol/json.ts";
+import { TOO_LARGE_TO_READ } from "../../core/protocol/outcomes.ts";
 import { idSchema, parseWith } from "../../core/protocol/parse.ts";
 import { fieldsToRedact } from "../../core/protocol/redact.ts";
 import { callDigestOf } from "../../core/protocol/tool-input.ts";
 import { toolsToShow } from "../../core/runs/discover.ts";
 import type { ToolRoute } from "../conversation/mcp-sessions.ts";
 import { logFailure } from "../log.ts";
-import { notRelayed } from "../mcp-client/request.ts";
+import { notRelayed, OversizedResultError } from "../mcp-client/request.ts";
 import { type Continuation, redeemContinuation, signContinuation } from "./continuation.ts";
 import { isDeclared, type Obstacle } from "./directory.ts";
 import type { McpExchange } from "./exchange.ts";
@@ -168,6 +169,9 @@ async function execute(
     return canRelay ? { asks: result } : { result: textResult(notRelayed(asked), true) };
   } catch (error) {
     if (error instanceof NotSentError) return didNotRun(`${server} ${error.message}`);
+    if (error instanceof OversizedResultError) {
+      return { result: textResult(TOO_LARGE_TO_READ, error.isError) };
+    }
     if (error instanceof ProtocolError) {
       // The tool may have moved to another server.
       if (error.code === ProtocolErrorCode.InvalidParams) await exchange.forgetRoutes();
