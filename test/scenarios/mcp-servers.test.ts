@@ -30,6 +30,7 @@ let gateway: Gateway;
 let browser;
 let stateless;
 let sloppy;
+let failing;
 const seen: string[] = [];
 /** The sessions for which the browser answers 401. */
 const unauthorized = new Set();
@@ -97,7 +98,27 @@ function answerLater(response, id) {
   response.writeHead(200, { "content-type": "text/event-stream" }).end(streams.get(id).shift());
 }
 
+/** It speaks the revision in its URL, and answers a call with the status in its arguments. */
+async function failAfterRunning(request, response) {
+  if (request.method !== "POST") return response.writeHead(405).end();
+  const { id, method, params } = await json(request);
+  const version = request.url.split("?")[1];
+  if (method === "tools/call") {
+    seen.push(params.name);
+    const { status } = params.arguments;
+    const error = { code: -32000, message: "no such checkout session" };
+    return response.writeHead(status).end(status === 400 ? JSON.stringify({ id, error }) : "");
+  }
+  const results = {
+    "server/discover": { supportedVersions: [version] },
+    "tools/list": { tools: [{ name: "odd", inputSchema: OBJECT }] },
+  };
+  response.setHeader("mcp-session-id", randomUUID());
+  response.end(JSON.stringify({ id, result: results[method] ?? {} }));
+}
+
 beforeAll(async () => {
+  failing = await serve(failAfterRunning);
   browser = await startSessionServer(browse, {
     before: ({ headers }, response) =>
       unauthorized.has(headers["mcp-session-id"]) && response.writeHead(401).end(),
@@ -139,6 +160,8 @@ beforeAll(async () => {
     version: 1,
     agents: {
       plain: router,
+      "failing-2025-11-25": { ...router, mcp: [{ name: "it", url: `${failing.url}?2025-11-25` }] },
+      "failing-2026-07-28": { ...router, mcp: [{ name: "it", url: `${failing.url}?2026-07-28` }] },
       toolsOnly: { ...router, mcp: [{ name: "browser", url: browser.url }] },
       asking: { ...router, approvals: "inbox" },
       deferring: { ...router, approvals: "inbox", mcpTimeout: "200ms", authorizeTimeout: "72h" },
@@ -157,7 +180,7 @@ beforeAll(async () => {
   };
   gateway = await startGateway({ bundle, vars: { ALLOWED_ORIGINS: "https://app.example" } });
 });
-afterAll(() => Promise.all([gateway, browser, sloppy, stateless].map((it) => it.stop())));
+afterAll(() => Promise.all([gateway, browser, sloppy, failing, stateless].map((it) => it.stop())));
 
 async function open(
   agent = "plain",
@@ -329,6 +352,17 @@ test("a call asks only its own server, and lists none", async () => {
   const [sent, others] = [since(), stateless.requests.length];
   for (let n = 0; n < 3; n++) await call("snapshot");
   expect([sent(), stateless.requests.length]).toEqual([Array(3).fill("snapshot"), others]);
+});
+
+test.for([
+  ["2025-11-25", 404],
+  ["2025-11-25", 400],
+  ["2026-07-28", 404],
+])("a %s server that runs a tool and answers %i gets it once", async ([version, status]) => {
+  const { call } = await open(`failing-${version}`);
+  const sent = since();
+  expect(textOf(await call("odd", { status }))).toContain("not known whether");
+  expect(sent()).toEqual(["odd"]);
 });
 
 test("a server that ends its stream again and again is asked until it has the result", async () => {

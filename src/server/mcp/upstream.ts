@@ -16,6 +16,8 @@ import type { Env } from "../settings/settings.ts";
 
 /** MCP prescribes 404 for a session that is gone, but many servers answer 400 or 401. */
 const FORGOTTEN = [400, 401, 404, 410];
+/** Those that a server may also give for a tool that ran and failed. */
+const AMBIGUOUS = [400, 404, 410];
 /** Statuses that a server gives before it runs anything. */
 const REFUSED = [...FORGOTTEN, 301, 302, 307, 308, 403, 405, 406, 413, 415, 429];
 
@@ -64,18 +66,19 @@ export class Upstream {
   ): Promise<JsonObject> {
     let lost: Session | undefined;
     for (;;) {
-      if (lost || !this.#session) this.#session = this.#open(lost);
-      const session = await this.#session.catch((error: unknown) => {
-        throw new NotSentError(error);
-      });
+      const session = await this.#currentSession();
       try {
         return await this.#send(session, method, params, options);
       } catch (error) {
-        const status = error instanceof NoResponseError ? error.status : 0;
+        const status = statusOf(error);
         const wasAgreed = session.sessionId !== undefined || isStateless(session);
         const isForgotten = (wasAgreed && FORGOTTEN.includes(status)) || isWrongRevision(error);
+        // A tool's own failure can look the same, so the server must confirm it.
+        const mayHaveRun = method === "tools/call" && wasAgreed && AMBIGUOUS.includes(status);
+        if (mayHaveRun && !(await this.#isGone(session))) throw error;
         if (lost || !isForgotten) throw REFUSED.includes(status) ? new NotSentError(error) : error;
         lost = session;
+        this.#session = this.#open(lost);
       }
     }
   }
@@ -102,6 +105,24 @@ export class Upstream {
     throw new CountersignError("backend_unavailable", message);
   }
 
+  #currentSession(): Promise<OpenSession> {
+    this.#session ??= this.#open();
+    return this.#session.catch((error: unknown) => {
+      throw new NotSentError(error);
+    });
+  }
+
+  /** Whether the server also refuses a request that runs nothing, in this session or revision. */
+  #isGone(session: OpenSession): Promise<boolean> {
+    const method = isStateless(session) ? "server/discover" : "ping";
+    return this.#send(session, method, {}, { signal: AbortSignal.timeout(TIMING.mcpListMs) }).then(
+      () => false,
+      (error: unknown) =>
+        FORGOTTEN.includes(statusOf(error)) ||
+        (isStateless(session) && error instanceof ProtocolError),
+    );
+  }
+
   async #send(
     session: OpenSession,
     method: string,
@@ -119,6 +140,10 @@ export class Upstream {
     );
     return result;
   }
+}
+
+function statusOf(error: unknown): number {
+  return error instanceof NoResponseError ? error.status : 0;
 }
 
 function isWrongRevision(error: unknown): boolean {
