@@ -2,6 +2,7 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import * as fc from "fast-check";
+import { CompactSign, decodeJwt, importPKCS8 } from "jose";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { generateKeys } from "../../src/cli/audit/keys.ts";
 import { auditEvent } from "../support/audit-event.ts";
@@ -40,8 +41,26 @@ async function start(vars = {}, options = {}) {
       all.push(...events);
       await storeEvents(gateway, events);
     },
+    /** Seals, and runs again as if that had been an hour ago. The counts are of the first run, but for `evicted`. */
+    async sealAndEvict() {
+      const report = await gateway.seal();
+      await backdateCheckpoints(gateway);
+      return { ...report, evicted: (await gateway.seal()).evicted };
+    },
     inD1: () => gateway.db.prepare("select count(*) as n from audit_events").first("n"),
   });
+}
+
+async function backdateCheckpoints({ db }) {
+  const pem = `-----BEGIN PRIVATE KEY-----\n${privateKey}\n-----END PRIVATE KEY-----`;
+  const key = await importPKCS8(pem, "EdDSA");
+  const at = new Date(Date.now() - HOUR).toISOString();
+  for (const { jws } of (await db.prepare("select jws from audit_checkpoints").all()).results) {
+    const earlier = await new CompactSign(Buffer.from(JSON.stringify({ ...decodeJwt(jws), at })))
+      .setProtectedHeader({ alg: "EdDSA" })
+      .sign(key);
+    await db.prepare("update audit_checkpoints set jws = ? where jws = ?").bind(earlier, jws).run();
+  }
 }
 
 async function readAll(gateway, tenant, query = {}) {
@@ -71,7 +90,7 @@ test("ten windows of events pass through a D1 of flat size, and each is found, e
   const followed = [];
   for (let hoursAgo = 48; hoursAgo > 8; hoursAgo--) {
     await gateway.add(hoursAgo, 600);
-    expect(await gateway.seal()).toMatchObject({
+    expect(await gateway.sealAndEvict()).toMatchObject({
       sealed: 600,
       archived: 600,
       failures: [],
@@ -110,7 +129,7 @@ test("any search gives the same events once some have left D1, from a cursor of 
 }, async () => {
   const gateway = await start();
   for (const hoursAgo of [100, 75, 50, 25, 1]) await gateway.add(hoursAgo, 30);
-  await gateway.seal();
+  await gateway.sealAndEvict();
   await gateway.add(0.1, 9);
   const time = fc.constantFrom(...gateway.all.map(({ at }) => at));
   const filters = {
@@ -153,18 +172,20 @@ test("any search gives the same events once some have left D1, from a cursor of 
 test("nothing leaves D1 unsealed, or while it may still be delivered again", async () => {
   const gateway = await start({ AUDIT_WINDOW_MB: 0.001, AUDIT_SIGNING_KEY: undefined });
   await gateway.add(48, 6);
-  await gateway.add(0.1, 3);
-  await gateway.seal();
-  expect(await gateway.inD1()).toBe(9);
+  await gateway.sealAndEvict();
+  expect(await gateway.inD1()).toBe(6);
   await gateway.restart({ AUDIT_SIGNING_KEY: privateKey });
-  await gateway.seal();
-  expect(await gateway.inD1()).toBe(3);
+  // However old they are, they may have arrived just now, after an outage.
+  expect(await gateway.seal()).toMatchObject({ archived: 6, evicted: 0 });
+  await backdateCheckpoints(gateway);
+  await gateway.add(47, 3);
+  expect(await gateway.seal()).toMatchObject({ archived: 3, evicted: 6 });
 });
 
 test("retention reaches the archive, where a changed or deleted object is found", async () => {
   const gateway = await start({ AUDIT_WINDOW: "24h" });
   for (const hoursAgo of [200, 150, 100, 50, 1]) await gateway.add(hoursAgo, 3);
-  await gateway.seal();
+  await gateway.sealAndEvict();
   await gateway.restart({ AUDIT_RETENTION: "120h" });
   expect(await gateway.seal()).toMatchObject({ pruned: 6 });
   expect(await verifyLive(gateway, "acme", [publicKey])).toMatchObject({
@@ -196,7 +217,7 @@ test("a tenant with the longest id is archived too, and holds up no other", asyn
     tenants.map((it, n) => auditEvent(it, `long-${n}`, { at })),
   );
   await gateway.add(48, 3);
-  expect(await gateway.seal()).toMatchObject({ archived: 6, evicted: 6, failures: [] });
+  expect(await gateway.sealAndEvict()).toMatchObject({ archived: 6, evicted: 6, failures: [] });
   for (const [n, tenant] of tenants.entries())
     expect(idsOf(await readAll(gateway, tenant))).toEqual([`long-${n}`]);
 });
@@ -204,7 +225,7 @@ test("a tenant with the longest id is archived too, and holds up no other", asyn
 test("tenants are listed a page at a time, also one whose events have all left D1", async () => {
   const gateway = await start({ AUDIT_WINDOW: "1h" });
   await gateway.add(48, 3);
-  await gateway.seal();
+  await gateway.sealAndEvict();
   await gateway.publish(shopBundle());
   await gateway.setMember("new", "m", ["support"]);
   const list = (query, token = gateway.adminToken) =>
@@ -279,7 +300,7 @@ describe("the sink", () => {
       for (const hoursAgo of [100, 50, 1]) await gateway.add(hoursAgo, 30);
       const sink = await startSink(gateway);
       sink.statusOf = () => status;
-      expect(await gateway.seal()).toMatchObject({
+      expect(await gateway.sealAndEvict()).toMatchObject({
         sealed: 91,
         evicted: 60,
         failures: [{ job: "posted" }],

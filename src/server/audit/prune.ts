@@ -1,5 +1,5 @@
 /** The two ways in which events leave D1: eviction, once they are archived, and retention, for good. */
-import { and, eq, gt, inArray, lt, lte, max, sql } from "drizzle-orm";
+import { and, eq, gt, inArray, lt, lte, sql } from "drizzle-orm";
 import { inBatches } from "../../core/protocol/batches.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
 import { query, TIMEOUT_MS } from "../db/query.ts";
@@ -12,7 +12,10 @@ import { readCheckpoint, type Signer } from "./statements.ts";
 
 /** D1 does one thing at a time, so decisions must get their turn between batches. */
 const BATCH = { events: 2000, bytes: 1024 * 1024, blocks: 100 };
-/** An event that is delivered again is recognized only while D1 has it. */
+/**
+ * An event that is delivered again is recognized only while D1 has it. This counts from its sealing,
+ * since it may arrive long after it happened. It must be longer than the queue's longest retry delay.
+ */
 const SHORTEST_WINDOW_MS = 15 * 60_000;
 
 /** Deletes a batch of the events up to that `seq`. Returns how many, or undefined if none is left. */
@@ -39,25 +42,24 @@ export async function evict(
   if (deleted) return deleted;
 
   const isFull = (await databaseBytes(db)) > window.bytes;
-  const keepMs = isFull ? SHORTEST_WINDOW_MS : Math.max(window.ms, SHORTEST_WINDOW_MS);
-  const limit = Math.min(archived, lowestSeqAt(Date.now() - keepMs));
-  const { through, roundEnd } = auditCheckpoints;
+  const limit = isFull ? archived : Math.min(archived, lowestSeqAt(Date.now() - window.ms));
+  const { through, roundEnd, jws } = auditCheckpoints;
   // Whole rounds, so that each block is on one side.
-  const [, [next]] = await query(db, TIMEOUT_MS.transfer, (orm) => {
-    const due = orm
-      .select({ roundEnd })
-      .from(auditCheckpoints)
-      .where(and(gt(through, evicted), lte(through, limit), lte(roundEnd, limit)))
-      .orderBy(through)
-      .limit(isFull ? 1 : BATCH.blocks)
-      .as("due");
-    return orm.batch([
+  const [, due] = await query(db, TIMEOUT_MS.transfer, (orm) =>
+    orm.batch([
       orm.delete(auditCheckpoints).where(lte(through, evicted)),
-      orm.select({ end: max(due.roundEnd) }).from(due),
-    ]);
-  });
-  if (!next?.end) return undefined;
-  await advance(db, "evicted", next.end);
+      orm
+        .select({ roundEnd, jws })
+        .from(auditCheckpoints)
+        .where(and(gt(through, evicted), lte(through, limit), lte(roundEnd, limit)))
+        .orderBy(through)
+        .limit(isFull ? 1 : BATCH.blocks),
+    ]),
+  );
+  const sealedBy = Date.now() - SHORTEST_WINDOW_MS;
+  const last = due.findLast((it) => Date.parse(readCheckpoint(it.jws).at) <= sealedBy);
+  if (!last) return undefined;
+  await advance(db, "evicted", last.roundEnd);
   return 0;
 }
 

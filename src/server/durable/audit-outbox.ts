@@ -14,7 +14,8 @@ export const OUTBOX_SCHEMA = outboxSchema(AUDIT_TABLE);
 const EVENT_BYTES = 1_000_000;
 /** A queue takes 128,000 bytes in a message, with its own metadata. */
 const MESSAGE_BYTES = 120_000;
-const RETRY_SECONDS = { first: 5, longest: 3600 };
+/** A retry must come within `SHORTEST_WINDOW_MS`, while D1 still has what an earlier try stored. */
+const RETRY_SECONDS = { first: 5, longest: 720 };
 
 /** D1 keeps each event once, however often it comes. */
 export class AuditOutbox extends Outbox {
