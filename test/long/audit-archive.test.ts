@@ -208,6 +208,39 @@ test("retention reaches the archive, where a changed or deleted object is found"
   expect(await problems()).toEqual(["the checkpoints of events 5 to 6 are missing before this"]);
 });
 
+test.for([
+  ["stay", 1],
+  ["are moved away", 0],
+])("after a restore of D1, if the later objects %s, verify exits %s", async ([objects, code]) => {
+  const gateway = await start({ AUDIT_WINDOW: "1h" });
+  const eachTable = (sqlOf) =>
+    gateway.db.exec(
+      ["events", "checkpoints", "chains", "progress"]
+        .map((it) => sqlOf(`audit_${it}`, it === "events" ? "seq, event" : "*"))
+        .join("\n"),
+    );
+  await gateway.add(9, 3);
+  await gateway.sealAndEvict();
+  await gateway.add(8, 3);
+  await eachTable((it, columns) => `create table old_${it} as select ${columns} from ${it}`);
+  await gateway.add(7, 3);
+  await gateway.seal();
+  await eachTable((it) => `delete from ${it}\ninsert into ${it} select * from old_${it}`);
+
+  const archived = "select seq from audit_progress where job = 'archived'";
+  const [position, bucket] = [
+    await gateway.db.prepare(archived).first("seq"),
+    await gateway.bucket(),
+  ];
+  for (const { key } of objects === "stay" ? [] : (await bucket.list()).objects)
+    if (Number.parseInt(key.split("/")[1], 10) > position) await bucket.delete(key);
+  await gateway.add(6, 3);
+  await gateway.seal();
+  expect(await verifyLive(gateway, "acme", [publicKey])).toMatchObject({ code: 0, events: 6 });
+  await gateway.sealAndEvict();
+  expect(await verifyLive(gateway, "acme", [publicKey])).toMatchObject({ code });
+});
+
 test("a tenant with the longest id is archived too, and holds up no other", async () => {
   const gateway = await start({ AUDIT_WINDOW: "1h" });
   const tenants = ["語".repeat(256), `${"語".repeat(255)}a`, "語".repeat(250)];
