@@ -17,7 +17,9 @@ import {
 import { objectsIn } from "../../core/protocol/transcript.ts";
 
 export type RecordedEvent =
-  { is: "call"; call: ModelCall } | { is: "result"; id: string; output: Json; isError: boolean };
+  | { is: "message" }
+  | { is: "call"; call: ModelCall }
+  | { is: "result"; id: string; output: Json; isError: boolean };
 
 export type RecordedConversation = RecordedEvent[];
 
@@ -141,7 +143,8 @@ function eventsOf(messages: JsonObject[]): RecordedEvent[] {
     if (objectsIn(message.parts).length + objectsIn(message.content).filter(isForeign).length > 0) {
       throw invalid("its messages are in neither OpenAI's nor Anthropic's format");
     }
-    return events;
+    // In Responses, each call of a reply is an item of its own, with no role.
+    return message.role ? [{ is: "message" as const }, ...events] : events;
   });
 }
 

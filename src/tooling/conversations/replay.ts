@@ -63,9 +63,9 @@ export function replayConversation(
   const awaited = new Map<string, (Reporter | undefined)[]>();
   let reply = new Map<string, (Reporter | undefined)[]>();
   for (const event of events) {
-    if (event.is === "result") {
+    if (event.is !== "call") {
       reply = new Map();
-      awaited.get(event.id)?.shift()?.(event.output, event.isError);
+      if (event.is === "result") awaited.get(event.id)?.shift()?.(event.output, event.isError);
       continue;
     }
     const { report, ...call } = decide(event.call);

@@ -140,6 +140,23 @@ test("calls of one reply are decided before its results, which may come in any o
   expect(replay(json(messages))).toEqual([["free", "asks", "free"]]);
 });
 
+test.for(Object.entries(FORMATS))(
+  "%s: a result goes to the later call, if one that has none had its id",
+  ([, write]) => {
+    const unanswered = write("add_note", {}, "done").slice(0, -1);
+    expect(replay(json([...unanswered, ...messagesOf(STEPS, write)]))).toEqual([
+      ["free", ...EXPECTED],
+    ]);
+  },
+);
+
+test("calls of one reply that share an id get its results in order", () => {
+  const gets = ["A", "B"].map((id) => asked("get_reservation", { id }));
+  const results = [result(BUSINESS), result({ id: "B", cabin: "basic" })];
+  const messages = [reply(...gets), ...results, ...messagesOf(STEPS.slice(1))];
+  expect(replay(json(messages))).toEqual([["free", ...EXPECTED]]);
+});
+
 test("a failed call gives no fact, and one with broken arguments is refused", () => {
   const messages = messagesOf(STEPS, FORMATS.Messages);
   messages[2].content[0].is_error = true;
