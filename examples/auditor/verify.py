@@ -1,4 +1,4 @@
-"""Checks an export with none of Countersign's code: verify.py FOLDER PUBLIC_KEY"""
+"""Checks an export with none of Countersign's code: verify.py FOLDER PUBLIC_KEY..."""
 
 import base64
 import hashlib
@@ -7,10 +7,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 folder = Path(sys.argv[1])
-key = Ed25519PublicKey.from_public_bytes(base64.b64decode(sys.argv[2])[-32:])
+keys = [Ed25519PublicKey.from_public_bytes(base64.b64decode(it)[-32:]) for it in sys.argv[2:]]
 
 
 def require(holds: bool, problem: str) -> None:
@@ -20,8 +21,13 @@ def require(holds: bool, problem: str) -> None:
 
 def opened(jws: str) -> Any:
     signed, signature = jws.rsplit(".", 1)
-    key.verify(base64.urlsafe_b64decode(signature + "=="), signed.encode())
-    return json.loads(base64.urlsafe_b64decode(signed.split(".")[1] + "=="))
+    for key in keys:
+        try:
+            key.verify(base64.urlsafe_b64decode(signature + "=="), signed.encode())
+        except InvalidSignature:
+            continue
+        return json.loads(base64.urlsafe_b64decode(signed.split(".")[1] + "=="))
+    sys.exit("no given key has signed a statement; pass each key that has sealed this log")
 
 
 def sha256(data: bytes) -> bytes:
@@ -48,4 +54,5 @@ for checkpoint in statements:
 
 require((end["type"], end["head"]) == ("end", head.hex()), "the export is cut short")
 require(next(lines, None) is None, "events were added")
+require(size > 0, f"there is nothing to verify: {end['tenant']} has no sealed event")
 print(f"{end['tenant']}: {size} events, head {head.hex()}")

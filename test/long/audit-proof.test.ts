@@ -339,6 +339,25 @@ describe("the live log", () => {
     expect(await gateway.db.prepare(rounds).first("n")).toBe(2);
   });
 
+  test("has nothing to verify for a mistyped tenant, or before the first sealing", async () => {
+    const gateway = await startWith([5], 3);
+    const refusal = (cause) => ({ code: 2, error: { message: expect.stringMatching(cause) } });
+    expect(await verifyLive(gateway, "acme", [publicKey])).toMatchObject(
+      refusal(/nothing to verify.*3 events/),
+    );
+    await gateway.seal();
+    expect(await verifyLive(gateway, "acne", [publicKey])).toMatchObject(
+      refusal(/nothing to verify.*"acne".*--tenant/),
+    );
+    expect(await verifyFolder(await exportOf(gateway, "acne"))).toMatchObject({
+      code: 2,
+      stdout: "",
+    });
+    await gateway.restart({ AUDIT_RETENTION: "24h" });
+    await gateway.seal();
+    expect(await verifyLive(gateway, "acme", [publicKey])).toMatchObject({ code: 0, pruned: 3 });
+  });
+
   test("says how to turn sealing on, where it is off", async () => {
     const gateway = await startWith([], 0, { vars: { AUDIT_SIGNING_KEY: undefined } });
     expect(await gateway.seal()).toEqual({ more: false, failures: [] });

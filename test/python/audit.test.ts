@@ -47,6 +47,25 @@ test("a verifier that is written from the specification takes an export, and no 
   expect((await verify()).stderr).toContain("the events up to 2 are not those sealed");
 });
 
+test("that verifier takes each key that has sealed a log, and no empty log", async () => {
+  const changed = await startGateway({ vars: { AUDIT_SIGNING_KEY: privateKey } });
+  onTestFinished(() => changed.stop());
+  await storeEvents(changed, EVENTS);
+  await changed.seal();
+  const next = generateKeys();
+  await changed.restart({ AUDIT_SIGNING_KEY: next.privateKey });
+  await storeEvents(changed, [auditEvent("acme", "later")]);
+  await changed.seal();
+  async function verify(tenant, ...keys) {
+    const out = await folderWith();
+    await auditCommand(changed, "export", "--tenant", tenant, "--out", out);
+    return runProgram("python", ["examples/auditor/verify.py", out, ...keys]);
+  }
+  expect((await verify("acme", publicKey, next.publicKey)).stdout).toContain("acme: 5 events");
+  expect((await verify("acme", next.publicKey)).stderr).toContain("no given key has signed");
+  expect((await verify("acne", next.publicKey)).stderr).toContain("nothing to verify");
+});
+
 /** The official message type refuses an unknown field, and a value of the wrong type. */
 const READ_OTLP = `
 import sys

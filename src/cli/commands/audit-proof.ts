@@ -107,6 +107,7 @@ export const verify: CliCommand = {
         ? await verifyLive(options.tenant ?? "default", checks)
         : await verifyLog({ ...(await readExport(folder)), ...checks, tenant: options.tenant });
     const ok = result.problems.length === 0;
+    if (ok && result.events + result.pruned === 0) throw nothingToVerify(result);
     output.result(
       { ok, ...result },
       ok ? proofLines(result, kept !== undefined) : problemLines(result),
@@ -145,6 +146,16 @@ async function readKept(path: string, keys: KeyObject[]): Promise<LogSource["kep
   throw new CliError(
     "file",
     `${path}: ${typeof statement === "string" ? statement : "it has no checkpoint"}`,
+  );
+}
+
+function nothingToVerify({ tenant, unsealed }: Result): CliError {
+  const advice = unsealed
+    ? `it has ${counted(unsealed, "event")} waiting to be sealed, so try again in a minute`
+    : "check the spelling of --tenant; if it is right and the tenant had events, they were removed";
+  return new CliError(
+    "not_found",
+    `there is nothing to verify: the tenant "${tenant}" has no sealed event; ${advice}`,
   );
 }
 
