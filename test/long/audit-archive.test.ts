@@ -355,6 +355,53 @@ describe("the sink", () => {
     },
   );
 
+  test.for([
+    [400, "D1"],
+    [413, "D1"],
+    [400, "the archive"],
+  ])(
+    "that answers %s to one event in %s is told of it, and gets the rest",
+    async ([status, place]) => {
+      const gateway = await start({ AUDIT_WINDOW: "1h" });
+      await gateway.add(6, 10);
+      const at = new Date(Date.now() - 5 * HOUR).toISOString();
+      await storeEvents(gateway, [auditEvent("acme", "odd", { at, principalId: "<script>" })]);
+      await gateway.add(4, 10);
+      if (place !== "D1") await gateway.sealAndEvict();
+      const sink = await startSink(gateway);
+      sink.statusOf = (body) => (body.includes("<script>") ? status : 200);
+      expect(await gateway.seal()).toMatchObject({ failures: [] });
+      expect(idsOf(ofTenants(sink)).sort()).toEqual(idsOf(gateway.all).sort());
+      expect(sink.events.filter(({ kind }) => kind === "misconfigured")).toMatchObject([
+        { resource: { type: "event", id: "odd" }, reason: expect.stringContaining("acme") },
+      ]);
+      await expect.poll(() => gateway.logs.join()).toContain("audit_event_refused");
+    },
+  );
+
+  test.for([400, 401, 413])("that answers %s to everything loses nothing", async (status) => {
+    const gateway = await start();
+    await gateway.add(5, 20);
+    const sink = await startSink(gateway);
+    sink.statusOf = () => status;
+    expect((await gateway.seal()).failures).toMatchObject([{ job: "posted" }]);
+    // It recovers just in time for the last request of a run.
+    let left = sink.requests.length;
+    sink.statusOf = () => (--left > 0 ? status : 200);
+    expect(await gateway.seal()).toMatchObject({ failures: [] });
+    expect(ofTenants(sink)).toEqual(gateway.all);
+  });
+
+  test("catches up from the archive with several blocks in a post", async () => {
+    const gateway = await start({ AUDIT_WINDOW: "1h" });
+    for (let days = 24; days > 0; days -= 2) await gateway.add(days * 24, 3);
+    expect(await gateway.sealAndEvict()).toMatchObject({ evicted: 36 });
+    const sink = await startSink(gateway);
+    expect(await gateway.seal()).toMatchObject({ posted: 37 });
+    expect(ofTenants(sink)).toEqual(TENANTS.flatMap(gateway.of));
+    expect(sink.requests).toHaveLength(5);
+  });
+
   test("that cannot be reached is not reported as slow", async () => {
     const gateway = await start();
     const server = await serve((request) => request.socket.destroy());

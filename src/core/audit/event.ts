@@ -126,6 +126,22 @@ export function withoutInput(event: AuditEvent): AuditEvent {
   };
 }
 
+/** Tells the sink of an event that it refused. It has only that event's ids, the tenant's escaped. */
+export function refusalEvent(clock: Clock, refused: AuditEvent, status: number): AuditEvent {
+  const { id, tenantId, policyVersion } = refused;
+  const tenant = encodeURIComponent(tenantId.toWellFormed());
+  const who = { tenantId: DEPLOYMENT_TENANT, principalId: "countersign" };
+  return auditEvent(
+    clock,
+    { who, action: "post", resource: { type: "event", id }, policyVersion },
+    {
+      kind: "misconfigured",
+      code: "capability_unavailable",
+      reason: `the auditSink answered ${status} to this event of the tenant ${tenant}; it is in the audit log`,
+    },
+  );
+}
+
 export function executing(tool: string): Pick<AuditSubject, "action" | "resource"> {
   return { action: "execute", resource: { type: "tool", id: tool } };
 }

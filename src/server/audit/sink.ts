@@ -1,15 +1,18 @@
 /** Posts every event to the bundle's `auditSink`, at least once. Nothing waits for it, so it may have to catch up from the archive. */
 import { and, eq, gt, gte, sql } from "drizzle-orm";
 import { lineOf } from "../../core/audit/chain.ts";
-import { type AuditEvent, withoutInput } from "../../core/audit/event.ts";
+import { type AuditEvent, refusalEvent, withoutInput } from "../../core/audit/event.ts";
 import { toOtlp } from "../../core/audit/otlp.ts";
 import type { AuditSink } from "../../core/policy/spec.ts";
 import { inBatches } from "../../core/protocol/batches.ts";
 import { CountersignError } from "../../core/protocol/errors.ts";
+import { systemClock } from "../clock.ts";
 import { query, TIMEOUT_MS } from "../db/query.ts";
 import { auditChains, auditEvents, auditProgress } from "../db/schema.ts";
+import { log } from "../log.ts";
 import { sendRequest } from "../outbound.ts";
 import { backendHeaders, type Env } from "../settings/settings.ts";
+import type { LoggedEvent } from "./blocks.ts";
 import { requireArchive } from "./log.ts";
 import { advance, readProgress } from "./progress.ts";
 import { readEvents } from "./search.ts";
@@ -17,6 +20,10 @@ import { readEvents } from "./search.ts";
 const READ_EVENTS = 2000;
 const POST = { events: 500, bytes: 500_000, timeoutMs: 5000 };
 const TOO_LARGE = 413;
+/** Answers that may be about what one event holds. A firewall's is 403. */
+const REFUSALS = [400, 403, TOO_LARGE, 422];
+/** Read from the archive in one step. Each is a subrequest. */
+const CATCH_UP_BLOCKS = 10;
 
 const FORMATS = {
   ndjson: {
@@ -44,9 +51,9 @@ export async function postNext(env: Env, sink: AuditSink): Promise<number | unde
     await post(
       env,
       sink,
-      batch.map(({ event }) => JSON.parse(event)),
+      batch.map(({ seq, event }) => ({ seq, event: JSON.parse(event) })),
+      (seq) => advance(env.DB, "posted", seq),
     );
-    await advance(env.DB, "posted", batch.at(-1)?.seq ?? posted);
   }
   return rows.length || undefined;
 }
@@ -90,30 +97,67 @@ async function catchUp(
     );
 
   const [current, next] = chains;
-  const [block] = current ? await archive.list(current.id, at.after, 1) : [];
-  if (!current || block === undefined || block > at.through) {
+  const listed = current ? await archive.list(current.id, at.after, CATCH_UP_BLOCKS) : [];
+  const blocks = listed.filter((it) => it <= at.through);
+  if (!current || blocks.length === 0) {
     await (next
       ? save({ ...at, tenantId: next.id, after: posted })
       : advance(env.DB, "posted", at.through));
     return 0;
   }
-  const { events } = await archive.read(current.id, block);
-  const due = events.flatMap(({ seq, event }) => (seq > posted ? event : []));
-  for (const batch of inBatches(due, (it) => lineOf(it).length, POST.bytes, POST.events))
-    await post(env, sink, batch);
-  await save({ ...at, tenantId: current.id, after: block });
+  const due: LoggedEvent[] = [];
+  let [bytes, end] = [0, at.after];
+  for (const through of blocks) {
+    const block = await archive.read(current.id, through);
+    due.push(...block.events.filter(({ seq }) => seq > at.after));
+    [bytes, end] = [bytes + block.bytes, through];
+    if (bytes >= POST.bytes) break;
+  }
+  const done = (after: number): Promise<unknown> => save({ ...at, tenantId: current.id, after });
+  for (const batch of inBatches(due, ({ event }) => lineOf(event).length, POST.bytes, POST.events))
+    await post(env, sink, batch, done);
+  // Only if an object was changed, which must not make this read it for ever.
+  if (due.at(-1)?.seq !== end) await done(end);
   return due.length;
 }
 
-/** One tenant's large events must not hold up everybody's, so what is too large is sent in smaller parts. */
-async function post(env: Env, sink: AuditSink, events: AuditEvent[]): Promise<void> {
+/** One tenant's events must not hold up everybody's, so what is refused is sent in smaller parts. `done` is told of each. */
+async function post(
+  env: Env,
+  sink: AuditSink,
+  batch: LoggedEvent[],
+  done: (seq: number) => Promise<unknown>,
+): Promise<void> {
+  const last = batch.at(-1);
+  if (!last) return;
+  const events = batch.map(({ event }) => event);
   let status = await send(env, sink, events);
-  if (status === TOO_LARGE && events.length > 1) {
-    const half = Math.ceil(events.length / 2);
-    await post(env, sink, events.slice(0, half));
-    return post(env, sink, events.slice(half));
+  if (REFUSALS.includes(status) && batch.length > 1) {
+    const half = Math.ceil(batch.length / 2);
+    await post(env, sink, batch.slice(0, half), done);
+    return post(env, sink, batch.slice(half), done);
   }
   if (status === TOO_LARGE) status = await send(env, sink, events.map(withoutInput));
+  if (REFUSALS.includes(status)) await passOver(env, sink, last.event, status);
+  else requireAccepted(status);
+  await done(last.seq);
+}
+
+/** Posts a notice in an event's place. A sink that refuses everything refuses that too, and so loses nothing. */
+async function passOver(
+  env: Env,
+  sink: AuditSink,
+  event: AuditEvent,
+  refusal: number,
+): Promise<void> {
+  requireAccepted(await send(env, sink, [refusalEvent(systemClock(), event, refusal)]));
+  // The sink may have recovered just now.
+  const status = await send(env, sink, [event]);
+  if (!REFUSALS.includes(status)) return requireAccepted(status);
+  log("audit_event_refused", { tenantId: event.tenantId, id: event.id, status });
+}
+
+function requireAccepted(status: number): void {
   if (status >= 300)
     throw new CountersignError("backend_unavailable", `the auditSink answered ${status}`);
 }
