@@ -158,6 +158,17 @@ test("runs under way end, with their children: a pending call is deferred if it 
   expect((await run.attempt("refund_order", { amount: 240 }).ask()).status).toBe("allowed");
 });
 
+test("a run that is opened during a pause opens no child, unless the pause names a tool", async () => {
+  const { tenantId, attach, pause } = shop();
+  await pause({ agent: "assistant" });
+  const run = await attach();
+  const open = () => run.post("children", { agent: "watched" });
+  expect((await open()).error).toMatchObject({ code: "forbidden", message: PAUSED.reason });
+  await expect.poll(() => gateway.story(tenantId)).toContain("denied:paused");
+  await pause({ agent: "assistant", tool: "refund_order" });
+  expect(await open()).toHaveProperty("runToken");
+});
+
 describe("a tenant's operator", () => {
   const put = (who, name, body = {}) =>
     who.request("PUT", `/v1/admin/pauses/${name}`, { reason: "ours", ...body });

@@ -1,5 +1,6 @@
+import { paused } from "../approvals/denials.ts";
 import { auditEvent } from "../audit/event.ts";
-import type { PolicyContext } from "../policy/compile.ts";
+import { findPause, type PolicyContext } from "../policy/compile.ts";
 import type { Denial } from "../protocol/decision.ts";
 import { type Run, runSubject } from "./run.ts";
 import { requireOpenRun, requireRoomForRun } from "./runs.ts";
@@ -9,17 +10,18 @@ import type { Transaction } from "./store.ts";
 export function openChild(
   tx: Transaction,
   parentId: string,
-  { policy }: PolicyContext,
+  policyContext: PolicyContext,
   agentName: string,
 ): Run | Denial {
   const parent = requireOpenRun(tx, parentId);
+  const { policy } = policyContext;
   const { agents } = policy.bundle;
   const agent = agents.get(parent.agent)?.delegates.includes(agentName) && agents.get(agentName);
-  if (!agent) {
-    const denial: Denial = {
-      code: "no_permission",
-      reason: `"${agentName}" is not listed in agents.${parent.agent}.delegates`,
-    };
+  // The child is another agent, so the parent's pause may not cover its calls.
+  const pause = findPause(policyContext, parent.agent, undefined);
+  if (pause || !agent) {
+    const reason = `"${agentName}" is not listed in agents.${parent.agent}.delegates`;
+    const denial: Denial = pause ? paused(pause) : { code: "no_permission", reason };
     const resource = { type: "conversation", id: agentName };
     const subject = {
       ...runSubject(parent),
