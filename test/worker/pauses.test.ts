@@ -276,3 +276,23 @@ test("a pause that takes another's name says what it lets run again, and so does
   const { events } = (await gateway.administer("GET", `/tenants/${tenantId}/audit`)).body;
   expect(events.at(-1).reason).toContain(`in place of ${lifted}`);
 });
+
+test("a pause whose name moves to another tenant ends in the first one's log, and neither log names the other", async () => {
+  const [first, second] = [shop(), shop()];
+  const reasonsOf = async ({ tenantId }) =>
+    (await gateway.administer("GET", `/tenants/${tenantId}/audit`)).body.events.map(
+      ({ reason }) => reason,
+    );
+  await first.pause();
+  const { warnings } = (await first.pause({ tenantId: second.tenantId })).body;
+  expect(warnings).toEqual([expect.stringContaining(`the pause of tenant ${first.tenantId}`)]);
+  expect((await reasonsOf(first)).at(-1)).toBe(`lifted the pause of tenant ${first.tenantId}`);
+  expect(await reasonsOf(second)).toEqual([`paused tenant ${second.tenantId}: an incident`]);
+  expect((await (await first.attach()).call("lookup_order", {})).status).toBe("allowed");
+
+  expect((await first.pause({ tenantId: undefined })).body.warnings).toEqual([]);
+  expect([(await first.lift()).status, (await first.lift()).status]).toEqual([200, 404]);
+  expect((await reasonsOf(second)).at(-1)).toBe(
+    `replaced the pause of tenant ${second.tenantId} with one of everything`,
+  );
+});

@@ -42,28 +42,52 @@ export async function setPause(
   const tenantId = given.tenantId ?? (isUser ? actor.identity.tenantId : undefined);
   const owner = isUser ? tenantId : undefined;
   const warnings = findUnknownNames(await currentBundle(env), given);
-  let lifted: string | undefined;
+  const scope = { ...given, tenantId };
+  let replaced: ActivePause[] = [];
   const policyVersion = await changePauses(env, actor, owner, async (pauses) => {
     const pause: ActivePause = {
-      ...{ name, ...given, tenantId, since: new Date().toISOString() },
+      ...{ name, ...scope, since: new Date().toISOString() },
       owner: isUser ? "tenant" : "administrator",
       by: isUser ? actor.identity.principalId : ADMINISTRATOR,
     };
-    const next = [...pauses.filter((it) => it.name !== name), pause];
+    replaced = pauses.filter((it) => it.name === name);
+    const old = replaced.find((it) => it.tenantId === tenantId);
+    const next = [...pauses.filter((it) => it !== old), pause];
     if (byteLength(JSON.stringify(next)) > LIMITS.pausesBytes) {
       const limit = formatBytes(LIMITS.pausesBytes);
       throw new CountersignError("too_large", `the pauses would pass ${limit}; lift some first`);
     }
-    const replaced = pauses.find((it) => it.name === name && !covers(pause, it));
-    lifted = replaced && `the pause of ${describeScope(replaced)}`;
-    const instead = lifted ? `, in place of ${lifted}` : "";
+    const instead =
+      old && !covers(pause, old) ? `, in place of the pause of ${describeScope(old)}` : "";
     return { next, pause, summary: `paused ${describeScope(pause)}${instead}: ${pause.reason}` };
   });
-  if (lifted) {
+  for (const old of replaced) {
+    if (old.tenantId !== tenantId) await liftReplaced(env, actor, old, scope);
+    if (covers(scope, old)) continue;
+    const lifted = `the pause of ${describeScope(old)}`;
     const advice = "to keep both, give each its own name";
     warnings.push(`this replaces ${lifted}, which no longer holds; ${advice}`);
   }
   return { policyVersion, warnings };
+}
+
+/**
+ * A change is audited in one log, so the administrator's pause of another tenant needs its own.
+ * If it fails, both pauses hold until the request is repeated.
+ */
+async function liftReplaced(env: Env, actor: Actor, old: ActivePause, by: Pause): Promise<void> {
+  const summary = covers(by, old)
+    ? `replaced the pause of ${describeScope(old)} with one of ${describeScope(by)}`
+    : `lifted the pause of ${describeScope(old)}`;
+  const isOld = ({ name, tenantId, since }: ActivePause): boolean =>
+    name === old.name && tenantId === old.tenantId && since === old.since;
+  await changePauses(env, actor, undefined, async (pauses) => {
+    if (!pauses.some(isOld)) throw missingError(pausesSubject(old.name));
+    return { next: pauses.filter((it) => !isOld(it)), pause: old, summary };
+  }).catch((error: unknown) => {
+    // Another request has lifted or replaced it meanwhile.
+    if (!(error instanceof CountersignError && error.code === "not_found")) throw error;
+  });
 }
 
 /** The administrator names a tenant in order to lift one of that tenant's own. */
