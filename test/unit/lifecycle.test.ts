@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { timedOut } from "../../src/core/approvals/denials.ts";
+import { overdueAt } from "../../src/core/approvals/escalation.ts";
 import * as lifecycle from "../../src/core/approvals/lifecycle.ts";
 
 const record = {
@@ -43,6 +44,23 @@ test("a call that no attempt has asked about for 60 s is denied, approved or not
     expect(advance(call, { type: "polled" }, 89_999).reply).toBeUndefined();
     expect(advance(call, { type: "polled", decision }, 90_000).reply.code).toBe("run_ended");
   }
+});
+
+test("a quorum that is met sends no more reminders, and keeps the escalation that it reached", () => {
+  const approvers = [
+    { roles: ["manager"], escalate: [{ after: "1s", roles: ["director"] }], remindEvery: "2s" },
+    { roles: ["finance"], remindEvery: "9s" },
+  ];
+  const parked = parkedUntil(60_000);
+  const request = { ...parked.state.request, needs: { requester: false, approvers } };
+  const asked = { ...parked, state: { ...parked.state, request: { ...request, announced: true } } };
+  const escalated = advance(asked, { type: "overdue" }, 1000).call;
+  expect(overdueAt(escalated)).toBe(3000);
+
+  const approval = { principalId: "m", own: false, roles: ["manager"] };
+  const met = advance(escalated, { type: "allowed", approval }, 2000).call;
+  expect(overdueAt(met)).toBe(10_000);
+  expect(advance(met, { type: "overdue" }, 10_000).call.state.request.escalatedMs).toBe(1000);
 });
 
 test.for([

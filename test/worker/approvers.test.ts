@@ -27,6 +27,7 @@ const restrictions = [
     kind("slow"),
     asks({ roles: ["manager"], escalate: [{ after: "4h", roles: ["finance"] }] }),
   ),
+  onRefunds("second", "has(input.second)", asks({ roles: ["director"] })),
 ];
 
 let gateway;
@@ -158,6 +159,19 @@ test("after an escalation another role may answer, and its approval holds at the
   expect(await finance.answer(id)).toBe(204);
   const later = await person("user-1", "support").attach();
   expect((await later.attempt("refund_order", { kind: "slow" }).ask()).status).toBe("allowed");
+});
+
+test("a quorum that is met is not escalated while another is awaited", async () => {
+  const { ask, person } = office();
+  const { id, run } = await ask({ kind: "slow", second: true });
+  expect(await person("m", "manager").answer(id)).toBe(204);
+  pass(5 * HOUR);
+  await runDurableObjectAlarm(run.object);
+  expect(await person("d", "director").answer(id)).toBe(204);
+  const later = await person("user-1", "support").attach();
+  const claim = later.attempt("refund_order", { kind: "slow", second: true });
+  const { approvals } = await claim.ask({ listApprovals: true });
+  expect(approvals.map(({ escalatedMs }) => escalatedMs)).toEqual([undefined, undefined]);
 });
 
 describe("an approver's edit", () => {

@@ -26,7 +26,8 @@ export function overdueAt(call: OpenCall): number {
 /** A late alarm sends one notice, however many steps and reminders it has missed. */
 export function chase(call: OpenCall, now: number): Transition {
   const { askedAt, escalatedMs = 0, reminded } = call.state.request;
-  const reached = Math.max(0, ...stepsOf(call).filter((afterMs) => askedAt + afterMs <= now));
+  const due = stepsOf(call).filter((afterMs) => askedAt + afterMs <= now);
+  const reached = Math.max(escalatedMs, ...due);
   const isEscalation = reached > escalatedMs;
   const times = (reminded?.times ?? 0) + Number(!isEscalation);
   const changes = { escalatedMs: reached || undefined, reminded: { times, at: now } };
@@ -34,15 +35,16 @@ export function chase(call: OpenCall, now: number): Transition {
   return { call: withRequest(call, changes), effects: [{ type: "notice", about }] };
 }
 
-function stepsOf({ state }: OpenCall): number[] {
-  return state.request.needs.approvers.flatMap(({ escalate = [] }) =>
+function stepsOf({ state, approvals }: OpenCall): number[] {
+  return openQuorums(state.request.needs, approvals).flatMap(({ escalate = [] }) =>
     escalate.map(({ after }) => parseDuration(after) ?? Infinity),
   );
 }
 
-function remindAt({ state }: OpenCall): number {
+function remindAt({ state, approvals }: OpenCall): number {
   const { needs, askedAt, reminded } = state.request;
   if (reminded && reminded.times >= LIMITS.reminders) return Infinity;
-  const periods = needs.approvers.map(({ remindEvery }) => parseDuration(remindEvery ?? ""));
+  const open = openQuorums(needs, approvals);
+  const periods = open.map(({ remindEvery }) => parseDuration(remindEvery ?? ""));
   return (reminded?.at ?? askedAt) + Math.min(...periods.map((ms) => ms ?? Infinity));
 }
