@@ -5,7 +5,6 @@ import {
   ProtocolErrorCode,
 } from "@modelcontextprotocol/server";
 import { notDiscovered, paused } from "../../core/approvals/denials.ts";
-import { findTool } from "../../core/policy/agent.ts";
 import { findPause } from "../../core/policy/compile.ts";
 import { type Denial, PENDING_RESULT_TO_RETRY } from "../../core/protocol/decision.ts";
 import { CountersignError, toErrorBody } from "../../core/protocol/errors.ts";
@@ -119,7 +118,7 @@ async function findStop({
   tool,
 }: ToolRequest): Promise<Denial | undefined> {
   const policyContext = await guard.policyContext();
-  const pause = findPause(policyContext, agent.name, findTool(agent, tool)?.id ?? tool);
+  const pause = findPause(policyContext, agent.name, tool);
   if (pause) return paused(pause);
   return toolsToShow(policyContext, agent, [tool]).length > 0 ? undefined : notDiscovered(tool);
 }
