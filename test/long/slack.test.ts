@@ -371,6 +371,15 @@ describe("linking", () => {
     expect(await approvedBy(id)).toEqual(["new"]);
   });
 
+  test("after Slack refuses a code, a retry does not say that one was sent", async () => {
+    const { call, askFor } = await newcomer((await office()).tenant, "new");
+    slack.fail = (_, { channel }) =>
+      channel === "UGONE" ? { body: { error: "channel_not_found" } } : undefined;
+    expect(await askFor("UGONE")).toBe(502);
+    const { body } = await call("POST", "/slack/code", { user: "UNEW" });
+    expect(body.error.message).toBe("you asked for a code a moment ago; try again in 10 s");
+  });
+
   test("a code is no use to anybody else, cannot be guessed, and cannot take a linked account", async () => {
     const { tenant } = await office();
     const [asker, victim, taker] = await Promise.all(

@@ -10,6 +10,7 @@ const keySchema = z.looseObject({
   ...{ id: z.string(), principalId: z.string(), agent: z.string() },
   expiresAt: z.string().optional(),
 });
+const timeSchema = z.iso.datetime({ offset: true }).optional();
 
 interface Options {
   tenant: string;
@@ -62,6 +63,11 @@ async function create(path: string, options: Options, output: Output): Promise<v
     throw new CliError("usage", "a new key needs --principal and --agent");
   }
   const ms = parseDuration(expires ?? "");
+  if (ms === undefined && !timeSchema.safeParse(expires).success) {
+    const duration = "a duration in h, m or s, such as 2160h for 90 days";
+    const time = "an ISO 8601 time, such as 2030-01-31T09:00:00Z";
+    throw new CliError("usage", `--expires must be ${duration}, or ${time}`);
+  }
   const expiresAt = ms === undefined ? expires : new Date(Date.now() + ms).toISOString();
   const body = JSON.stringify({ principalId, agent, expiresAt });
   const reply = z.object({ id: z.string(), key: z.string() });

@@ -41,7 +41,7 @@ export async function sendLinkCode(
   requireServed(channel, tenantId);
   const tenant = tenantOf(env, tenantId);
   if (!(await tenant.once((it) => it.spendOnce(`sent ${principalId}`, CODE.everyMs)))) {
-    const message = `a code was sent a moment ago; try again in ${CODE.everyMs / 1000} s`;
+    const message = `you asked for a code a moment ago; try again in ${CODE.everyMs / 1000} s`;
     throw new CountersignError("rate_limited", message);
   }
   const code = BigInt(`0x${randomId()}`).toString().slice(-CODE.digits);

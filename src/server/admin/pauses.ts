@@ -99,6 +99,10 @@ export function liftPause(env: Env, actor: Actor, name: string, of?: string): Pr
       const next = pauses.filter((it) => it !== pause);
       return { next, pause, summary: `lifted the pause of ${describeScope(pause)}` };
     }
+    if (owner === undefined) {
+      const hint = "for one that a tenant set, name the tenant with --owner or ?tenant=";
+      throw new CountersignError("not_found", `the administrator has no such pause; ${hint}`);
+    }
     const others = actor.kind === "user" ? await readPauses(env.DB, actor.identity.tenantId) : [];
     throw others.some((it) => it.name === name)
       ? new CountersignError("forbidden", "only ADMIN_TOKEN may lift the administrator's pause")

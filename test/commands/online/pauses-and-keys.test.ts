@@ -28,7 +28,7 @@ test("`pause` stops calls and lists the pauses, and `unpause` lifts one", async 
   expect((await lookUp()).status).toBe("allowed");
   expect(await run("unpause a/b")).toMatchObject({
     code: 1,
-    stderr: expect.stringContaining("no such pause"),
+    stderr: expect.stringMatching(/no such pause.*--owner/),
   });
 });
 
@@ -63,4 +63,13 @@ test("`keys` prints a new key alone, lists it without its secret, and revokes it
   expect((await run(`keys revoke ${listed.id} --tenant acme`)).code).toBe(0);
   expect(await open()).toBe(401);
   expect((await run("keys create --tenant acme")).code).toBe(2);
+});
+
+test("`keys create` says which durations --expires takes", async () => {
+  const create = (time) => run(`keys create --principal owner --agent assistant --expires ${time}`);
+  expect(await create("90d")).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("2160h for 90 days"),
+  });
+  expect((await create("2099-01-31T09:00:00+01:00")).code).toBe(0);
 });
