@@ -1,4 +1,4 @@
-import { type ReactElement, useEffect, useState } from "react";
+import { type ReactElement, useEffect, useReducer, useState } from "react";
 import { ApprovalCard, SignedInAs } from "../console/ui/approval-card.tsx";
 import { asSentence, describeDenial } from "../core/protocol/wording.ts";
 import type { Answer, ConversationOptions, Verdict } from "../sdk/client/types.ts";
@@ -6,11 +6,20 @@ import { useConversation } from "../sdk/react/use-conversation.ts";
 
 type ApprovalsProps = ConversationOptions & { url: string };
 
+/** Connects afresh when the token turns out to be another user's, or for another tenant. */
 export function Approvals(props: ApprovalsProps): ReactElement {
+  const [key, restart] = useReducer((count: number) => count + 1, 0);
+  return <Cards key={key} {...props} onOtherUser={restart} />;
+}
+
+function Cards({ onOtherUser, ...props }: ApprovalsProps & { onOtherUser(): void }): ReactElement {
   const { pending, answers, status, error, answer, reconnect } = useConversation(props);
   const base = props.url.replace(/\/+$/, "");
   const isOpen = status === "open";
-  const me = usePrincipalId(base, props.token, isOpen);
+  const { me, hasChanged } = useIdentity(base, props.token, isOpen);
+  useEffect(() => {
+    if (hasChanged) onOtherUser();
+  }, [hasChanged, onOtherUser]);
   const [outcome, setOutcome] = useState("");
 
   async function answerAndTell(authorizationId: string, reply: Answer): Promise<Verdict> {
@@ -55,18 +64,32 @@ export function Approvals(props: ApprovalsProps): ReactElement {
   );
 }
 
-/** Empty until it is known. A card then offers Allow again to somebody who has allowed, which is harmless. */
-function usePrincipalId(base: string, token: ApprovalsProps["token"], isOpen: boolean): string {
-  const [id, setId] = useState("");
+/**
+ * Asks the gateway about each token, since only it knows which claim names the tenant.
+ * `me` is empty until it is known. A card then offers Allow again to somebody who has allowed, which is harmless.
+ */
+function useIdentity(
+  base: string,
+  token: ApprovalsProps["token"],
+  isOpen: boolean,
+): { me: string; hasChanged: boolean } {
+  const [known, setKnown] = useState({ me: "", tenantId: "", hasChanged: false });
+  // `isOpen` repeats a request that failed while offline.
   useEffect(() => {
     async function ask(): Promise<void> {
       const bearer = typeof token === "string" ? token : await token();
       const reply = await fetch(`${base}/v1/me`, {
         headers: { Authorization: `Bearer ${bearer}` },
       });
-      setId((await reply.json()).principalId ?? "");
+      const { principalId: me, tenantId } = await reply.json();
+      if (!me) return;
+      setKnown((first) => {
+        if (!first.me) return { me, tenantId, hasChanged: false };
+        const isSame = first.me === me && first.tenantId === tenantId;
+        return isSame ? first : { ...first, hasChanged: true };
+      });
     }
-    if (isOpen && !id) ask().catch(() => {});
-  }, [base, token, isOpen, id]);
-  return id;
+    ask().catch(() => {});
+  }, [base, token, isOpen]);
+  return known;
 }

@@ -113,3 +113,20 @@ test("it says when it is offline, and shows another user nothing", async () => {
     .evaluate((it, token) => it.setAttribute("token", token), other);
   await card.waitFor({ state: "detached" });
 });
+
+test("a renewed token keeps the connection, and the same user's token for another tenant does not", async () => {
+  const { page, refund, card, button } = await openPage(withAttributes);
+  void refund("A-1");
+  await button("Edit the arguments").click();
+  async function signIn(claims) {
+    const token = await gateway.token({ roles: ["support"], ...claims });
+    const element = page.locator("countersign-approvals");
+    await element.evaluate((it, value) => it.setAttribute("token", value), token);
+  }
+  await signIn({ jti: "renewed" });
+  await page.waitForTimeout(1000);
+  expect(await button("Allow as edited").count()).toBe(1);
+
+  await signIn({ tenant: "globex" });
+  await card.waitFor({ state: "detached", timeout: 10_000 });
+});
