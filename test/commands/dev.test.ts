@@ -6,6 +6,7 @@ import { attach } from "countersign/guard";
 import { expect, onTestFinished, test } from "vitest";
 import { ROOT } from "../../scripts/lib/wrangler.ts";
 import { close, freePort, listen, loopbackUrl } from "../../src/cli/dev/loopback.ts";
+import { findGaps } from "../../src/cli/dev/variables.ts";
 import { writeEnvFile } from "../../src/cli/dev/wrangler.ts";
 import { countersign, folderWith } from "../support/cli.ts";
 import { startProcess } from "../support/process.ts";
@@ -72,9 +73,18 @@ test("dev serves a bundle, publishes each save, and keeps its keys across a rest
   expect(body.findings.filter(({ status }) => status !== "ok")).toEqual([]);
 
   expect(await dev.stop("SIGINT")).toBe(0);
-  await startDev(cwd, port);
+  const restarted = await startDev(cwd, port);
   expect((await get(`${url}/v1/me`, token)).status).toBe(200);
   expect(await visibleTools()).toEqual(["refund_order"]);
+  expect(dev.output() + restarted.output()).not.toContain("earlier tokens");
+
+  await restarted.stop("SIGINT");
+  const occupant = createServer();
+  const issuerPort = await listen(occupant, Number(new URL(claims.iss).port));
+  onTestFinished(() => close(occupant));
+  expect((await startDev(cwd, port)).output()).toMatch(
+    new RegExp(`port ${issuerPort} .*earlier tokens`),
+  );
 });
 
 test("dev names a missing or faulty bundle, and a busy port", async () => {
@@ -92,6 +102,30 @@ test("dev names a missing or faulty bundle, and a busy port", async () => {
 test("token prints nothing when dev is not running", async () => {
   const { code, stdout, stderr } = await countersign(["token", "--port", String(await freePort())]);
   expect([code, stdout, stderr]).toEqual([2, "", expect.stringContaining("is not running")]);
+});
+
+test("token blames --sub for an empty one", async () => {
+  const port = String(await freePort());
+  const { code, stderr } = await countersign(["token", "--port", port, "--sub", ""]);
+  expect([code, stderr]).toEqual([2, expect.stringMatching(/--sub.*must not be empty/)]);
+});
+
+test("dev warns of the secrets that Slack and the audit sink lack", () => {
+  const [botToken, signingSecret, Authorization] = ["BOT", "SIGNING", "SINK"].map((name) => ({
+    secret: `BACKEND_${name}`,
+  }));
+  const gaps = findGaps(
+    {
+      version: 1,
+      channels: { slack: { type: "slack", tenants: ["default"], botToken, signingSecret } },
+      auditSink: { url: "https://sink.invalid", headers: { Authorization } },
+    },
+    { BACKEND_BOT: "set" },
+  );
+  expect(gaps).toEqual([
+    "BACKEND_SIGNING is not set; add it to .dev.vars",
+    "BACKEND_SINK is not set; add it to .dev.vars",
+  ]);
 });
 
 test("backend.env keeps a key that has quotes in it", async () => {

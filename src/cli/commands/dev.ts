@@ -1,5 +1,6 @@
 import { InvalidArgumentError, Option } from "commander";
 import * as z from "zod";
+import { idSchema } from "../../core/protocol/parse.ts";
 import { addVariableOptions } from "../bundle-file.ts";
 import { type CliCommand, CliError, EXIT } from "../command.ts";
 import { DEV_USER } from "../dev/accounts.ts";
@@ -14,6 +15,12 @@ function portOption(): Option {
       if (/^\d+$/.test(text) && Number(text) <= 65_535) return Number(text);
       throw new InvalidArgumentError("It must be a number from 0 to 65535");
     });
+}
+
+function parseId(text: string): string {
+  const { error } = idSchema.safeParse(text);
+  if (error) throw new InvalidArgumentError(`It ${error.issues[0]?.message}`);
+  return text;
 }
 
 export const dev: CliCommand = {
@@ -43,7 +50,7 @@ export const token: CliCommand = {
 
   configure(command) {
     command
-      .option("--sub <id>", "whom it names", DEV_USER)
+      .option("--sub <id>", "whom it names", parseId, DEV_USER)
       .option("--roles <names>", "their roles besides the defaults, with commas between", addNames)
       .addOption(portOption());
   },

@@ -6,10 +6,13 @@ const COLOURS = { created: "green", updated: "green", kept: "dim" } as const;
 
 const FIRST_STEPS = [
   "npm install",
+  "# Describe your tools in countersign.yaml. To try it on a local gateway with a demo issuer:",
+  "npx countersign dev",
+  "# Or, to run this project's Worker with your own issuer:",
   "cp .dev.vars.example .dev.vars   # then fill it in",
   "npx wrangler d1 migrations apply DB --local",
   "npx wrangler dev",
-  "# Describe your tools in countersign.yaml. Then, in another terminal:",
+  "# Then, in another terminal:",
   "export COUNTERSIGN_URL=<the address that wrangler prints> COUNTERSIGN_TOKEN=<your ADMIN_TOKEN>",
   "npx countersign publish",
   "npx countersign doctor",

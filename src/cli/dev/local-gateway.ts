@@ -4,6 +4,8 @@ import { once } from "node:events";
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { CliError } from "../command.ts";
+import { remark } from "../output/output.ts";
+import { warningLine } from "../output/text.ts";
 import type { Accounts } from "./accounts.ts";
 import { type DemoIssuer, startDemoIssuer } from "./issuer.ts";
 import { freePort, LOOPBACK, loopbackUrl } from "./loopback.ts";
@@ -66,11 +68,16 @@ export async function openLocalGateway(options: LocalGatewayOptions): Promise<Lo
     createHmac("sha256", saved.seed).update(name).digest("hex");
   const adminToken = secret("ADMIN_TOKEN");
 
+  const issuerPort = await freePort(saved.issuerPort).catch(() => {
+    const effect = "so it takes another, and earlier tokens no longer work; sign in again";
+    remark(warningLine(`the issuer's port ${saved.issuerPort} is in use, ${effect}`));
+    return 0;
+  });
   const issuer = await startDemoIssuer({
     accounts,
     pageOrigins: [url, `http://localhost:${port}`],
     key: saved.issuerKey,
-    port: await freePort(saved.issuerPort).catch(() => 0),
+    port: issuerPort,
   });
 
   async function prepare(): Promise<string> {

@@ -1,6 +1,6 @@
 /** The secrets that `countersign dev` gives its gateway, and the variables that it gives a backend. */
 import { existsSync } from "node:fs";
-import { secretsOfAgents } from "../../core/bundle/validate/channels.ts";
+import { secretsOf } from "../../core/bundle/secrets.ts";
 import { VENDORS } from "../../core/policy/agent.ts";
 import type { Bundle } from "../../core/policy/spec.ts";
 import { readEnvFile } from "../bundle-file.ts";
@@ -33,7 +33,7 @@ export async function secretsFor(bundle: Bundle, { secret }: LocalGateway): Prom
 
 /** What the bundle needs that a local gateway does not have. */
 export function findGaps(bundle: Bundle, secrets: Values): string[] {
-  const names = secretsOfAgents(bundle).map(({ name }) => name);
+  const names = secretsOf(bundle).map(({ name }) => name);
   const services = Object.values(bundle.agents ?? {}).flatMap(({ backend, mcp = [] }) =>
     [backend, ...mcp].flatMap((it) => it?.service ?? []),
   );

@@ -12,6 +12,7 @@ test("init writes a project whose bundle passes the check and whose secrets are 
   const cwd = await folderWith();
   const { code, stdout } = await countersign(["init"], { cwd });
   expect(code).toBe(0);
+  expect(stdout).toContain("npx countersign dev");
   expect(stdout).toContain("npx countersign publish");
   expect(readBundle(read(cwd, "countersign.yaml")).ok).toBe(true);
   expect(read(cwd, ".dev.vars.example")).not.toMatch(/^\w+=./m);

@@ -1,5 +1,5 @@
 import { formatPath, type Path } from "../../../core/bundle/document/problem.ts";
-import { secretsOfAgents } from "../../../core/bundle/validate/channels.ts";
+import { secretsOf } from "../../../core/bundle/secrets.ts";
 import type { Bundle } from "../../../core/policy/spec.ts";
 import {
   type DiagnosticResult,
@@ -117,20 +117,8 @@ function checkSecrets(env: Env, bundle: Bundle): DiagnosticResult[] {
 }
 
 function usesIn(bundle: Bundle): Use[] {
-  const { channels = {}, webhook, auditSink } = bundle;
-  const ofChannels = Object.entries(channels).flatMap(([channel, settings]) =>
-    Object.entries(settings).flatMap(([key, value]) =>
-      typeof value === "object" && "secret" in value
-        ? { name: value.secret, path: ["channels", channel, key] }
-        : [],
-    ),
-  );
-  const ofSink = Object.entries(auditSink?.headers ?? {}).flatMap(([header, value]) =>
-    typeof value === "object" ? { name: value.secret, path: ["auditSink", "headers", header] } : [],
-  );
-  const uses = [...secretsOfAgents(bundle), ...ofChannels, ...ofSink].map(
-    (use): Use => ({ ...use, as: "header" }),
-  );
+  const { webhook } = bundle;
+  const uses = secretsOf(bundle).map((use): Use => ({ ...use, as: "header" }));
   if (webhook) {
     uses.push({ name: webhook.secret.secret, path: ["webhook", "secret"], as: "signing key" });
   }
