@@ -313,20 +313,39 @@ describe("a backend that is played by hand", () => {
     woken.send({ type: "done" });
   });
 
-  test("one that ignores three resumed runs is reported, and is left alone", async () => {
+  test("`ag-ui` gets its own protocol's `resume`, and a call that it ignores stays approved", async () => {
     const { chat, turn, reply } = await deferRefund("ag-ui");
     turn.send({ type: "RUN_FINISHED" });
     await answer(chat, reply.authorizationId);
-    for (let round = 0; round < 3; round++) {
-      const woken = await puppet.nextTurn();
-      expect(RunAgentInputSchema.parse(woken.body).resume).toMatchObject([
-        { status: "resolved", payload: { approved: true, callId: reply.callId } },
-      ]);
-      woken.send({ type: "RUN_FINISHED" });
-    }
-    await expect.poll(() => chat.story()).toContain("misconfigured:capability_unavailable");
+    const woken = await puppet.nextTurn();
+    expect(RunAgentInputSchema.parse(woken.body).resume).toMatchObject([
+      { status: "resolved", payload: { approved: true, callId: reply.callId } },
+    ]);
+    woken.send({ type: "RUN_FINISHED" });
+    await woken.closed;
     expect((await chat.transcript()).messages.at(-1).deferred).toBe("approved");
+    // Otherwise the next try would reach a later test's backend.
+    await answer(chat, reply.authorizationId, { allow: false });
   });
+
+  test("one whose claim is cut short by a restart of the gateway is tried again within seconds", async () => {
+    const { chat, turn } = await deferRefund();
+    const fields = { canDefer: true, facts: { total: 300 }, refreshesFacts: true };
+    const submit = ({ runToken }) =>
+      runWith(gateway, runToken).attempt("refund_order", { amount: 300 }, fields).ask();
+    const { authorizationId, callId } = await submit(turn);
+    turn.send({ type: "done" });
+    await answer(chat, authorizationId, { allow: true, input: { amount: 200 } });
+    // The claim waits for the facts of the edit.
+    expect(await submit(await puppet.nextTurn())).toMatchObject({ status: "parked", callId });
+
+    await gateway.restart();
+    await chat.transcript();
+    const woken = await puppet.nextTurn();
+    expect(woken.body.resume).toMatchObject([{ callId }]);
+    await answer(chat, authorizationId, { allow: false });
+    woken.send({ type: "done" });
+  }, 60_000);
 
   test("a message ends the wait of a call that has joined a request, and leaves the request open", async () => {
     const { chat, socket, turn, call, reply } = await deferRefund("frames", { deferAfter: "1h" });

@@ -20,6 +20,7 @@ const bundleWith = (...restrictions) =>
       strict: { ...deferring, ifClosed: "deny" },
       strictAndPatient: { ...deferring, ifClosed: "deny", deferAfter: "10m" },
       live: { tools },
+      relayed: { ...deferring, backend: { url: "https://backend.test/", protocol: "frames" } },
     },
     {
       restrictions: [
@@ -288,6 +289,38 @@ describe("deferring", () => {
 });
 
 describe("resuming", () => {
+  test("a relayed backend that does not claim is tried after a minute and after ten, and then reported", async () => {
+    let reply;
+    using backend = vi.spyOn(globalThis, "fetch").mockImplementation(async (url, init) => {
+      const run = gateway.runWith(new Request(url, init).headers.get("Countersign-Run-Token"));
+      await run.post("tools", { agent: "relayed" });
+      reply ??= await run.attempt("refund_order", { amount: 240 }).ask();
+      const headers = { "Content-Type": "text/event-stream" };
+      return new Response('data: {"type":"done"}\n\n', { headers });
+    });
+    const tenant = crypto.randomUUID();
+    const user = gateway.user(tenant);
+    const { object, end } = await user.attach("thread-1", "relayed");
+    await end();
+    (await user.openSocket("relayed")).send(JSON.stringify({ type: "message", text: "go" }));
+    await expect.poll(() => reply?.status).toBe("deferred");
+    await user.request("POST", `/v1/approvals/${reply.authorizationId}`, { allow: true });
+
+    async function resumesAfter(ms) {
+      pass(ms);
+      await runDurableObjectAlarm(object);
+      await scheduler.wait(100);
+      return backend.mock.calls.length - 1;
+    }
+    const counts = [];
+    for (const ms of [0, 50_000, 10_000, 590_000, 10_000, HOUR])
+      counts.push(await resumesAfter(ms));
+    expect(counts).toEqual([1, 1, 2, 2, 3, 3]);
+    await expect
+      .poll(() => gateway.story(tenant))
+      .toContain("misconfigured:capability_unavailable");
+  });
+
   test("a wrong, foreign or keyless resumeId is refused, and changes nothing", async () => {
     const { reply, resume } = await approvedRefund();
     const wrong = reply.resumeId.replace(/.$/, (last) => (last === "0" ? "1" : "0"));

@@ -17,8 +17,13 @@ import {
 /** A backend that is down is tried again after a quarter of the time that the call has waited for it. */
 const RETRY = { shortestMs: 1000, longestMs: 300_000, share: 0.25 };
 
-/** Each resumed run that a backend answers costs a model's reply, so few may be wasted. */
-export const MOST_IGNORED_RESUMES = 3;
+/**
+ * The waits after resumed runs that a backend answers without claiming. Each such run costs a
+ * model's reply, so they are few, and far enough apart for a passing fault to end.
+ */
+const WAITS_AFTER_IGNORED_MS = [60_000, 600_000];
+
+export const MOST_IGNORED_RESUMES = WAITS_AFTER_IGNORED_MS.length + 1;
 
 const RESUME_ID = /^resume_([0-9a-f]{64})_[0-9a-f]{32}$/;
 
@@ -90,7 +95,9 @@ export function scheduleResume(call: OpenCall, wasAnswered: boolean, now: number
   if (!claimable || claimable.resumeAt !== undefined) return call;
   const ignored = claimable.ignored + Number(wasAnswered);
   const backoffMs = Math.round((now - claimable.since) * RETRY.share);
-  const delayMs = Math.min(Math.max(backoffMs, RETRY.shortestMs), RETRY.longestMs);
-  const resumeAt = ignored < MOST_IGNORED_RESUMES ? now + delayMs : undefined;
+  const delayMs = wasAnswered
+    ? WAITS_AFTER_IGNORED_MS[claimable.ignored]
+    : Math.min(Math.max(backoffMs, RETRY.shortestMs), RETRY.longestMs);
+  const resumeAt = delayMs === undefined ? undefined : now + delayMs;
   return withRequest(call, { claimable: { ...claimable, ignored, resumeAt } });
 }

@@ -1,4 +1,4 @@
-import { isJoined, type JoinedCall } from "../approvals/call.ts";
+import { isAwaited, isJoined, type JoinedCall } from "../approvals/call.ts";
 import { MOST_IGNORED_RESUMES, scheduleResume } from "../approvals/deferral.ts";
 import { RUN_ENDED } from "../approvals/denials.ts";
 import type { CallEvent } from "../approvals/lifecycle.ts";
@@ -176,7 +176,10 @@ export function endRun(tx: Transaction, runId: string, ending: Ending): void {
   // A backend may be down for hours, and each try at waking it must not show as a failed turn.
   const isShown = !isWakeUp || hasEntries(tx, run);
   if (isShown) emitEnding(tx, run, ending);
-  if (isWakeUp) resumeAgain(tx, run, !denial && (isShown || ending.type === "done"));
+  // A backend whose claim was cut short by a restart has done its part.
+  const isRestart = ending.type === "error" && ending.code === "run_interrupted";
+  const isExcused = denial !== undefined || (isRestart && calls.filter(isJoined).some(isAwaited));
+  if (isWakeUp) resumeAgain(tx, run, !isExcused && (isShown || ending.type === "done"));
   const end = { endedAt: tx.now, lastSeq: store.lastSeq(), resultsDueAt, denial };
   store.saveRun({ ...run, ...end, ended: true });
   tx.streams.delete(runId);
