@@ -19,9 +19,9 @@ export const FAULTS = {
     "a late answer counted",
   ],
   "an edit keeps earlier approvals": [
-    "approvals/lifecycle.ts",
-    "approvals = [approval] }",
-    "approvals = [...call.approvals, approval] }",
+    "runs/answer.ts",
+    "decision.approvals ?? approvals }",
+    "decision.approvals ?? [...call.approvals, approval] }",
     "two others had not approved",
   ],
   "the requester counts towards a quorum": [

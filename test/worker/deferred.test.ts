@@ -455,9 +455,9 @@ describe("resuming", () => {
 });
 
 describe("an unknown outcome", () => {
-  async function lostRefund() {
+  async function lostRefund(given: object = { allow: true, remember: "24h" }) {
     const made = await submitRefund(240, "live");
-    await made.answer({ allow: true, remember: "24h" });
+    await made.answer(given);
     const { callId } = await made.call.ask();
     await made.run.end();
     pass(59_000);
@@ -483,6 +483,26 @@ describe("an unknown outcome", () => {
     await expect.poll(story).toContain("executed:succeeded");
     expect((await story()).filter((it) => it === "outcome_unknown")).toHaveLength(1);
     expect((await settle({ outcome: "failed" })).status).toBe(404);
+  });
+
+  test("an edit into the same call is asked again, with the warning", async () => {
+    const { callId, input, again, answer, inbox } = await lostRefund({ allow: true });
+    const other = await again({ amount: 500 });
+    const { authorizationId } = await other.ask();
+    expect((await answer({ allow: true, input }, undefined, authorizationId)).status).toBe(204);
+    const asked = await other.ask();
+    expect(asked.status).toBe("parked");
+    expect(await inbox()).toMatchObject([{ input, repeats: { callId, outcome: "unknown" } }]);
+    await answer({ allow: true }, undefined, asked.authorizationId);
+    expect(await other.ask()).toMatchObject({ status: "allowed", input });
+  });
+
+  test("an edit into another call ends the warning", async () => {
+    const { again, answer, inbox } = await lostRefund();
+    const { authorizationId } = await (await again()).ask();
+    await answer({ allow: true, input: { amount: 2000 } }, undefined, authorizationId);
+    const shown = (await inbox()).map(({ input, repeats }) => [input.amount, repeats]);
+    expect(shown).toEqual([[2000, undefined]]);
   });
 
   test("is settled once by whoever may write the policy, and the warning ends", async () => {

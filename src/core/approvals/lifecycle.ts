@@ -11,6 +11,7 @@
  */
 import type { AuditNote } from "../audit/event.ts";
 import type { Denial } from "../protocol/decision.ts";
+import type { Repeats } from "../protocol/frames.ts";
 import type { Json, JsonObject } from "../protocol/json.ts";
 import { TIMING } from "../protocol/limits.ts";
 import type { Clock } from "../protocol/time.ts";
@@ -44,11 +45,17 @@ import { ALREADY_RELEASED, deniedByPerson, RUN_ENDED, unclaimed } from "./denial
 import { chase } from "./escalation.ts";
 import { audit, collect, deniedResult, deny, release, repeat, reported } from "./outcomes.ts";
 
-export interface DecidedEdit {
+export interface Edit {
   input: Json;
   inputDigest: string;
   contentDigest: string;
+}
+
+export interface DecidedEdit extends Edit {
   decision: AskDecision | PermitDecision;
+  /** The editor's own, unless it is void. */
+  approvals: Approval[];
+  repeats: Repeats | undefined;
 }
 
 export type CallEvent =
@@ -294,12 +301,11 @@ function approve(call: OpenCall, approval: Approval, note: AuditNote, clock: Clo
 function edit(
   call: OpenCall,
   approval: Approval,
-  { input, inputDigest, contentDigest, decision }: DecidedEdit,
+  { input, inputDigest, contentDigest, decision, approvals, repeats }: DecidedEdit,
   note: AuditNote,
   clock: Clock,
 ): Transition {
-  // The editor's own approval is void too, if the new arguments have other declared facts.
-  const { policyVersion, auditInput, summary, recalled, approvals = [approval] } = decision;
+  const { policyVersion, auditInput, summary, recalled } = decision;
   const change = { edit: { input }, editedBy: editorOf(approval), auditInput, summary };
   const digests = {
     inputDigest,
@@ -308,7 +314,8 @@ function edit(
   };
   const edited = { ...call, ...digests, ...change, approvals, policyVersion };
   const { facts, refreshesFacts, authorizationId } = call.state.request;
-  const request = { ...call.state.request, input, recalled, staleFacts: facts !== undefined };
+  const staleFacts = facts !== undefined;
+  const request = { ...call.state.request, input, recalled, repeats, staleFacts };
   const effect = audit({ ...note, code: "edited", authorizationId });
   // Nobody is shown stale facts: the call is decided again once its guard has sent new ones.
   if (decision.is === "permitted" || (facts && refreshesFacts)) {

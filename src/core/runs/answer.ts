@@ -3,13 +3,14 @@ import { type Call, isOpen, type OpenCall } from "../approvals/call.ts";
 import { type Approval, countsFor, type DenyDecision } from "../approvals/decision.ts";
 import { STALE_FACTS } from "../approvals/denials.ts";
 import type { CallEvaluation } from "../approvals/evaluator.ts";
-import { type DecidedEdit, editorOf } from "../approvals/lifecycle.ts";
+import { type DecidedEdit, type Edit, editorOf } from "../approvals/lifecycle.ts";
 import { asOutdated } from "../facts/recall.ts";
 import { CountersignError } from "../protocol/errors.ts";
 import type { AnswerBody, ApprovalRequestFrame } from "../protocol/frames.ts";
 import type { Identity } from "../protocol/identity.ts";
 import { parseDuration } from "../protocol/time.ts";
 import { contextOf, decisionFor, type NeedsEvaluation } from "./call-context.ts";
+import { findRepetition } from "./call-index.ts";
 import { requireRoomForGrant } from "./grants.ts";
 import { requestFrameOf } from "./inbox.ts";
 import { applyEvent, runOf } from "./record.ts";
@@ -28,7 +29,7 @@ export interface Answerer {
 }
 
 export interface CheckedAnswer extends Omit<AnswerBody, "input"> {
-  edit?: Omit<DecidedEdit, "decision">;
+  edit?: Edit;
 }
 
 export const NO_SUCH_REQUEST = "there is no such authorizationId, or it is not yours to answer";
@@ -131,26 +132,33 @@ function decideEdit(
   tx: Transaction,
   call: OpenCall,
   approval: Approval,
-  changed: Omit<DecidedEdit, "decision">,
+  changed: Edit,
   evaluation: CallEvaluation | undefined,
 ): DecidedEdit | NeedsEvaluation {
   const { request } = call.state;
+  const run = runOf(tx, call);
+  const repeats = findRepetition(tx, run, changed.contentDigest)?.repeats;
+  // The editor has not seen this warning, so they are asked again with it.
+  const isUnwarned = repeats !== undefined && repeats.callId !== request.repeats?.callId;
+  const approvals = isUnwarned ? [] : [approval];
   const stage = {
-    approvals: [approval],
+    approvals,
+    mustAsk: repeats !== undefined,
     editedBy: editorOf(approval),
     // Other arguments may select other results.
     shown: (request.recalled ?? []).map(asOutdated),
     fresh: true,
     charging: false,
   };
-  const edited = contextOf(tx, runOf(tx, call), { ...call, ...request, ...changed }, stage);
+  const edited = contextOf(tx, run, { ...call, ...request, ...changed }, stage);
   const decision = decisionFor(tx, edited, evaluation);
   if (decision.is === "refused") throw refusedEdit(decision);
   if (decision.is === "needs_evaluation") return decision;
   if (decision.is === "asks" && request.facts && !request.refreshesFacts) {
     throw new CountersignError("forbidden", `the edit is refused: ${STALE_FACTS.reason}`);
   }
-  return { ...changed, decision };
+  // The editor's approval is void too, if the new arguments have other declared facts.
+  return { ...changed, decision, repeats, approvals: decision.approvals ?? approvals };
 }
 
 function refusedEdit({ denial: { code, reason } }: DenyDecision): CountersignError {
