@@ -1,6 +1,7 @@
 import {
   attach,
   CallDeniedError,
+  CountersignError,
   NotResumableError,
   type OwnedRun,
   resume,
@@ -18,8 +19,15 @@ for (const resumeId of [...waiting]) {
     await using run = await resume({ agent: "payouts", resumeId });
     await send(run, run.approved.input as unknown as Payout);
   } catch (error) {
-    if (!(error instanceof NotResumableError)) throw error;
-    if (error.state !== "pending") waiting.delete(resumeId);
+    if (error instanceof NotResumableError) {
+      if (error.state !== "pending") waiting.delete(resumeId);
+    } else if (error instanceof CountersignError && error.code === "not_found") {
+      // Its conversation has been pruned or erased.
+      console.log(`The gateway no longer has ${resumeId}.`);
+      waiting.delete(resumeId);
+    } else {
+      throw error;
+    }
   }
 }
 

@@ -1,4 +1,4 @@
-import { mkdtemp, readFile, rm } from "node:fs/promises";
+import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -92,6 +92,12 @@ test("the nightly job pays each payout once, on the night after its approval", a
   await manager.answer(second);
   expect(await night()).toEqual(["700 to second"]);
   expect(await night()).toEqual([]);
+  expect(await readFile(join(store, "waiting.json"), "utf8")).toBe("[]");
+
+  // As after its conversation is pruned or erased.
+  const gone = `resume_${"0".repeat(64)}_${"0".repeat(32)}`;
+  await writeFile(join(store, "waiting.json"), JSON.stringify([gone]));
+  expect(await night(["next", 60])).toEqual(["60 to next"]);
   expect(await readFile(join(store, "waiting.json"), "utf8")).toBe("[]");
 });
 
