@@ -963,16 +963,20 @@ class Run:
             hints = get_type_hints(tool)
         input = {key: _revived(hints.get(key), it) for key, it in approved.input.items()}
         # An edit cannot replace what the framework fills in.
-        arguments = {key: it for key, it in input.items() if key not in filled}
+        arguments = {key: it for key, it in input.items() if key not in filled} | context
+        parameters = _Parameters(tool, ())
+
+        def invoke() -> Any:
+            return parameters.invoke(arguments) if parameters.is_positional else tool(**arguments)
 
         async def awaited() -> Any:
             with tool_call(approved.tool_call_id), _holding(_approved, (approved.tool, input)):
-                return await tool(**arguments, **context)
+                return await invoke()
 
         if inspect.iscoroutinefunction(tool):
             return awaited()
         with tool_call(approved.tool_call_id), _holding(_approved, (approved.tool, input)):
-            return tool(**arguments, **context)
+            return invoke()
 
     def child(self, agent: str) -> "RunScope":
         """A run of one of this agent's `delegates`, which has its own tools and gates."""
@@ -1198,6 +1202,8 @@ class _Parameters:
         self._function, self._signature = function, inspect.signature(function)
         kinds = {each.name: each.kind for each in self._signature.parameters.values()}
         self._named = [name for name in kinds if kinds[name] != inspect.Parameter.VAR_KEYWORD]
+        by_position = {inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.VAR_POSITIONAL}
+        self.is_positional = not by_position.isdisjoint(kinds.values())
         self.context = {*context, *({"self", "cls"} & set(self._named[:1]))}
         if stray := self.context - set(self._named):
             raise TypeError(f'{function.__name__} has no parameter "{min(stray)}" for `context`')
@@ -1212,5 +1218,7 @@ class _Parameters:
     def invoke(self, arguments: _Arguments) -> Any:
         bound = self._signature.bind_partial()
         bound.arguments.update({name: arguments[name] for name in self._named if name in arguments})
+        if self.is_positional:  # After one that is left out, the others would go by keyword.
+            bound.apply_defaults()
         rest = {name: value for name, value in arguments.items() if name not in self._named}
         return self._function(*bound.args, **bound.kwargs, **rest)

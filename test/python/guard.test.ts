@@ -250,10 +250,10 @@ for _ in range(200):
 });
 
 /** Defers a refund, and runs `then` in a resumed run for as long as one opens, twice at most. */
-const resuming = (then: string) => `
+const resuming = (then: string, parameters = 'orderId, amount, why="late", shop="ours"') => `
 import time
 @guard(context=["shop"])
-def refund_order(orderId, amount, why="late", shop="ours"): return [amount, why, shop]
+def refund_order(${parameters}): return [amount, why, shop]
 with attach("patient", token=os.environ["JWT"], thread_id="thread-1") as run:
     run.discover([refund_order])
     try: refund_order("A-1", 240)
@@ -284,6 +284,21 @@ test.for([
   ],
 ])("run_approved claims an edit that %s, and runs it once", async ([, edit, output]) => {
   const { answer, lines } = await play(resuming("run.run_approved([refund_order])"), {}, "patient");
+  await answer(true, edit);
+  expect(await lines()).toEqual([output, "claimed"]);
+});
+
+test.for([
+  ['orderId, amount, /, why="late", shop="ours"', undefined, "[240, 'late', 'ours']"],
+  [
+    'orderId, amount, why="late", shop="ours", /',
+    { orderId: "A-1", amount: 5 },
+    "[5, 'late', 'ours']",
+  ],
+  ['orderId, amount, *more, why="late", shop="ours"', undefined, "[240, 'late', 'ours']"],
+])("run_approved calls a function with the parameters (%s)", async ([parameters, edit, output]) => {
+  const script = resuming("run.run_approved([refund_order])", parameters);
+  const { answer, lines } = await play(script, {}, "patient");
   await answer(true, edit);
   expect(await lines()).toEqual([output, "claimed"]);
 });
