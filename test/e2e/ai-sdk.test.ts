@@ -1,3 +1,6 @@
+import { tool as langChainTool } from "@langchain/core/tools";
+import { createTool } from "@mastra/core/tools";
+import { tool as agentsTool } from "@openai/agents-core";
 import { generateText, isStepCount, streamText, tool } from "ai";
 import { MockLanguageModelV4 } from "ai/test";
 import { attach, guard, resume, runApproved } from "countersign/ai-sdk";
@@ -241,3 +244,49 @@ test("runApproved throws if a failure leaves the call approved, so that its call
   expect(JSON.stringify(await runApproved(tools, { run: slower, facts }))).toContain("already");
   expect(execute).toHaveBeenCalledOnce();
 });
+
+test.for([
+  ["ai-sdk", (execute) => ({ refund_order: tool({ inputSchema, execute }) })],
+  [
+    "mastra",
+    (execute) => ({
+      refund_order: createTool({ id: "refund", description: "", inputSchema, execute }),
+    }),
+  ],
+  [
+    "langchain",
+    (execute) => [langChainTool(execute, { name: "refund_order", schema: inputSchema })],
+  ],
+  [
+    "openai-agents",
+    (execute) => [
+      agentsTool({ name: "refund_order", description: "", parameters: inputSchema, execute }),
+    ],
+  ],
+])(
+  "runApproved refuses guarded tools, and leaves the call approved (%s)",
+  async ([name, toolsOf]) => {
+    const framework = await import(`../../src/sdk/${name}/index.ts`);
+    const options = { agent: "patient", url: gateway.url, key: gateway.backendKey };
+    const token = await gateway.token();
+    const execute = vi.fn(async () => "refunded");
+    const tools = toolsOf(execute);
+    await using first = await attach({ ...options, token, threadId: `guarded-${name}` });
+    await first.discover(["refund_order"]);
+    const call = {
+      tool: "refund_order",
+      toolCallId: "call_0",
+      input: { orderId: "A-1", amount: 240 },
+    };
+    await expect(first.call(call, execute)).rejects.toThrow();
+    const [{ authorizationId, resumeId }] = first.deferred;
+    const body = { allow: true };
+    await gateway.request("POST", `/v1/approvals/${authorizationId}`, { token, body });
+
+    await using run = await resume({ ...options, resumeId });
+    const guarded = await framework.guard(tools, { run });
+    await expect(framework.runApproved(guarded, { run })).rejects.toThrow("is already guarded");
+    expect(JSON.stringify(await framework.runApproved(tools, { run }))).toContain("refunded");
+    expect(execute).toHaveBeenCalledOnce();
+  },
+);

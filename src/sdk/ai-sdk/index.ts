@@ -13,7 +13,7 @@ import {
 } from "ai";
 import canonicalize from "canonicalize";
 import type { Json } from "../../core/protocol/json.ts";
-import { unguardable } from "../guard/adapter.ts";
+import { GUARDED_MARK, unguardable } from "../guard/adapter.ts";
 import type { Facts, ToolCall } from "../guard/execute.ts";
 import {
   type AdapterOptions,
@@ -104,7 +104,13 @@ function guardTool(target: GuardTarget, tool: Tool): Tool {
   if (!execute) return tool;
   const { inputSchema, toInput } = passingApproved(tool.inputSchema, target.approved);
   const guarded = guardExecute(target, execute, toInput);
-  return { ...tool, ...allowingEdits(tool), inputSchema, execute: guarded } as Tool;
+  return {
+    ...tool,
+    ...allowingEdits(tool),
+    ...GUARDED_MARK,
+    inputSchema,
+    execute: guarded,
+  } as Tool;
 }
 
 type ToInput = (given: unknown) => unknown;

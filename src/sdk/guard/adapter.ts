@@ -48,6 +48,15 @@ export function unguardable(tool: string, why: string): CountersignError {
   return misconfigured(`"${tool}" cannot be guarded: ${why}`);
 }
 
+const GUARDED = Symbol.for("countersign.guarded");
+
+/** Spread it into each tool that `guard` returns. A copy of that tool keeps it. */
+export const GUARDED_MARK = { [GUARDED]: true };
+
+export function isGuarded(tool: object): boolean {
+  return GUARDED in tool;
+}
+
 /** A copy that keeps the class, and the symbols under which frameworks mark their tools. */
 export function copyWith<Tool extends object>(tool: Tool, changes: object): Tool {
   return Object.create(Object.getPrototypeOf(tool), {

@@ -2,6 +2,7 @@
 import { CountersignError, misconfigured, unavailable } from "../../core/protocol/errors.ts";
 import type { Json } from "../../core/protocol/json.ts";
 import type { ApprovedCall } from "../../core/protocol/runs.ts";
+import { isGuarded } from "./adapter.ts";
 import type { Facts } from "./execute.ts";
 import { LINK, type RunLink } from "./gateway.ts";
 import { discover, type RelayedOptions, type Run, relayed } from "./run.ts";
@@ -43,15 +44,23 @@ export async function discoverTargets(
 }
 
 /** Executes each approved call that the run was opened for, in turn, and joins their messages. */
-export async function forEachApproved<Tool, Message>(
+export async function forEachApproved<Tool extends object, Message>(
   tools: Map<string, Tool>,
   options: AdapterOptions<object>,
   execute: (tool: Tool, target: GuardTarget, call: ApprovedCall) => Promise<Message[]>,
 ): Promise<Message[]> {
   const { run, facts } = readOptions([...tools.keys()], options);
   const link = run[LINK];
+  const calls = link.approved ? [link.approved] : (await discover(link, [])).resume;
+  // The outer guard would claim the call, and the inner one would then be refused.
+  const guarded = calls.find(({ tool }) => isGuarded(tools.get(tool) ?? {}));
+  if (guarded) {
+    throw misconfigured(
+      `"${guarded.tool}" is already guarded; pass runApproved the tools that you pass to guard(), not those that it returns`,
+    );
+  }
   const messages: Message[] = [];
-  for (const call of link.approved ? [link.approved] : (await discover(link, [])).resume) {
+  for (const call of calls) {
     const tool = tools.get(call.tool);
     if (!tool)
       throw misconfigured(`a call of "${call.tool}" was approved, but it is not among the tools`);

@@ -8,7 +8,7 @@ import {
   isInteropZodSchema,
 } from "@langchain/core/utils/types";
 import { isJsonObject } from "../../core/protocol/json.ts";
-import { copyWith, unguardable } from "../guard/adapter.ts";
+import { copyWith, GUARDED_MARK, unguardable } from "../guard/adapter.ts";
 import type { Facts } from "../guard/execute.ts";
 import { type AdapterOptions, discoverTargets, forEachApproved, revive } from "../guard/targets.ts";
 import { guardCall } from "./call.ts";
@@ -48,7 +48,9 @@ export async function guard<Tool extends object>(
     if (!runsHere(tool)) return [tool];
     const structured = toStructured(tool);
     // `_call` comes after the schema's defaults and transforms, where a middleware comes before.
-    return [copyWith(structured, { _call: guardCall(target, structured) }) as Tool];
+    return [
+      copyWith(structured, { ...GUARDED_MARK, _call: guardCall(target, structured) }) as Tool,
+    ];
   });
 }
 

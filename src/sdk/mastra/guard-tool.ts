@@ -1,6 +1,6 @@
 /** Guarding one Mastra tool. Its shape is spelled out, so that nothing here loads Mastra. */
 import { isJsonObject, isSameJson } from "../../core/protocol/json.ts";
-import { copyWith, unguardable } from "../guard/adapter.ts";
+import { copyWith, GUARDED_MARK, unguardable } from "../guard/adapter.ts";
 import type { GuardTarget } from "../guard/targets.ts";
 import { isEdited, jsonFormOf, resultOf } from "../guard/tool-io.ts";
 
@@ -29,6 +29,7 @@ export function guardMastraTool(
   if (!execute) return tool;
   const toModelOutput = tool.toModelOutput?.bind(tool);
   return copyWith(tool, {
+    ...GUARDED_MARK,
     async execute(input: unknown, context: ToolContext = {}): Promise<unknown> {
       const toolCallId = context.agent?.toolCallId ?? context.toolCallId;
       // Only an agent parses the input first. Otherwise the tool would, after it had been approved.

@@ -11,7 +11,7 @@ import {
   setFunctionToolPreparedInput,
 } from "@openai/agents-core/utils/internal";
 import { asText } from "../../core/protocol/json.ts";
-import { copyWith, redactable, showEdit, unguardable } from "../guard/adapter.ts";
+import { copyWith, GUARDED_MARK, redactable, showEdit, unguardable } from "../guard/adapter.ts";
 import { executeOnRelease, type Facts } from "../guard/execute.ts";
 import { LINK } from "../guard/gateway.ts";
 import {
@@ -111,8 +111,9 @@ function isHosted(tool: Tool<never>): boolean {
 
 function guarded(target: GuardTarget, tool: FunctionTool): Partial<FunctionTool> {
   const invoke = guardInvoke(target, tool);
-  if (!hasDynamicFunctionToolApprovalPolicy(tool)) return { invoke };
+  if (!hasDynamicFunctionToolApprovalPolicy(tool)) return { ...GUARDED_MARK, invoke };
   return {
+    ...GUARDED_MARK,
     invoke,
     // The runner finds a tool's parser by its `invoke`, so it now passes the model's raw arguments.
     async needsApproval(context, raw, callId) {
