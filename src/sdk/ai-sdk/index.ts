@@ -23,7 +23,12 @@ import {
   revive,
 } from "../guard/targets.ts";
 import { isEdited, jsonFormOf, resultOf } from "../guard/tool-io.ts";
-import { guardMastraTool, isMastraTool, type MastraTool } from "../mastra/guard-tool.ts";
+import {
+  assertSurvivesSchema,
+  guardMastraTool,
+  isMastraTool,
+  type MastraTool,
+} from "../mastra/guard-tool.ts";
 
 export * from "../guard/index.ts";
 
@@ -85,6 +90,7 @@ export function runApproved<Tools extends ToolSet>(
     const guarded = guardTool({ ...target, approved: [input] }, tool);
     const execute = guarded.execute as Execute | undefined;
     if (!execute) throw unguardable(target.tool, "it has no `execute`");
+    if (isMastraTool(tool)) await assertSurvivesSchema(target.tool, tool as MastraTool, input);
     let result: object;
     try {
       const given = { toolCallId, messages: [], context: options.context };
