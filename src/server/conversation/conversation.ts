@@ -145,7 +145,9 @@ export class Conversation extends DurableObject<Env> {
 
   openChild(parentId: string, agent: string): Promise<Reply<OpenedRun>> {
     return replyWith(async () => {
-      const policyContext = await loadPolicyContext(this.env, this.#host.identityOf(parentId));
+      // A pause of the parent would not end a child that opened just after it was set.
+      const identity = this.#host.identityOf(parentId);
+      const policyContext = await loadPolicyContext(this.env, identity, { fresh: true });
       const child = this.#host.transact((tx) => openChild(tx, parentId, policyContext, agent));
       if ("reason" in child) throw new CountersignError("forbidden", child.reason);
       return toOpenedRun(this.env, child);

@@ -128,7 +128,7 @@ export async function readReply(response: Response): Promise<JsonObject> {
 export async function readRound(
   response: Response,
   stream: ReplyStream,
-  pass: (events: string) => Promise<void>,
+  pass: (events: string) => Promise<void> | undefined,
 ): Promise<JsonObject> {
   let events = "";
   const parser = createParser({

@@ -89,15 +89,11 @@ async function streamed(
   const stream = mustHold ? new HeldStream(api) : api.createStream();
   let timer: number | undefined;
 
-  async function pass(events: string): Promise<void> {
-    await client.write(events);
-  }
-
   async function ask(request: JsonObject): Promise<JsonObject> {
     const response = requireEventStream(await provider.send(body.serialize(request), client.left));
     started.resolve(headersToPass(response));
     timer ??= setInterval(() => client.write(stream.keepAlive()), KEEP_ALIVE_MS);
-    return readRound(response, stream, pass);
+    return readRound(response, stream, (events) => client.write(events));
   }
 
   async function run(): Promise<void> {
