@@ -89,8 +89,13 @@ test.each(SNAPSHOTS)(
       AUDIT_SIGNING_KEY: (await exportPKCS8(privateKey)).split("\n")[1],
       AUDIT_ARCHIVE: env.TEST_BUCKET,
     });
+    const rowsInD1 = () => env.DB.prepare("select count(*) as n from audit_events").first("n");
     await worker.scheduled({}, gateway.settings);
-    expect(await env.DB.prepare("select count(*) as n from audit_events").first("n")).toBe(0);
+    // However old, an event stays in D1 for 15 minutes after it is sealed.
+    expect(await rowsInD1()).toBe(snapshot.d1.rows.audit_events.length);
+    vi.setSystemTime(Date.now() + 16 * 60_000);
+    await worker.scheduled({}, gateway.settings);
+    expect(await rowsInD1()).toBe(0);
 
     const read = async (path) =>
       (await gateway.administer("GET", `/tenants/acme/audit${path}`)).body;
