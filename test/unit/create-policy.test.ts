@@ -60,6 +60,34 @@ test("a context that names nobody does not get the default roles", async () => {
   await expect(asked).rejects.toMatchObject({ code: "invalid_input" });
 });
 
+test("a caller who changes a scope changes no later one", async () => {
+  const read = { action: "read", resourceType: "note" };
+  const when = 'resource.team in ["a", "b"] && resource.level < 3.0';
+  const obligations = [{ kind: "redact", fields: ["team"] }];
+  const policy = createPolicy(
+    {
+      version: 1,
+      resourceTypes: { note: { attributes: { team: "string", level: "number" } } },
+      defaultRoles: ["reader"],
+      roles: { reader: { permissions: [{ ...read, when }] } },
+      restrictions: [{ id: "teams", ...read, when, obligations }],
+    },
+    { audit },
+  );
+  function empty(value) {
+    if (typeof value !== "object") return;
+    for (const [key, item] of Object.entries(value)) {
+      empty(item);
+      delete value[key];
+    }
+  }
+  const first = await policy.scope(context, "note");
+  const expected = structuredClone(first);
+  expect(expected.redactions).toHaveLength(1);
+  empty(first);
+  expect(await policy.scope(context, "note")).toEqual(expected);
+});
+
 test("the worked example in the docs gives what it says", async () => {
   const page = readFileSync("docs/reference/authorization.md", "utf8");
   const [bundle, acme] = [...page.matchAll(/```yaml\n(.*?)```/gs)].map(([, text]) => text);

@@ -1,13 +1,15 @@
-import type { Json, JsonObject } from "../../core/protocol/json.ts";
+import { type Json, type JsonObject, parseJson } from "../../core/protocol/json.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
+import type { Filter, PermissionScope } from "../../core/protocol/scope.ts";
+import { exactText } from "./request.ts";
 
 const NOT_PLAIN = Symbol();
 const MOST_PLAIN_VALUES = 1000;
 
-/** Copies small, plain data itself, which nearly all is, at a fraction of what `copyAny` would cost. */
-export function copyOf<T>(value: T, copyAny: (value: T) => T): T {
-  const copy = plainCopy(value, { values: MOST_PLAIN_VALUES }, LIMITS.jsonDepth);
-  return copy === NOT_PLAIN ? copyAny(value) : (copy as T);
+/** A copy as JSON carries it, in which a `Date` is text. Small, plain data is copied without the text. */
+export function copyAsJson<T extends object>(parts: T): T {
+  const copy = plainCopy(parts, { values: MOST_PLAIN_VALUES }, LIMITS.jsonDepth);
+  return (copy === NOT_PLAIN ? parseJson(exactText(parts), "the request") : copy) as T;
 }
 
 function plainCopy(
@@ -41,4 +43,15 @@ function plainCopy(
     fields[key] = copy;
   }
   return fields;
+}
+
+/** Scopes share the parts of their filters, and a caller may change the one that it gets. */
+export function withOwnFilters(scope: PermissionScope): PermissionScope {
+  const redactions = scope.redactions.map((it) => ({ ...it, filter: copyFilter(it.filter) }));
+  return { ...scope, filter: copyFilter(scope.filter), redactions };
+}
+
+function copyFilter(filter: Filter): Filter {
+  if ("filters" in filter) return { op: filter.op, filters: filter.filters.map(copyFilter) };
+  return "values" in filter ? ({ ...filter, values: [...filter.values] } as Filter) : { ...filter };
 }

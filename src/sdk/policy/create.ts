@@ -12,8 +12,8 @@ import { canBody, scopeBody } from "../../core/protocol/decision-requests.ts";
 import { CountersignError, misconfigured, unavailable } from "../../core/protocol/errors.ts";
 import { type JsonObject, ownEntry } from "../../core/protocol/json.ts";
 import { listProblems, parseWith } from "../../core/protocol/parse.ts";
-import { copyOf } from "./copy.ts";
-import { keepVisible, randomId, throughJson, undecided } from "./request.ts";
+import { copyAsJson, withOwnFilters } from "./copy.ts";
+import { keepVisible, randomId, undecided } from "./request.ts";
 
 export interface MembershipOption {
   roles: readonly string[];
@@ -65,7 +65,7 @@ export function createPolicy(
     const parts = {
       context: { tenantId, principalId, roleIds, attributes, claims, conversationId },
     };
-    const copy = copyOf(parts, throughJson).context;
+    const copy = copyAsJson(parts).context;
     const membership = ownEntry(ownEntry(memberships, tenantId), principalId);
     const context = {
       ...copy,
@@ -89,7 +89,7 @@ export function createPolicy(
   return {
     async can(context, action, resource, call = {}) {
       const { input, toolCallId } = call;
-      const json = copyOf({ action, resource, input, toolCallId, agent }, throughJson);
+      const json = copyAsJson({ action, resource, input, toolCallId, agent });
       const request = parseWith(canBody, json, "the request");
       const { answer, events } = await answerCan(callerOf(context), request);
       return events.length > 0 && (await record(events))
@@ -111,7 +111,7 @@ export function createPolicy(
       const { answer, events } = answerScope(callerOf(context), request);
       const failure = await record(events);
       if (failure) throw unavailable(SINK_FAILED, failure);
-      return copyOf(answer, (it) => structuredClone(it));
+      return withOwnFilters(answer);
     },
   };
 }

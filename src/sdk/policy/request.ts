@@ -1,6 +1,6 @@
 import type { CanOptions, Decision, ResourceRef, ToolDescriptor } from "../../core/policy/port.ts";
 import { CountersignError, misconfigured } from "../../core/protocol/errors.ts";
-import { findInexact, parseJson } from "../../core/protocol/json.ts";
+import { findInexact } from "../../core/protocol/json.ts";
 import type { Clock } from "../../core/protocol/time.ts";
 
 /** A `can` request as JSON text. Both policies decide on this form, so they read a `Date` alike. */
@@ -28,11 +28,6 @@ export function exactText(parts: object): string {
     if (inexact) throw new CountersignError("invalid_input", inexact);
   }
   return text;
-}
-
-/** A copy as JSON carries it, in which a `Date` is text. */
-export function throughJson<T extends object>(parts: T): T {
-  return parseJson(exactText(parts), "the request") as T;
 }
 
 export function undecided(reason: string, policyVersion: number): Decision {

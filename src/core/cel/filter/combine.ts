@@ -42,17 +42,23 @@ function combine(op: Junction, filters: readonly Filter[]): Filter {
   // Whatever is built here is in this form already.
   const [first = neutral, second] = filters.filter((it) => it.op !== neutral.op);
   if (!second) return first;
-  const flat = filters.flatMap((it) => ("filters" in it && it.op === op ? it.filters : it));
-  const leaves = flat.filter((it) => "field" in it);
-  const merged = [...Map.groupBy(leaves, (leaf) => leaf.field)].flatMap(([field, tests]) =>
-    mergeField(op, field, tests),
-  );
-  const parts = [...merged, ...flat.filter((it) => !("field" in it) && it.op !== neutral.op)];
+  const parts: Filter[] = [];
+  const leaves: FilterLeaf[] = [];
+  for (const filter of filters) {
+    for (const part of "filters" in filter && filter.op === op ? filter.filters : [filter]) {
+      if ("field" in part) leaves.push(part);
+      else if (part.op !== neutral.op) parts.push(part);
+    }
+  }
+  for (const [field, tests] of Map.groupBy(leaves, (leaf) => leaf.field)) {
+    for (const merged of mergeField(op, field, tests)) parts.push(merged);
+  }
   if (parts.some((it) => it.op === decisive.op)) return decisive;
   if (parts.length <= 1) return parts[0] ?? neutral;
 
-  const keyed = new Map(parts.map((it) => [keyOf(it), it]));
-  const kept = [...keyed].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, it]) => it);
+  const keyed = parts.map((part) => ({ part, key: keyOf(part) }));
+  keyed.sort((a, b) => (a.key < b.key ? -1 : 1));
+  const kept = keyed.filter(({ key }, at) => key !== keyed[at + 1]?.key).map(({ part }) => part);
   return kept.length > 1 ? { op, filters: kept } : (kept[0] ?? neutral);
 }
 
