@@ -257,3 +257,36 @@ export function toEventTexts(api: ApiName, events: object[]): string[] {
   });
   return api === "chat" ? [...texts, "data: [DONE]\n\n"] : texts;
 }
+
+/** Calls of the Responses API whose results are not a function's, each with its refusal. */
+export function callsWithOwnResults(
+  reason: string,
+): [OpenAI.Responses.ResponseOutputItem, OpenAI.Responses.ResponseInputItem][] {
+  const call = { id: "item_1", call_id: "call_1", status: "completed" } as const;
+  const action = { commands: ["ls"], max_output_length: null, timeout_ms: null };
+  const outcome = { type: "exit", exit_code: 1 } as const;
+  return [
+    [
+      { type: "shell_call", ...call, action, environment: null },
+      {
+        type: "shell_call_output",
+        call_id: "call_1",
+        output: [{ stdout: "", stderr: reason, outcome }],
+      },
+    ],
+    [
+      { type: "apply_patch_call", ...call, operation: { type: "delete_file", path: "a.txt" } },
+      { type: "apply_patch_call_output", call_id: "call_1", status: "failed", output: reason },
+    ],
+    [
+      {
+        type: "mcp_approval_request",
+        id: "item_1",
+        name: "pay",
+        arguments: "{}",
+        server_label: "bank",
+      },
+      { type: "mcp_approval_response", approval_request_id: "item_1", approve: false, reason },
+    ],
+  ];
+}
