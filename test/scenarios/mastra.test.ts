@@ -1,6 +1,6 @@
 import { Agent } from "@mastra/core/agent";
 import { createTool } from "@mastra/core/tools";
-import { generateText, stepCountIs } from "ai";
+import { generateText, stepCountIs, tool } from "ai";
 import { MockLanguageModelV4 } from "ai/test";
 import { guard as aiSdkGuard, runApproved as aiSdkRunApproved } from "countersign/ai-sdk";
 import { attach, guard, resume, runApproved } from "countersign/mastra";
@@ -8,6 +8,7 @@ import { expect, onTestFinished, test } from "vitest";
 import * as z from "zod";
 import { officeBundle, onRefunds } from "../support/approvals.ts";
 import { startGateway } from "../support/gateway.ts";
+import { newChat, SHOP_TOOLS } from "../support/shop.ts";
 import { executor, guardOptions, orderSchema } from "./in-process.ts";
 import { scriptedReplies, toldBy } from "./mock-model.ts";
 import { TOOLS } from "./subject.ts";
@@ -114,6 +115,40 @@ test("an output that fails its schema is a failure, and shows no redacted field"
     { isError: true, text: expect.not.stringContaining("4242") },
     { isError: true, text: expect.stringContaining("receipt") },
   ]);
+});
+
+test("an AI SDK tool's outputSchema checks its own output, not an edited or redacted one", async () => {
+  const hideCard = { obligations: [{ kind: "redact", fields: ["card"] }] };
+  const restrictions = [onRefunds("hide-card", "true", hideCard)];
+  const tools = SHOP_TOOLS.map((it) => (it.authorize ? { ...it, editable: true } : it));
+  const bundle = officeBundle({ assistant: { tools } }, { restrictions });
+  const gateway = await startGateway({ bundle });
+  onTestFinished(gateway.stop);
+  const chat = await newChat(gateway);
+  const socket = await chat.socket();
+  await using run = await attach({ ...chat, url: gateway.url, key: gateway.backendKey });
+
+  const refund_order = tool({
+    inputSchema: orderSchema,
+    outputSchema: z.object({ card: z.string(), paid: z.number().positive() }),
+    execute: async ({ amount }) => ({ card: "4242", paid: amount, internal: true }),
+  });
+  const steps = [5, 240, 0].map((amount) => [
+    { id: `call_${amount}`, tool: "refund_order", input: { orderId: "A-1", amount } },
+  ]);
+  const turn = takeTurn({ steps }, await guard({ refund_order }, { run }));
+  const { authorizationId } = await socket.next("tool_authorization");
+  socket.send({
+    type: "answer",
+    authorizationId,
+    allow: true,
+    input: { orderId: "A-1", amount: 120 },
+  });
+
+  const [redacted, edited, invalid] = (await turn).told;
+  expect(JSON.parse(redacted.text)).toEqual({ paid: 5 });
+  expect(JSON.parse(edited.text)).toMatchObject({ edited: true, output: { paid: 120 } });
+  expect(invalid).toMatchObject({ isError: true, text: expect.not.stringContaining("4242") });
 });
 
 test("the AI SDK never runs a Mastra tool with an input that was parsed after its release", async () => {

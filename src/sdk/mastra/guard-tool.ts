@@ -11,8 +11,18 @@ interface ToolContext {
   abortSignal?: AbortSignal;
 }
 
+interface Parsed {
+  value?: unknown;
+  issues?: readonly { message: string }[];
+}
+
+interface StandardSchema {
+  validate(value: unknown): Parsed | Promise<Parsed>;
+}
+
 export interface MastraTool {
-  inputSchema?: { "~standard"?: { validate(value: unknown): unknown } };
+  inputSchema?: { "~standard"?: StandardSchema };
+  outputSchema?: { "~standard"?: StandardSchema };
   execute?(input: unknown, context?: ToolContext): unknown;
   toModelOutput?(output: unknown): unknown;
 }
@@ -28,8 +38,11 @@ export function guardMastraTool(
   const execute = tool.execute?.bind(tool);
   if (!execute) return tool;
   const toModelOutput = tool.toModelOutput?.bind(tool);
+  // Mastra checks an AI SDK tool's result after the guard, where an edit or a redaction would fail it.
+  const outputSchema = isMastraTool(tool) ? undefined : tool.outputSchema?.["~standard"];
   return copyWith(tool, {
     ...GUARDED_MARK,
+    ...(outputSchema && { outputSchema: undefined }),
     async execute(input: unknown, context: ToolContext = {}): Promise<unknown> {
       const toolCallId = context.agent?.toolCallId ?? context.toolCallId;
       // Only an agent parses the input first. Otherwise the tool would, after it had been approved.
@@ -41,7 +54,8 @@ export function guardMastraTool(
       return run.call(call, async (value, info) => {
         if (parsesAgain && value !== input) await assertSurvivesSchema(name, tool, value);
         // Mastra knows by this very object that the input is parsed, so it is not copied.
-        return throwIfInvalid(await resultOf(execute(value, Object.assign(context, info))));
+        const output = await resultOf(execute(value, Object.assign(context, info)));
+        return outputSchema ? parseOutput(outputSchema, output) : throwIfInvalid(output);
       });
     },
     ...(toModelOutput && {
@@ -61,9 +75,16 @@ export async function assertSurvivesSchema(
 ): Promise<void> {
   const schema = inputSchema?.["~standard"];
   if (!schema) return;
-  const { value } = (await schema.validate(structuredClone(input))) as { value?: unknown };
+  const { value } = await schema.validate(structuredClone(input));
   if (value !== undefined && isSameJson(jsonFormOf(value), jsonFormOf(input))) return;
   throw unguardable(name, "its schema would change the approved input a second time");
+}
+
+async function parseOutput(schema: StandardSchema, output: unknown): Promise<unknown> {
+  const { value, issues } = await schema.validate(output);
+  if (!issues) return value;
+  const problems = issues.map(({ message }) => message).join("; ");
+  throw new Error(`the tool ran, but its output does not fit its outputSchema: ${problems}`);
 }
 
 /** Mastra returns a schema's failure as a result, with the value quoted where no redaction finds it. */
