@@ -91,7 +91,8 @@ test(`after ${KILLS} kills under load, nothing is doubled, unapproved, unrecorde
           ...deferredViolationsOf(refunds, deferredEvents),
         ];
       },
-      { timeout: 45_000, interval: 500 },
+      // Only the heartbeat alarm, a minute later, finds a resumed run that never reached its backend.
+      { timeout: 150_000, interval: 500 },
     )
     .toEqual([]);
   expect(killed.map(({ signalCode }) => signalCode)).toEqual(Array(KILLS).fill("SIGKILL"));
@@ -115,7 +116,7 @@ test(`after ${KILLS} kills under load, nothing is doubled, unapproved, unrecorde
   expect(Object.keys(deferred)).toEqual(
     expect.arrayContaining(["relayed, ran 1", "attached, ran 1"]),
   );
-}, 180_000);
+}, 240_000);
 
 test("every tenant's log verifies, though sealing was killed too", async () => {
   await gateway.seal();
