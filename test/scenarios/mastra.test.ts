@@ -45,12 +45,17 @@ describeScenarios({
   },
 });
 
-test("either guard gives a Mastra tool its input parsed once, and only from an agent", async () => {
-  const gateway = await startGateway({ bundle: officeBundle({ assistant: {} }) });
+/** An attached run, on a gateway of its own. */
+async function openRun(restrictions = []) {
+  const gateway = await startGateway({ bundle: officeBundle({ assistant: {} }, { restrictions }) });
   onTestFinished(gateway.stop);
   const token = await gateway.token({ roles: ["support"] });
   const { url, backendKey: key } = gateway;
-  await using run = await attach({ agent: "assistant", threadId: "t", token, url, key });
+  return attach({ agent: "assistant", threadId: "t", token, url, key });
+}
+
+test("either guard gives a Mastra tool its input parsed once, and only from an agent", async () => {
+  await using run = await openRun();
 
   const amounts = [];
   const doubling = z.object({ orderId: z.string(), amount: z.number().transform((it) => it * 2) });
@@ -92,11 +97,7 @@ test("a resumed call whose result is not plain JSON is still reported as run", a
 test("an output that fails its schema is a failure, and shows no redacted field", async () => {
   const hideCard = { obligations: [{ kind: "redact", fields: ["card"] }] };
   const restrictions = [onRefunds("hide-card", 'input.orderId == "private"', hideCard)];
-  const gateway = await startGateway({ bundle: officeBundle({ assistant: {} }, { restrictions }) });
-  onTestFinished(gateway.stop);
-  const token = await gateway.token({ roles: ["support"] });
-  const { url, backendKey: key } = gateway;
-  await using run = await attach({ agent: "assistant", threadId: "t", token, url, key });
+  await using run = await openRun(restrictions);
 
   const refund_order = createTool({
     id: "refund",
@@ -152,11 +153,7 @@ test("an AI SDK tool's outputSchema checks its own output, not an edited or reda
 });
 
 test("the AI SDK never runs a Mastra tool with an input that was parsed after its release", async () => {
-  const gateway = await startGateway({ bundle: officeBundle({ assistant: {} }) });
-  onTestFinished(gateway.stop);
-  const token = await gateway.token({ roles: ["support"] });
-  const { url, backendKey: key } = gateway;
-  await using run = await attach({ agent: "assistant", threadId: "t", token, url, key });
+  await using run = await openRun();
 
   const amounts = [];
   const inCents = orderSchema.extend({ amount: z.number().transform((it) => it * 100) });
