@@ -56,7 +56,7 @@ export class Rounds {
     const items = api.storage?.repeatable(body.json, known) ?? known;
     const outcomes = all.filter(({ call }) => call.kind !== "unknown");
     const withheld = all
-      .filter((it) => !outcomes.includes(it))
+      .filter(({ call }) => call.kind === "unknown")
       .map((it) => this.#refusalOf(it))
       .filter((it) => it !== null);
     this.#rounds.push({ reply, items, outcomes, withheld });

@@ -2,7 +2,7 @@
 import type { UIMessageChunk } from "ai";
 import { isPendingResult } from "../../core/protocol/decision.ts";
 import type { ApprovalRequestFrame, RunFrame } from "../../core/protocol/frames.ts";
-import type { Json, JsonObject } from "../../core/protocol/json.ts";
+import { asText, type Json, type JsonObject } from "../../core/protocol/json.ts";
 import { DELEGATE_CALL_PREFIX, OUTCOME_UNKNOWN } from "../../core/protocol/transcript.ts";
 import { denialReason } from "./turns.ts";
 import type { PendingQuestion } from "./types.ts";
@@ -115,7 +115,7 @@ export class UiCall {
     if (this.authorizationId && this.allowed === undefined) {
       this.settle({ allowed: reason === undefined, reason });
     }
-    const errorText = typeof output === "string" ? output : JSON.stringify(output);
+    const errorText = asText(output);
     if (this.allowed === false) this.#write({ type: "tool-output-denied" });
     else if (isError) this.#write({ ...this.#resultFields, type: "tool-output-error", errorText });
     else this.#write({ ...this.#resultFields, type: "tool-output-available", output });

@@ -1,5 +1,5 @@
 /** The tool parts of a chat's own messages. */
-import { isJsonObject, type Json, type JsonObject } from "../../core/protocol/json.ts";
+import { asText, isJsonObject, type Json, type JsonObject } from "../../core/protocol/json.ts";
 import { OUTCOME_UNKNOWN, objectsIn } from "../../core/protocol/transcript.ts";
 import type { CallPart } from "./types.ts";
 
@@ -26,8 +26,7 @@ export function withOutcome(part: JsonObject, call: CallPart): JsonObject {
   if (result?.isError === false)
     return { ...known, state: "output-available", output: result.output };
   const output = result ? result.output : OUTCOME_UNKNOWN;
-  const errorText = typeof output === "string" ? output : JSON.stringify(output);
-  return { ...known, state: "output-error", errorText };
+  return { ...known, state: "output-error", errorText: asText(output) };
 }
 
 export function approvalOf({ approval }: JsonObject): JsonObject | undefined {

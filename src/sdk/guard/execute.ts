@@ -31,6 +31,7 @@ import {
   inputToRun,
   jsonFormOf,
   outcomeOfError,
+  outputToJson,
   redacting,
   type ToolOutcome,
 } from "./tool-io.ts";
@@ -301,8 +302,7 @@ export async function report(
 
 function serialize(attempt: string, { output, isError }: ToolOutcome): string | undefined {
   try {
-    const json = JSON.stringify(output, (_, item) => (typeof item === "bigint" ? `${item}` : item));
-    const body = `{"attempt":"${attempt}","isError":${isError},"output":${json ?? "null"}}`;
+    const body = `{"attempt":"${attempt}","isError":${isError},"output":${outputToJson(output)}}`;
     return byteLength(body) <= LIMITS.requestBytes ? body : undefined;
   } catch {
     return undefined;

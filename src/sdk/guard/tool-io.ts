@@ -120,6 +120,11 @@ export interface ToolOutcome {
   isError: boolean;
 }
 
+/** The tool has run, so its output is never refused as an input would be: a bigint becomes its digits. */
+export function outputToJson(output: unknown): string {
+  return JSON.stringify(output, (_, it) => (typeof it === "bigint" ? `${it}` : it)) ?? "null";
+}
+
 /** A thrown error can quote a secret or a query, and a report reaches clients, so none is sent. */
 export const FAILED: ToolOutcome = { output: "the tool failed", isError: true };
 

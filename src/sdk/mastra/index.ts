@@ -2,6 +2,7 @@ import type { Json } from "../../core/protocol/json.ts";
 import { unguardable } from "../guard/adapter.ts";
 import type { Facts } from "../guard/execute.ts";
 import { type AdapterOptions, discoverTargets, forEachApproved } from "../guard/targets.ts";
+import { outputToJson } from "../guard/tool-io.ts";
 import { assertSurvivesSchema, guardMastraTool, type MastraTool } from "./guard-tool.ts";
 
 export * from "../guard/index.ts";
@@ -72,7 +73,7 @@ export function runApproved(
     try {
       const result = await execute(input, { ...options.context, agent: { toolCallId } });
       const shown = (await toModelOutput?.(result)) as Output | undefined;
-      output = shown ?? { type: "json", value: shownAsJson(result) };
+      output = shown ?? { type: "json", value: JSON.parse(outputToJson(result)) };
     } catch (error) {
       output = { type: "error-text", value: String(error) };
     }
@@ -82,11 +83,4 @@ export function runApproved(
       { role: "tool", content: [{ type: "tool-result", ...part, output }] },
     ] satisfies ApprovedMessage[];
   });
-}
-
-/** The tool has run, so its result is never refused as an input would be. */
-function shownAsJson(result: unknown): Json {
-  return JSON.parse(
-    JSON.stringify(result ?? null, (_, it) => (typeof it === "bigint" ? `${it}` : it)),
-  );
 }

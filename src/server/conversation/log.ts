@@ -1,4 +1,4 @@
-import { type JsonObject, measure } from "../../core/protocol/json.ts";
+import { asText, type JsonObject, measure } from "../../core/protocol/json.ts";
 import { LIMITS } from "../../core/protocol/limits.ts";
 import type { Transcript, TranscriptMessage } from "../../core/protocol/transcript.ts";
 import { type Entry, storedFormOf } from "../../core/runs/entry.ts";
@@ -56,7 +56,7 @@ export class Log {
     this.#gathering ??= { row: { ...place, texts: [] }, length: 0, since: now };
     const gathering = this.#gathering;
     gathering.row.texts.push(part);
-    gathering.length += (typeof part === "string" ? part : JSON.stringify(part)).length;
+    gathering.length += asText(part).length;
     const isFull =
       gathering.row.texts.length >= TEXT_ROW.frames ||
       gathering.length >= TEXT_ROW.length ||

@@ -50,7 +50,7 @@ function tryCall(it: CallCase, trial: CaseContext): Difference | undefined {
   const outcome = outcomeIn(prepared);
   trial.coverage.record(prepared, outcome);
   const mayObserve = trial.observing.some((agent) => agent === prepared.call?.agent.name);
-  return compareOutcome(expectedOf(it.expect, trial), outcome, mayObserve);
+  return compareOutcome(ownEntry(it.expect, trial.name), outcome, mayObserve);
 }
 
 function tryRows(it: RowsCase, trial: CaseContext): Difference | undefined {
@@ -62,11 +62,7 @@ function tryRows(it: RowsCase, trial: CaseContext): Difference | undefined {
   const [first] = preparedCases;
   if (!first) throw new Error("a case about rows was read without any");
   const scope = scopeOf(policy, first.context, { ...it.scope, now: first.request.now });
-  return compareRows(expectedOf(it.expect, trial), scope, it.rows);
-}
-
-function expectedOf<T>(expect: Record<string, T>, { name }: CaseContext): T | undefined {
-  return ownEntry(expect, name);
+  return compareRows(ownEntry(it.expect, trial.name), scope, it.rows);
 }
 
 function titleOf(it: CallCase | RowsCase): string {

@@ -1,6 +1,6 @@
 import { ITEM, SchemaNode, type Step } from "../../../core/bundle/validate/types/schema.ts";
 import { type Scope, timestampOf } from "../../../core/cel/index.ts";
-import { isJsonObject } from "../../../core/protocol/json.ts";
+import { isJsonObject, ownEntry } from "../../../core/protocol/json.ts";
 import { HOUR_MS } from "../../../core/protocol/time.ts";
 import { remembered } from "../../conditions/expressions.ts";
 import { MAX_SAMPLE_SIZE, numbersFor, samplesOf, typesOf } from "../../conditions/samples.ts";
@@ -121,8 +121,7 @@ export class Slots {
     const map = isJsonObject(outer)
       ? outer
       : samplesOf(this.schemaOf(field, depth)).find(isJsonObject);
-    const own = map && Object.hasOwn(map, step) ? map[step] : undefined;
-    return { ...map, [step]: this.#put(own, field, depth + 1, value) };
+    return { ...map, [step]: this.#put(ownEntry(map, step), field, depth + 1, value) };
   }
 
   #propose(field: InputField): unknown[] {
